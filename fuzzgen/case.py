@@ -1,0 +1,254 @@
+"""Cases as people and models write them: their identity, their limits, and cases files."""
+
+import base64
+import binascii
+import hashlib
+import itertools
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import PlainValidator, ValidationError, model_validator
+
+from fuzzgen.errors import InputError
+from fuzzgen.records import decode_case, encode_inputs, from_name, to_name
+from fuzzgen.replay import FOLDER, MAX_DEPTH, Case, Files, Step, with_parents
+from fuzzgen.schema import Table, check_variable, describe
+
+MAX_STEPS = 64
+MAX_FILES = 1_000
+MAX_FILE = 16 << 20  # bytes of one file, or of one step's stdin
+MAX_CASE = 32 << 20
+MAX_LINE = 48 << 20  # of a cases file: the largest case, in base64
+MAX_JSON_VALUES = 1_000_000  # on one line, as each costs far more memory than its few characters
+MAX_WORD = 100_000  # Linux takes 128 KiB for an argument or a variable,
+MAX_COMMAND = 1 << 20  # and 2 MiB for all of them
+MAX_NAME, MAX_PATH = 255, 1_024
+MAX_LINK_HOPS = 40  # as in Linux
+
+
+def case_id(case: Case) -> str:
+    """A hash of the inputs alone. A folder that other files imply counts the same whether or not it is listed."""
+    parents = {posixpath.dirname(name) for name in with_parents(case.files)}
+    files = {name: entry for name, entry in case.files.items() if entry != FOLDER or name not in parents}
+    canonical = json.dumps(encode_inputs(replace(case, files=files)), sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+
+
+def case_size(case: Case) -> int:
+    """Bytes of input, with one more for each part, so that dropping anything makes a case smaller."""
+    files = sum(len(name) + len(entry.data) + 1 for name, entry in case.files.items())
+    return files + sum(_command_size(step) + len(step.stdin) + len(step.tty) + 1 for step in case.steps)
+
+
+def _command_size(step: Step) -> int:
+    return sum(len(word) + 1 for word in _words(step))
+
+
+def _words(step: Step) -> Iterator[bytes]:
+    yield from step.args
+    yield from (name + b"=" + value for name, value in step.env.items())
+    if step.argv0:
+        yield step.argv0
+
+
+def follow(path: str, links: Mapping[str, str]) -> str:
+    """Where an absolute path leads, given the symlinks by their absolute paths."""
+    here, ahead, hops = "/", path.split("/")[::-1], 0
+    while ahead:
+        here = posixpath.normpath(posixpath.join(here, ahead.pop()))
+        if here in links and (hops := hops + 1) <= MAX_LINK_HOPS:
+            ahead += links[here].split("/")[::-1]
+            here = "/" if links[here].startswith("/") else posixpath.dirname(here)
+    return here
+
+
+def symlinks(files: Files, work: str, home: str) -> dict[str, str]:
+    """The symlinks among `files`, by where they lie once laid out."""
+    return {
+        posixpath.normpath(home + to_name(name[1:]) if name.startswith(b"~/") else f"{work}/{to_name(name)}"): to_name(
+            entry.data
+        )
+        for name, entry in files.items()
+        if entry.kind == "symlink"
+    }
+
+
+def check_files(files: Files) -> None:
+    """Raises ValueError unless the files can be laid out, and every name and symlink stays in its own folder."""
+    for name, entry in files.items():
+        shown, parts = repr(to_name(name))[:60], name.split(b"/")
+        if len(parts) > MAX_DEPTH or len(name) > MAX_PATH or max(map(len, parts)) > MAX_NAME:
+            raise ValueError(f"{shown} is past a limit: {MAX_DEPTH} levels, {MAX_NAME} bytes each, {MAX_PATH} in all")
+        if len(entry.data) > MAX_FILE:
+            raise ValueError(f"{shown} is larger than the limit of {MAX_FILE >> 20} MiB")
+        if entry.mode > 0o1777 or entry.kind == "special":
+            raise ValueError(f"{shown} must be a plain file, folder or symlink, with no set-id bit")
+        if entry.kind == "symlink" and (not 0 < len(entry.data) <= MAX_PATH or b"\0" in entry.data):
+            raise ValueError(f"the symlink {shown} needs a target of 1 to {MAX_PATH} bytes, without NUL")
+    with_parents(files)
+    links = symlinks(files, work="/\0work", home="/\0home")  # folders that no target can name
+    for link, target in links.items():
+        if follow(link, links).split("/")[1] != link.split("/")[1]:
+            raise ValueError(f"the symlink to {target!r:.60} leads outside its folder: point it at a file of the case")
+
+
+def check_case(case: Case) -> Case:
+    """Raises ValueError for a case that is past a limit, cannot be run, or reaches outside its folders."""
+    if not 0 < len(case.steps) <= MAX_STEPS or len(case.files) > MAX_FILES or case_size(case) > MAX_CASE:
+        raise ValueError(f"a case may hold 1 to {MAX_STEPS} steps, {MAX_FILES:,} files and {MAX_CASE >> 20} MiB")
+    for step in case.steps:
+        if len(step.stdin) > MAX_FILE:
+            raise ValueError(f"stdin is larger than the limit of {MAX_FILE >> 20} MiB")
+        if any(b"\0" in word for word in _words(step)):
+            raise ValueError("an argument or variable cannot hold a NUL byte: use stdin or a file")
+        if any(len(word) > MAX_WORD for word in _words(step)) or _command_size(step) + 8 * len(step.args) > MAX_COMMAND:
+            raise ValueError(f"an argument may hold {MAX_WORD:,} bytes, and a command {MAX_COMMAND >> 20} MiB")
+        if step.argv0 and (b"/" in step.argv0 or step.argv0 in (b".", b"..") or len(step.argv0) > MAX_NAME):
+            raise ValueError("argv0 must be a plain file name, without /")
+        for name in step.env:
+            check_variable(to_name(name))
+    check_files(case.files)
+    return case
+
+
+def _string(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("should be text: put it in quotes")
+    try:
+        from_name(value)
+    except UnicodeEncodeError:
+        raise ValueError('holds half of a surrogate pair: write bytes as {"base64": ...}') from None
+    return value
+
+
+def _text(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return _string(value)
+    if value.keys() != {"base64"}:
+        raise ValueError('should be text or {"base64": "..."}')
+    try:
+        base64.b64decode("".join(_string(value["base64"]).split()), validate=True)
+    except (binascii.Error, ValueError) as error:
+        raise ValueError(f"is not valid base64 ({error})") from None
+    return value
+
+
+def _content(value: Any) -> Any:
+    return [_string(line) for line in value] if isinstance(value, list) else _text(value)
+
+
+def _files(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError('should map names to contents, such as {"a.txt": "hello"}')
+    files: dict[str, Any] = {}
+    for written, entry in value.items():
+        name = re.sub(r"^(\./)+(?!~(/|$))", "", _string(written))
+        try:
+            if name in files or name.removesuffix("/") in files or f"{name}/" in files:
+                raise ValueError("is listed twice")
+            files[name] = _entry(entry, folder=name.endswith("/"))
+        except ValueError as error:
+            raise ValueError(f"{written!r:.60} {error}") from None
+    return files
+
+
+def _entry(entry: Any, folder: bool) -> Any:
+    if folder and not (isinstance(entry, dict) and entry.keys() <= {"mode"}):
+        raise ValueError('ends in / and so is a folder: give it {} or {"mode": "755"}')
+    if not isinstance(entry, dict):
+        return _content(entry)
+    mode = entry.get("mode", "644")
+    if not isinstance(mode, str) or not re.fullmatch("[0-7]{1,4}", mode):
+        raise ValueError('needs its mode as octal digits in quotes, such as "755"')
+    match sorted(entry.keys() - {"mode"}):
+        case ["text"]:
+            _content(entry["text"])
+        case ["base64"]:
+            _text({"base64": entry["base64"]})
+        case ["symlink"] if "mode" not in entry:
+            _text(entry["symlink"])
+        case [] if folder or entry:
+            pass
+        case _:
+            raise ValueError("needs one of text, base64 and symlink; to make a folder, end its name in /")
+    return entry
+
+
+class _Step(Table):
+    args: list[Annotated[Any, PlainValidator(_text)]] = []
+    stdin: Annotated[Any, PlainValidator(_content)] = ""
+    env: dict[Annotated[str, PlainValidator(_string)], Annotated[Any, PlainValidator(_text)]] = {}
+    argv0: Annotated[Any, PlainValidator(_text)] = ""
+    tty: list[Literal["stdin", "stdout", "stderr"]] = []
+
+
+class _Case(_Step):
+    name: str = ""
+    files: Annotated[Any, PlainValidator(_files)] = {}
+    steps: list[_Step] = []
+    origin: str = ""
+    tags: list[str] = []
+
+    @model_validator(mode="after")
+    def _one_way_to_give_steps(self) -> Self:
+        if self.steps and (beside := sorted(key for key in _Step.model_fields if getattr(self, key))):
+            raise ValueError(f"{beside[0]} cannot stand beside steps: move it into a step")
+        return self
+
+
+def parse_case(value: Any) -> Case:
+    """A case from its JSON form. Raises ValueError with the key at fault and the likely fix."""
+    if not isinstance(value, dict):
+        raise ValueError('a case is an object on a line of its own, such as {"args": ["-v"]}')
+    try:
+        valid = _Case.model_validate(value)
+    except ValidationError as error:
+        raise ValueError(describe(error)) from None
+    return check_case(decode_case({**value, "files": valid.files}))
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f"the key {key!r:.60} stands twice: remove one")
+        table[key] = value
+    return table
+
+
+def _parse_line(line: str) -> Case:
+    if len(line) > MAX_LINE:
+        raise ValueError(f"a line may hold at most {MAX_LINE >> 20} MiB")
+    if line.count(",") > MAX_JSON_VALUES and re.sub(r'"(?:[^"\\]++|\\.)*+"?', "", line).count(",") > MAX_JSON_VALUES:
+        raise ValueError(f"a line may hold at most {MAX_JSON_VALUES:,} values")
+    try:
+        return parse_case(json.loads(line, object_pairs_hook=_unique_keys))
+    except json.JSONDecodeError as error:
+        advice = "write each case as one JSON object on one line, with straight double quotes and no comma after it"
+        raise ValueError(f"column {error.colno}: {error.msg}: {advice}") from None
+    except RecursionError:
+        raise ValueError("lists or objects are nested too deeply") from None
+
+
+def read_cases(path: Path) -> Iterator[Case]:
+    """The cases of a JSON Lines file, one at a time."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number in itertools.count(1):
+                if not (line := file.readline(MAX_LINE + 1)):
+                    return
+                if line.strip() or len(line) > MAX_LINE:
+                    yield _parse_line(line)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the cases file: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f'{path}: this is not UTF-8 text: save it as UTF-8, with bytes as {{"base64": ...}}'
+        ) from error
+    except ValueError as error:
+        raise InputError(f"{path}:{number}: {error}") from error

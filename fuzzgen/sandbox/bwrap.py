@@ -1,0 +1,106 @@
+"""Bubblewrap: the host's programs and libraries, read-only, in namespaces of their own."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from fuzzgen.errors import InputError
+from fuzzgen.sandbox.room import HOST_PYTHON, SHARED_FOLDERS, WORKER_ARGS, ChildProcess, Connection, Mount, Room
+
+NOBODY = 65534
+TMPFS_SIZE = 1 << 30
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+# The parts of /etc that compilers and common libraries consult, none of which holds a secret.
+SETTINGS = (
+    *("alternatives", "ld.so.*", "nsswitch.conf", "os-release", "debian_version", "localtime", "locale.alias"),
+    *("terminfo", "inputrc", "magic*", "mime.types", "fonts", "perl", "python3*", "tcltk", "ssl/certs", "ssl/*.cnf"),
+)
+NETWORK_SETTINGS = ("resolv.conf", "hosts", "services", "protocols", "gai.conf", "ca-certificates", "pki/tls/certs")
+ROOT_POWERS = ("CAP_DAC_OVERRIDE", "CAP_DAC_READ_SEARCH", "CAP_FOWNER")  # over the room's own files, and no others
+
+
+class Bubblewrap:
+    name = "bwrap"
+    isolates = True
+    uses_host = True
+
+    def __init__(self) -> None:
+        if not (bwrap := shutil.which("bwrap")):
+            raise InputError("bubblewrap is not installed (apt-get install bubblewrap)")
+        self._bwrap = bwrap
+        usage = subprocess.run([bwrap, "--help"], capture_output=True, check=False).stdout
+        self._size = ["--size", str(TMPFS_SIZE)] if b"--size" in usage else []  # new in 0.7
+
+    def locate(self, mount: Mount) -> str:
+        return mount.target
+
+    def scratch(self, room: Room) -> str:
+        return f"/scratch-{room.hostname}"
+
+    def connect(self, room: Room) -> Connection:
+        mounts = [*_python(), *room.mounts]
+        outer: list[str] = []
+        if os.geteuid() == 0:
+            outer, mounts = self._as_nobody(mounts)
+        files = {path: _readable(text) for path, text in room.system_files().items()}
+        try:
+            argv = [*outer, self._bwrap, *self._options(room, mounts, files), HOST_PYTHON, *WORKER_ARGS]
+            return ChildProcess(argv, pass_fds=list(files.values()))
+        finally:
+            for descriptor in files.values():
+                os.close(descriptor)
+
+    def _options(self, room: Room, mounts: list[Mount], files: dict[str, int]) -> Iterator[str]:
+        yield from ("--unshare-all", "--unshare-user", "--as-pid-1", "--hostname", room.hostname)
+        yield from ("--uid", str(room.user), "--gid", str(room.user), "--cap-drop", "ALL")
+        for power in ROOT_POWERS if room.user == 0 else ():
+            yield from ("--cap-add", power)
+        if room.network:
+            yield "--share-net"
+        for path in map(Path, SYSTEM):
+            if path.is_symlink():
+                yield from ("--symlink", os.readlink(path), str(path))
+            else:
+                yield from ("--ro-bind-try", str(path), str(path))
+        for pattern in SETTINGS + (NETWORK_SETTINGS if room.network else ()):
+            for path in Path("/etc").glob(pattern):
+                yield from ("--ro-bind-try", str(path), str(path))
+        for target, descriptor in files.items():
+            yield from ("--perms", "0644", "--file", str(descriptor), target)
+        yield from ("--proc", "/proc", "--dev", "/dev")
+        for folder in (*SHARED_FOLDERS, self.scratch(room)):
+            yield from (*self._size, "--tmpfs", folder)
+        for mount in mounts:
+            yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target)
+        yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
+
+    def _as_nobody(self, mounts: list[Mount]) -> tuple[list[str], list[Mount]]:
+        """A user namespace that root makes still owns root's files and /dev/null, so root steps down first.
+
+        An outer bubblewrap gathers the mounts where `nobody` can reach them, as they may lie in root's home.
+        """
+        outer = [self._bwrap, "--dev-bind", "/", "/", "--tmpfs", "/tmp"]
+        gathered = [Mount(Path(f"/tmp/{number}"), mount.target, mount.writable) for number, mount in enumerate(mounts)]
+        for mount, place in zip(mounts, gathered, strict=True):
+            outer += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(place.source)]
+            if mount.writable:
+                subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", "--", mount.source], check=True)
+        return [*outer, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"], gathered
+
+
+def _python() -> list[Mount]:
+    """The interpreter that the worker runs on, where it is not part of the system."""
+    prefix = Path(sys.base_prefix).resolve()
+    if prefix.is_relative_to("/usr"):
+        return []
+    return [Mount(path, str(path)) for path in (Path(HOST_PYTHON), prefix / sys.platlibdir)]
+
+
+def _readable(text: str) -> int:
+    reading, writing = os.pipe()
+    with open(writing, "w") as pipe:
+        pipe.write(text)
+    return reading

@@ -1,0 +1,18 @@
+"""No sandbox: programs get a clean environment and limits, but can do all that the user can."""
+
+from fuzzgen.sandbox.room import HOST_PYTHON, WORKER_ARGS, ChildProcess, Connection, Mount, Room
+
+
+class NoSandbox:
+    name = "none"
+    isolates = False
+    uses_host = True
+
+    def locate(self, mount: Mount) -> str:
+        return str(mount.source)
+
+    def scratch(self, room: Room) -> None:
+        return None
+
+    def connect(self, room: Room) -> Connection:
+        return ChildProcess([HOST_PYTHON, *WORKER_ARGS])

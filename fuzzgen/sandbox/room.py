@@ -1,0 +1,134 @@
+"""The seam between fuzzgen and a sandbox: what a worker may see, and how one is started."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Protocol
+
+from fuzzgen.replay import Files, Order
+from fuzzgen.sandbox.messages import Limits
+
+PACKAGE = Path(__file__).parent.parent
+WORKER_MODULES = ("replay", "sandbox.messages", "sandbox.worker")  # in the order in which they import each other
+BUILD_LIMITS = Limits(memory=32 << 30, file_size=16 << 30, processes=8192)
+SHARED_FOLDERS = ("/tmp", "/dev/shm")
+
+# Reads the worker's modules from standard input, so that no sandbox has to mount them.
+_BOOTSTRAP = """
+import sys, types
+for name, source in eval(sys.stdin.buffer.readline()):
+    module = sys.modules[name] = types.ModuleType(name)
+    exec(compile(source, name, "exec"), module.__dict__)
+module.main()
+"""
+WORKER_ARGS = ("-I", "-S", "-B", "-X", "utf8", "-c", _BOOTSTRAP)
+HOST_PYTHON = str(Path(getattr(sys, "_base_executable", sys.executable)).resolve())
+
+
+def worker_source() -> bytes:
+    """The line that a Python started with WORKER_ARGS reads first."""
+    modules = [(f"fuzzgen.{name}", (PACKAGE / f"{name.replace('.', '/')}.py").read_bytes()) for name in WORKER_MODULES]
+    return repr([("fuzzgen", b""), ("fuzzgen.sandbox", b""), *modules]).encode() + b"\n"
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A file or folder of the host, and where a sandbox shows it. `Sandbox.locate` says where it really is."""
+
+    source: Path
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Room:
+    """What one worker sees and is, beyond the system's own programs and libraries."""
+
+    mounts: tuple[Mount, ...] = ()
+    assets: Files = field(default_factory=dict)
+    order: Order = "sorted"
+    user: int = 1000
+    hostname: str = "fuzzgen"
+    cpus: int | None = None  # None: all that the machine has
+    network: bool = False
+    limits: Limits = field(default_factory=Limits)
+
+    def system_files(self) -> dict[str, str]:
+        """The files through which a program learns who and where it is."""
+        name = "root" if self.user == 0 else f"user{self.user}"
+        files = {
+            "/etc/passwd": f"{name}:x:{self.user}:{self.user}:{name}:/nonexistent/{name}:/bin/sh\n",
+            "/etc/group": f"{name}:x:{self.user}:\n",
+        }
+        if self.cpus:
+            cpus = f"0-{self.cpus - 1}\n" if self.cpus > 1 else "0\n"
+            files |= {f"/sys/devices/system/cpu/{kind}": cpus for kind in ("online", "possible", "present")}
+        return files
+
+
+class Connection(Protocol):
+    """The standard streams of a started worker."""
+
+    requests: IO[bytes]
+    replies: IO[bytes]
+
+    def close(self) -> str:
+        """Ends the worker and all that it started. Returns what it wrote to stderr."""
+        ...
+
+
+class Sandbox(Protocol):
+    name: str
+    isolates: bool  # whether rooms hold: their user, host name, mounts and lack of network
+    uses_host: bool  # whether programs and libraries are the host's, rather than an image's
+
+    def locate(self, mount: Mount) -> str:
+        """Where a worker finds a mount."""
+        ...
+
+    def scratch(self, room: Room) -> str | None:
+        """The room's empty, writable folder, or None if the worker must make one."""
+        ...
+
+    def connect(self, room: Room) -> Connection:
+        """Starts a Python with WORKER_ARGS in the room."""
+        ...
+
+
+class ChildProcess:
+    """A worker that is a process of this machine. It has a session of its own, so Ctrl-C reaches only fuzzgen."""
+
+    def __init__(self, argv: Sequence[str], pass_fds: Sequence[int] = ()) -> None:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the worker)
+        self._process = subprocess.Popen(
+            argv,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            cwd="/",
+            env={"PATH": "/usr/local/bin:/usr/bin:/bin"},
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout
+        self.requests: IO[bytes] = self._process.stdin
+        self.replies: IO[bytes] = self._process.stdout
+
+    def close(self) -> str:
+        with contextlib.suppress(OSError):
+            self.requests.close()
+        self.replies.close()
+        try:
+            self._process.wait(timeout=10)
+        except subprocess.TimeoutExpired:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        with self._errors:
+            self._errors.seek(0)
+            return self._errors.read(4096).decode(errors="replace").strip()

@@ -1,0 +1,139 @@
+"""The task file: which program to test, how to build it, and what a solver is given."""
+
+import re
+import tomllib
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+
+from fuzzgen.errors import InputError
+from fuzzgen.schema import Table, Variable, describe
+
+TASK_FORMAT = 1
+MAX_TASK_FILE = 1 << 20
+
+
+def _inside_source(path: str) -> str:
+    pure = PurePosixPath(path)
+    if not path or "\0" in path or pure.is_absolute() or ".." in pure.parts:
+        raise ValueError(f"{path!r} must be relative to the source's root, without '..'")
+    return str(pure)
+
+
+def _on_host(path: str) -> str:
+    pure = PurePosixPath(path)
+    if not pure.is_absolute() or ".." in pure.parts or len(pure.parts) < 2:
+        raise ValueError(f"{path!r} must be an absolute path below /, such as /usr/include")
+    return str(pure)
+
+
+def _shaped(pattern: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text!r:.80} should look like {example}")
+        return text
+
+    return AfterValidator(check)
+
+
+SourcePath = Annotated[str, AfterValidator(_inside_source)]
+Text = Annotated[str, _shaped(r"[^\0]*", "text with no NUL character")]
+
+
+class Source(Table):
+    path: Path | None = None
+    git: Annotated[str, _shaped(r"[^-\0][^\0]*", "a repository's URL or path")] | None = None
+    commit: Annotated[str, _shaped(r"[0-9a-fA-F]{7,64}", "a commit's hash; git rev-parse gives one")] | None = None
+    url: Annotated[str, _shaped(r"(https?|file)://.+", "https://example.org/tool-1.0.tar.gz")] | None = None
+    sha256: Annotated[str, _shaped(r"[0-9a-fA-F]{64}", "the 64 digits that sha256sum prints")] | None = None
+    crate: Annotated[str, _shaped(r"\w[\w-]*@\d[\w.+-]*", "NAME@VERSION")] | None = None
+    debian: Annotated[str, _shaped(r"[a-z0-9][a-z0-9.+-]+(=[\w.+:~-]+)?", "NAME=VERSION")] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.path, self.git, self.url, self.crate, self.debian)) != 1:
+            raise ValueError("give exactly one of path, git, url, crate and debian")
+        for kind, pin in (("git", "commit"), ("url", "sha256")):
+            if (getattr(self, kind) is None) != (getattr(self, pin) is None):
+                raise ValueError(f"{kind} and {pin} go together: give both, so that the source is pinned")
+        return self
+
+
+class BuildSettings(Table):
+    command: Annotated[Text, Field(min_length=1)]
+    executable: SourcePath
+    compiler: Literal["gcc", "clang"] = "gcc"
+    packages: tuple[Annotated[str, _shaped(r"[a-z0-9][a-z0-9.+:-]+", "a Debian package's name")], ...] = ()
+    image: str | None = None
+    network: bool = False
+
+
+class ProgramSettings(Table):
+    docs: tuple[SourcePath, ...] = ()
+    assets: tuple[SourcePath, ...] = ()
+    reads: tuple[Annotated[str, AfterValidator(_on_host)], ...] = ()
+    examples: tuple[SourcePath, ...] = ()
+    invoked_as: Annotated[Text, Field(min_length=1)] = "./executable"
+    timeout: Annotated[float, Field(gt=0, le=3600)] = 5.0
+    env: dict[Variable, Text] = Field(default_factory=dict)
+
+
+class CoverageSettings(Table):
+    exclude: tuple[SourcePath, ...] = ()
+
+    def counts(self, file: str) -> bool:
+        """Whether a file, relative to the source's root, is neither excluded, in an excluded folder, nor matched."""
+        path = PurePosixPath(file)
+        return not any(fnmatchcase(str(part), pattern) for part in (path, *path.parents) for pattern in self.exclude)
+
+
+class Task(Table):
+    name: Annotated[str, _shaped(r"\w[\w.+ -]{0,99}", "a folder's name: letters, digits, spaces and . _ + -")]
+    language: Literal["c", "cpp", "rust", "go"]
+    format: int = TASK_FORMAT
+    source: Source
+    build: BuildSettings
+    program: ProgramSettings = ProgramSettings()
+    coverage: CoverageSettings = CoverageSettings()
+    retired: dict[Annotated[str, _shaped(r"[0-9a-f]{16}", "a test's id, 16 hex digits")], str] = Field(
+        default_factory=dict
+    )
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, version: int) -> int:
+        if version != TASK_FORMAT:
+            raise ValueError(f"this fuzzgen reads format {TASK_FORMAT}, not {version}: upgrade fuzzgen")
+        return version
+
+
+def load_task(path: Path) -> Task:
+    """Reads a task file. `source.path` comes back absolute, as does a `source.git` that lies beside the file."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_TASK_FILE + 1)
+        if len(text) > MAX_TASK_FILE:
+            raise InputError(f"{path}: a task file may hold at most {MAX_TASK_FILE >> 20} MiB")
+        task = Task.model_validate(tomllib.loads(text))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the task file: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: this is not UTF-8 text: save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f'{path}: {error}. A line of TOML reads key = "text in straight quotes"') from error
+    except RecursionError as error:
+        raise InputError(f"{path}: lists or tables are nested too deeply") from error
+    except ValidationError as error:
+        raise InputError(f"{path}: {describe(error)}") from error
+
+    source = task.source
+    if source.path is not None:
+        folder = (path.parent / source.path.expanduser()).resolve()
+        if not folder.is_dir():
+            raise InputError(f"{path}: source.path: {folder} is not a folder; the path is relative to the task file")
+        source = source.model_copy(update={"path": folder})
+    elif source.git is not None and (path.parent / source.git).is_dir():
+        source = source.model_copy(update={"git": str((path.parent / source.git).resolve())})
+    return task.model_copy(update={"source": source})

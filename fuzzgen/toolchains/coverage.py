@@ -1,0 +1,77 @@
+"""Coverage as every toolchain tells it: points for the fast path, and a report from the official tool."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fuzzgen.replay import Outcome
+from fuzzgen.sandbox import Counters
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """A line, or one way out of a branch on it. A point's number is its place in `Meter.points`."""
+
+    file: str  # relative to the source's root
+    line: int
+    function: str  # as a programmer would write it
+    branch: int | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    points: NDArray[np.intp]  # the numbers of the points that ran, ascending
+    work: int  # the sum of all counters: a measure of cost that the clock cannot disturb
+
+
+@dataclass(frozen=True)
+class Share:
+    covered: int
+    total: int
+
+    @property
+    def percent(self) -> float:
+        return 100 * self.covered / self.total if self.total else 0.0
+
+    def __str__(self) -> str:
+        return f"{self.percent:.1f}% ({self.covered:,} of {self.total:,})"
+
+
+@dataclass(frozen=True)
+class Report:
+    """The official tool's figures."""
+
+    tool: str
+    lines: Share
+    branches: Share | None
+    functions: Share | None
+    hits: Mapping[str, Mapping[int, int]]  # how often each line ran, by file and line
+    statements: Share | None = None
+
+
+class Meter(Protocol):
+    """Measures one instrumented build. It may be used from several threads at once."""
+
+    @property
+    def points(self) -> Sequence[Point]:
+        """Every first-party line and branch, in an order that depends only on the build."""
+        ...
+
+    def environment(self, folder: str) -> Mapping[str, str]:
+        """The variables that make the program write its counters into `folder`."""
+        ...
+
+    def read(self, counters: Counters) -> Reading | None:
+        """What one case reached, in well under a millisecond. None if it left no whole counters: unknown, not empty."""
+        ...
+
+    def report(self, counters: Counters) -> Report:
+        """Asks the official tool about counters, which may have added up over many cases."""
+        ...
+
+    def crashed(self, outcome: Outcome) -> bool:
+        """Whether a step ended in the language's own kind of crash, such as a panic, that no signal shows."""
+        ...
