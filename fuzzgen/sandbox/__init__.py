@@ -9,11 +9,12 @@ from fuzzgen.sandbox.bwrap import Bubblewrap
 from fuzzgen.sandbox.client import Worker
 from fuzzgen.sandbox.messages import Command, Counters, Finished, Replay, Run
 from fuzzgen.sandbox.none import NoSandbox
-from fuzzgen.sandbox.room import BUILD_LIMITS, Mount, Room, Sandbox
+from fuzzgen.sandbox.room import BUILD_LIMITS, SCRATCH, Mount, Room, Sandbox
 from fuzzgen.task import BuildSettings
 
 __all__ = [
     "BUILD_LIMITS",
+    "SCRATCH",
     "Command",
     "Counters",
     "Finished",

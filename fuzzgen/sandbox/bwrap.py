@@ -8,7 +8,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fuzzgen.errors import InputError
-from fuzzgen.sandbox.room import HOST_PYTHON, SHARED_FOLDERS, WORKER_ARGS, ChildProcess, Connection, Mount, Room
+from fuzzgen.sandbox.room import (
+    HOST_PYTHON,
+    SCRATCH,
+    SHARED_FOLDERS,
+    WORKER_ARGS,
+    ChildProcess,
+    Connection,
+    Mount,
+    Room,
+)
 
 NOBODY = 65534
 TMPFS_SIZE = 1 << 30
@@ -36,9 +45,6 @@ class Bubblewrap:
 
     def locate(self, mount: Mount) -> str:
         return mount.target
-
-    def scratch(self, room: Room) -> str:
-        return f"/scratch-{room.hostname}"
 
     def connect(self, room: Room) -> Connection:
         mounts = [*_python(), *room.mounts]
@@ -71,7 +77,7 @@ class Bubblewrap:
         for target, descriptor in files.items():
             yield from ("--perms", "0644", "--file", str(descriptor), target)
         yield from ("--proc", "/proc", "--dev", "/dev")
-        for folder in (*SHARED_FOLDERS, self.scratch(room)):
+        for folder in (*SHARED_FOLDERS, SCRATCH):
             yield from (*self._size, "--tmpfs", folder)
         for mount in mounts:
             yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target)

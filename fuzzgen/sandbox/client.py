@@ -7,7 +7,7 @@ from typing import Any, Self
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.replay import Outcome
 from fuzzgen.sandbox.messages import Command, Finished, Replay, Run, Settle, receive, send
-from fuzzgen.sandbox.room import SHARED_FOLDERS, Connection, Room, Sandbox, worker_source
+from fuzzgen.sandbox.room import SCRATCH, SHARED_FOLDERS, Connection, Room, Sandbox, worker_source
 
 
 class WorkerDied(FuzzgenError):
@@ -62,8 +62,9 @@ class Worker:
 
     def _connect(self) -> Connection:
         if self._connection is None:
-            room, shared = self.room, SHARED_FOLDERS if self.sandbox.isolates else ()
-            settle = Settle(self.sandbox.scratch(room), room.limits, room.assets, room.order, room.cpus, shared)
+            room = self.room
+            scratch, shared = (SCRATCH, SHARED_FOLDERS) if self.sandbox.isolates else (None, ())
+            settle = Settle(scratch, room.limits, room.assets, room.order, room.cpus, shared)
             self._connection = self.sandbox.connect(room)
             self._scratch = self._ask(self._connection, settle, preamble=worker_source())
         return self._connection

@@ -11,8 +11,5 @@ class NoSandbox:
     def locate(self, mount: Mount) -> str:
         return str(mount.source)
 
-    def scratch(self, room: Room) -> None:
-        return None
-
     def connect(self, room: Room) -> Connection:
         return ChildProcess([HOST_PYTHON, *WORKER_ARGS])

@@ -17,6 +17,7 @@ from fuzzgen.sandbox.messages import Limits
 PACKAGE = Path(__file__).parent.parent
 WORKER_MODULES = ("replay", "sandbox.messages", "sandbox.worker")  # in the order in which they import each other
 BUILD_LIMITS = Limits(memory=32 << 30, file_size=16 << 30, processes=8192)
+SCRATCH = "/scratch"  # empty and writable in every room that isolates; in memory unless a mount covers it
 SHARED_FOLDERS = ("/tmp", "/dev/shm")
 
 # Reads the worker's modules from standard input, so that no sandbox has to mount them.
@@ -90,10 +91,6 @@ class Sandbox(Protocol):
 
     def locate(self, mount: Mount) -> str:
         """Where a worker finds a mount."""
-        ...
-
-    def scratch(self, room: Room) -> str | None:
-        """The room's empty, writable folder, or None if the worker must make one."""
         ...
 
     def connect(self, room: Room) -> Connection:

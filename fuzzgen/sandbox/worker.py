@@ -27,7 +27,7 @@ PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, ADDR_NO_RANDOMIZE = 4, 36, 0x40000
 MAX_TRACE = 8 << 20
 # "?" lets strace pass over a call that this architecture lacks.
 TRACED_CALLS = (
-    "%file,%network,%ipc,%process,mmap,mremap,fchdir,fchmod,fchown,fsetxattr,ftruncate,ptrace,process_vm_writev,"
+    "%file,%network,%ipc,%process,mmap,mremap,fchdir,fchmod,fchown,fsetxattr,ptrace,process_vm_writev,"
     "setpriority,prlimit64,sethostname,setdomainname,settimeofday,clock_settime,adjtimex,clock_adjtime,reboot,syslog,"
     "init_module,finit_module,delete_module,kexec_load,add_key,keyctl,bpf,setns,mq_open,?io_uring_setup"
 )
@@ -41,6 +41,7 @@ class Desk:
     def __init__(self, settle: Settle, scratch: bytes) -> None:
         self.settle, self.scratch = settle, scratch
         self.counters, self.trace = scratch + b"/counters", scratch + b"/trace"
+        empty(scratch)
         os.mkdir(self.counters)
         os.mkdir(scratch + b"/case")
         self.stage = Stage(scratch + b"/case", settle.assets, settle.order)
@@ -48,12 +49,12 @@ class Desk:
     def replay(self, request: Replay) -> list[Run]:
         root = self.scratch + b"/" + request.folder.encode()
         if root != self.stage.root:
-            os.rename(self.stage.root, root)
+            os.renames(self.stage.root, root)
             self.stage.root = root
         if hasattr(libc, "personality"):
             libc.personality(ADDR_NO_RANDOMIZE if request.fixed_addresses else 0)
         program = replace(request.program, launcher=self._tracer(request.hidden)) if request.trace else request.program
-        runs = []
+        runs: list[Run] = []
         for case in request.cases:
             if request.fresh:
                 self.stage = Stage(root, self.settle.assets, self.settle.order)
@@ -81,6 +82,8 @@ class Desk:
             "-y",
             "-xx",
             "-s1024",
+            "--signal=none",
+            "--status=!detached",
             "-e",
             "verbose=connect,bind,sendto,openat2",
         ]

@@ -1,0 +1,50 @@
+"""What shrinking must preserve of a case: its gain, its exit statuses and its kinds of output and side effect."""
+
+import numpy as np
+
+from fuzzgen.engine.dummies import simple_dummy_that_passes
+from fuzzgen.engine.novelty import Numbers
+from fuzzgen.engine.runner import SCOUTING_SECONDS, Runner, Trial
+from fuzzgen.engine.shrink import shrink
+from fuzzgen.replay import Case, Observation
+
+Shape = list[tuple[int, bool, bool, set[str]]]
+
+
+def minimise(runner: Runner, trial: Trial, gain: Numbers, calls: int) -> Trial:
+    """The trial of the smallest case found, which is `trial` itself if nothing could go."""
+    best, shape = trial, _shape(trial.run.observation)
+
+    def still_good(case: Case) -> bool:
+        nonlocal best
+        attempt = runner.measure(case, seconds=SCOUTING_SECONDS + 4 * trial.run.seconds)
+        observation = attempt.run.observation
+        good = (
+            attempt.reading is not None
+            and _keeps_shape(_shape(observation), shape)
+            and bool(np.isin(gain, attempt.reading.points, assume_unique=True, kind="table").all())
+            and not simple_dummy_that_passes(case, observation)
+        )
+        best = attempt if good else best
+        return good
+
+    shrink(trial.case, still_good, calls)
+    return best
+
+
+def _shape(observation: Observation) -> Shape:
+    return [
+        (
+            -1 if outcome.fault else outcome.status,
+            bool(outcome.stdout),
+            bool(outcome.stderr),
+            {entry.kind if entry else "removal" for entry in outcome.effects.values()},
+        )
+        for outcome in observation
+    ]
+
+
+def _keeps_shape(shrunk: Shape, original: Shape) -> bool:
+    """A step may go only if it did nothing of a kind that the others do not."""
+    remaining = iter(original)
+    return all(step in remaining for step in shrunk) and all(step in shrunk for step in original)

@@ -1,0 +1,127 @@
+"""Makes a case smaller while it keeps what it is there for. Deterministic, and bounded in calls.
+
+Text is cut only at lines and words, and short text not at all, so that a test still reads as if someone meant it.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from fuzzgen.case import case_size
+from fuzzgen.replay import Case
+
+SHORT_TEXT = 24  # bytes
+SMALLEST_CUT = 16  # bytes of binary data
+
+Part = TypeVar("Part")
+
+
+class _OutOfCalls(Exception):
+    pass
+
+
+def shrink(case: Case, still_good: Callable[[Case], bool], calls: int) -> Case:
+    """The smallest case found for which `still_good` holds, asking it at most `calls` times."""
+    shrinker = _Shrinker(case, still_good, calls)
+    try:
+        before = None
+        while before is not shrinker.best:
+            before = shrinker.best
+            shrinker.drop_parts()
+            shrinker.cut_texts(_lines)
+            shrinker.cut_texts(_words)
+    except _OutOfCalls:
+        pass
+    return shrinker.best
+
+
+class _Shrinker:
+    def __init__(self, case: Case, still_good: Callable[[Case], bool], calls: int) -> None:
+        self.best, self._still_good, self._calls = case, still_good, calls
+        self._failed: list[Case] = []
+
+    def drop_parts(self) -> None:
+        self._delete(self.best.steps, lambda steps: replace(self.best, steps=tuple(steps)), at_least=1)
+        self._delete(sorted(self.best.files.items()), lambda files: replace(self.best, files=dict(files)))
+        for index in range(len(self.best.steps)):
+            for field, nothing in (("stdin", b""), ("tty", ()), ("argv0", None)):
+                self._consider(self._with(index, field, nothing))
+            self._delete(sorted(self.best.steps[index].env.items()), partial(self._with_env, index))
+            self._drop_args(index)
+
+    def cut_texts(self, split: Callable[[bytes], list[bytes]]) -> None:
+        for text, put in sorted(self._texts(), key=lambda found: -len(found[0])):
+            if len(text) > SHORT_TEXT:
+                self._delete(split(text), lambda parts, put=put: put(b"".join(parts)), at_least=1)  # type: ignore[misc]
+
+    def _drop_args(self, index: int) -> None:
+        """One at a time, and then with its neighbour, as an option and its value stand or fall together."""
+        position = 0
+        while position < len(args := self.best.steps[index].args):
+            widths = (2, 1) if args[position].startswith(b"-") and position + 1 < len(args) else (1,)
+            if not any(
+                self._consider(self._with(index, "args", args[:position] + args[position + n :])) for n in widths
+            ):
+                position += 1
+
+    def _texts(self) -> Iterator[tuple[bytes, Callable[[bytes], Case]]]:
+        for name, entry in self.best.files.items():
+            if entry.kind == "file":
+                yield entry.data, partial(self._with_file, name)
+        for index, step in enumerate(self.best.steps):
+            yield step.stdin, partial(self._with, index, "stdin")
+            for position, arg in enumerate(step.args):
+                yield arg, partial(self._with_arg, index, position)
+
+    def _delete(self, parts: Sequence[Part], build: Callable[[list[Part]], Case], at_least: int = 0) -> None:
+        """Tries to delete halves, then quarters, and so on down to single parts, from the end first."""
+        left, width = list(parts), max(len(parts) // (1 + at_least), 1)
+        while width:
+            end = len(left)
+            while end > 0:
+                start = max(end - width, 0)
+                rest = left[:start] + left[end:]
+                if len(rest) >= at_least and self._consider(build(rest)):
+                    left = rest
+                end = start
+            width = min(width // 2, len(left))
+
+    def _consider(self, candidate: Case) -> bool:
+        if case_size(candidate) >= case_size(self.best) or candidate in self._failed:
+            return False
+        if self._calls <= 0:
+            raise _OutOfCalls
+        self._calls -= 1
+        if not self._still_good(candidate):
+            self._failed.append(candidate)
+            return False
+        self.best = candidate
+        return True
+
+    def _with(self, index: int, field: str, value: Any) -> Case:
+        steps = list(self.best.steps)
+        steps[index] = replace(steps[index], **{field: value})
+        return replace(self.best, steps=tuple(steps))
+
+    def _with_env(self, index: int, env: list[tuple[bytes, bytes]]) -> Case:
+        return self._with(index, "env", dict(env))
+
+    def _with_arg(self, index: int, position: int, arg: bytes) -> Case:
+        args = self.best.steps[index].args
+        return self._with(index, "args", (*args[:position], arg, *args[position + 1 :]))
+
+    def _with_file(self, name: bytes, data: bytes) -> Case:
+        return replace(self.best, files={**self.best.files, name: replace(self.best.files[name], data=data)})
+
+
+def _lines(text: bytes) -> list[bytes]:
+    if b"\0" not in text:
+        return text.splitlines(keepends=True)
+    width = max(len(text) // 64, SMALLEST_CUT)
+    return [text[start : start + width] for start in range(0, len(text), width)]
+
+
+def _words(text: bytes) -> list[bytes]:
+    return [text] if b"\0" in text or len(text) > 4096 else re.findall(rb"\s+|\S+[ \t]*", text)

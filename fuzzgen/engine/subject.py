@@ -1,0 +1,106 @@
+"""The program under test, with all that running it takes."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+
+from fuzzgen.build import Build
+from fuzzgen.case import MAX_FILE, check_files
+from fuzzgen.errors import InputError
+from fuzzgen.records import dumps, encode_files, from_name
+from fuzzgen.replay import FOLDER, Entry, Files, Program
+from fuzzgen.sandbox import Command, Room, Sandbox, Worker
+from fuzzgen.task import Task
+
+MAX_ASSETS = 256 << 20
+_FIND_FAKETIME = (
+    "for f in /usr/lib*/*/faketime /usr/lib*/faketime /usr/local/lib/faketime; do ls $f/libfaketime.so.1; done"
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    task: Task
+    build: Build
+    sandbox: Sandbox
+    assets: Files
+    traced: bool  # whether strace works
+    faketime: str | None  # the library's path in the sandbox
+    clock_shifts: bool  # whether that library has any effect on this program
+
+    def program(self, path: str) -> Program:
+        settings = self.task.program
+        env = {from_name(name): from_name(value) for name, value in settings.env.items()}
+        return Program(os.fsencode(path), from_name(settings.invoked_as), settings.timeout, env)
+
+    @property
+    def checks(self) -> list[str]:
+        """The checks that the gate can make here, by name, for the manifest."""
+        checks = ["repeats", "dummies", "builds agree", "working folder", "process ids", "file order", "date in output"]
+        checks += ["user", "host name", "cpus", "executable's place", "file system"] if self.sandbox.isolates else []
+        return checks + ["clock"] * self.clock_shifts + ["trace", "host files"] * self.traced
+
+    @property
+    def key(self) -> str:
+        """A hash of all that a stored verdict depends on."""
+        settings = self.task.program.model_dump(include={"reads", "invoked_as", "timeout", "env"})
+        return hashlib.sha256(dumps([self.build.key, settings, encode_files(self.assets), self.checks])).hexdigest()
+
+
+def find_checkers(sandbox: Sandbox, forgive: Callable[[str], None] | None = None) -> tuple[bool, str | None]:
+    """Whether strace works, and where libfaketime is. A missing one is an error, unless there is a way to `forgive`."""
+    with Worker(sandbox, Room()) as worker:
+        trial = worker.run(Command(["strace", "--seccomp-bpf", "-fo", "/dev/null", "bash", "-c", "exit"]))
+        libraries = worker.run(Command(["sh", "-c", _FIND_FAKETIME])).stdout.decode().split()
+    missing = ["strace"] * (trial.status != 0) + ["faketime"] * (not libraries)
+    if missing:
+        cause = f" ({trial.stderr.decode(errors='replace').strip()})" if trial.status not in (0, 127) else ""
+        message = f"triage needs {' and '.join(missing)}{cause}: apt-get install {' '.join(missing)}"
+        if not forgive:
+            raise InputError(message)
+        forgive(f"{message}. Going on without those checks")
+    return trial.status == 0, next(iter(libraries), None)
+
+
+def make_subject(task: Task, build: Build, sandbox: Sandbox, checkers: tuple[bool, str | None]) -> Subject:
+    traced, faketime = checkers
+    with build.gold.open("rb") as file:
+        dynamic = any(ELFFile(file).iter_segments("PT_INTERP"))
+    clock_shifts = bool(faketime) and dynamic and task.language != "go"  # Go reads the clock without libc
+    return Subject(task, build, sandbox, load_assets(build.source, task.program.assets), traced, faketime, clock_shifts)
+
+
+def load_assets(source: Path, names: tuple[str, ...]) -> Files:
+    """Modes are reduced to 644 and 755, which is all that git keeps of a suite."""
+    assets: dict[bytes, Entry] = {}
+    room = MAX_ASSETS
+    for path in (path for name in names for path in _below(source / name) if path != source):
+        name = os.fsencode(path.relative_to(source))
+        if not path.parent.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"program.assets: {os.fsdecode(name)} lies outside the source, through a symlink")
+        if path.is_symlink():
+            assets[name] = Entry("symlink", os.fsencode(path.readlink()))
+        elif path.is_dir():
+            assets[name] = FOLDER
+        elif path.is_file():
+            info = path.stat()
+            if info.st_size > MAX_FILE or (room := room - info.st_size) < 0:
+                limits = f"{MAX_FILE >> 20} MiB a file and {MAX_ASSETS >> 20} MiB in all"
+                raise InputError(f"program.assets: {os.fsdecode(name)} is past the limit of {limits}")
+            assets[name] = Entry("file", path.read_bytes(), 0o755 if info.st_mode & 0o100 else 0o644)
+    try:
+        check_files(assets)
+    except ValueError as error:
+        raise InputError(f"program.assets: {error}") from error
+    return assets
+
+
+def _below(path: Path) -> Iterator[Path]:
+    yield path
+    if path.is_dir() and not path.is_symlink():
+        for child in sorted(path.iterdir()):
+            yield from _below(child)

@@ -1,0 +1,167 @@
+"""What a solver is given to read, as plain text, and the options that it mentions."""
+
+import html
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+MAX_DOCUMENT = 4 << 20
+MAX_DOCUMENTS = 500
+
+_OPTION = re.compile(r"(?<![\w/-])(--(?:\[no-\])?[A-Za-z0-9][\w-]*|-[A-Za-z0-9?][\w-]*)")
+# What follows an option that takes a value: "=N", " <file>", "#", " FILE", " [n]", or a word that ends the column.
+_VALUE = re.compile(
+    r"\[?=(\S+)|[ =]?<([^>\n]+)>|(#)| \[?([A-Z][A-Z_-]*(?![a-z])|[a-z][\w|-]*(?=\]| *$|  |:$| \]|, -))", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    value: str | None = None  # what the text calls its value, if it takes one
+    words: tuple[str, ...] = ()  # from its description, among which its values may be
+
+
+@dataclass(frozen=True)
+class Manual:
+    documents: Mapping[str, str]  # by path. Examples stand between ``` lines or in `backticks`, whatever the format.
+
+    @cached_property
+    def text(self) -> str:
+        return "\n\n".join(self.documents.values())
+
+    @cached_property
+    def options(self) -> Mapping[str, Option]:
+        return find_options(self.text)
+
+    def undocumented(self, args: Sequence[str]) -> list[str]:
+        """The options among `args` that no document mentions."""
+        found, is_value = [], False
+        for arg in args:
+            if arg == "--":
+                break
+            if is_value or not re.match(r"--?[^\s-]", arg):
+                is_value = False
+                continue
+            name = arg.partition("=")[0]
+            if name in self.options:
+                is_value = name == arg and self.options[name].value is not None
+            elif arg.startswith("--") or not self._is_cluster(arg):
+                found.append(name)
+        return found
+
+    def _is_cluster(self, arg: str) -> bool:
+        """As in -xvf, -w80 and -12."""
+        for position, letter in enumerate(arg[1:], 1):
+            if letter.isdigit() and (position > 1 or "-#" in self.text):
+                continue
+            if (option := self.options.get(f"-{letter}")) is None:
+                return False
+            if option.value is not None:
+                break
+        return True
+
+
+def find_options(text: str) -> dict[str, Option]:
+    """The options that a manual or a help text mentions, in order."""
+    text = re.sub(r"[`*]|(?<= )_|_(?= |$)", "", text, flags=re.MULTILINE)
+    options: dict[str, Option] = {}
+    for found in _OPTION.finditer(text):
+        hint = _VALUE.match(text, found.end())
+        value = next((group for group in hint.groups() if group), None) if hint else None
+        line_start = text.rfind("\n", 0, found.start()) + 1
+        defines = text[line_start : found.start()].strip(" \t[|")[:1] in ("", "-")
+        if alias := defines and not value and re.match(r", *--[\w-]+", text[found.end() : found.end() + 60]):
+            hint = _VALUE.match(text, found.end() + alias.end())
+            value = next((group for group in hint.groups() if group), None) if hint else None
+        if value and value.islower() and not defines and text[found.end()] == " " and "<" not in text[found.end() + 1]:
+            value = None  # in running prose, the next word is only the next word
+        description = re.split(r"\n\s*-{1,2}\w", text[found.end() : found.end() + 1200])[0] if defines else ""
+        words = tuple(re.findall(r"\d[\w.:/-]*\w|[A-Za-z][\w-]*|\d", description))
+        for name in {found[1].replace("[no-]", "no-"): None, found[1].replace("[no-]", ""): None}:
+            known = options.get(name, Option(name))
+            options[name] = Option(name, known.value or value, tuple(dict.fromkeys(known.words + words))[:80])
+    return options
+
+
+def read_manual(roots: Sequence[Path], names: Iterable[str]) -> Manual:
+    """Reads each file or folder from the first root that has it."""
+    documents = {}
+    for name in names:
+        root = next((root for root in roots if (root / name).exists()), roots[0])
+        for path in list(files_below(root, name))[:MAX_DOCUMENTS]:
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(MAX_DOCUMENT)
+            if "\0" not in text:
+                documents[str(path.relative_to(root))] = plain_text(text)
+    return Manual(documents)
+
+
+def files_below(root: Path, name: str) -> Iterator[Path]:
+    """The regular files at or below `root / name`, in order. No symlink is followed out of `root`."""
+    top = root / name
+    for path in sorted(top.rglob("*")) if top.is_dir() else [top]:
+        if path.is_file() and path.resolve().is_relative_to(root.resolve()):
+            yield path
+
+
+def plain_text(text: str) -> str:
+    if re.search(r"^\.(TH|SH|Dd|Sh) ", text, re.MULTILINE):
+        return "\n".join(_from_roff(text))
+    if re.search(r"<(html|body)\b", text[:4000], re.IGNORECASE):
+        return _from_html(text)
+    return text
+
+
+def _from_html(text: str) -> str:
+    def strip(markup: str) -> str:
+        return re.sub(r"<[^<>]*>", "", markup)
+
+    text = re.sub(r"(?is)<(script|style)\b.*?</\1>", "", text)
+    text = re.sub(r"(?is)<pre\b[^>]*>(.*?)</pre>", lambda pre: f"\n```\n{_block(strip(pre[1]))}\n```\n", text)
+    return re.sub(r"\n{3,}", "\n\n", html.unescape(strip(re.sub(r"(?i)</?(code|tt)>", "`", text))))
+
+
+def _block(text: str) -> str:
+    return textwrap.dedent(text).strip("\n")
+
+
+_ROFF_ESCAPE = re.compile(r"\\(f\(..|f\[\w*\]|f.|s[-+]?\d+|\*?\(..|\*?\[[^]]*\]|\*.|.)")
+_ROFF_TEXT = {"e": "\\", "(aq": "'", "(dq": '"', "(lq": '"', "(rq": '"', "(cq": "'", "(em": "-", "(en": "-", "(ga": "`"}
+_ROFF_TEXT |= {
+    "(ti": "~",
+    "(ha": "^",
+    "(rs": "\\",
+    "(mi": "-",
+    "(hy": "-",
+    "~": " ",
+    "&": "",
+    "|": "",
+    "^": "",
+    "c": "",
+}
+
+
+def _from_roff(text: str) -> Iterator[str]:
+    def unescape(escape: re.Match[str]) -> str:
+        code = re.sub(r"^\[(..)\]$", r"(\1", escape[1])
+        return _ROFF_TEXT.get(code, code if len(code) == 1 else "")
+
+    for line in text.splitlines():
+        if request := re.match(r"[.'] *(\S*) *(.*)", line):
+            macro, rest = request.groups()
+            words = [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|((?:\\ |\S)+)', rest)]
+            if macro in ("nf", "fi", "EX", "EE", "Bd", "Ed", "Vb", "Ve"):
+                line = "```"
+            elif macro in ("", '\\"', "de", "ds", "if", "ie", "el", "nr", "RS", "RE", "in", "ft", "ad", "."):
+                continue
+            elif re.fullmatch("[BIR]{2}", macro):
+                line = "".join(words)
+            elif re.fullmatch("[A-Z][a-z]", macro):  # mdoc
+                line = re.sub(r"\b(Ar|Op|Ns|It|Cm|Pa|Ev) ", "", f"{macro} {rest}".replace("Fl ", "-"))
+            else:
+                line = " ".join(words[:1] if macro == "IP" else words) if macro not in ("TP", "sp") else ""
+        yield _ROFF_ESCAPE.sub(unescape, line)

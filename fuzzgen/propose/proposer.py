@@ -1,0 +1,55 @@
+"""The seam between a run and whatever proposes its cases."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from fuzzgen.engine import Gate
+from fuzzgen.manual import Manual
+
+
+class Allowance(Protocol):
+    """What is left of a task's budgets, which add up over its runs. Safe to use from several threads."""
+
+    stopping: threading.Event  # set when exploring is over, for whatever reason
+
+    def take_runs(self, wanted: int) -> int:
+        """Books up to `wanted` tries of a case, and says how many were granted."""
+        ...
+
+    def tokens_left(self) -> int | None:
+        """Input plus output tokens. None means no limit."""
+        ...
+
+    def dollars_left(self) -> float: ...
+
+    def charge(self, input_tokens: int, output_tokens: int, dollars: float) -> None:
+        """Books a model's call, and stores the total at once. Amounts may be negative, to correct an estimate."""
+        ...
+
+
+@dataclass(frozen=True)
+class Brief:
+    gate: Gate
+    manual: Manual
+    allowance: Allowance
+    folder: Path  # the task's output folder
+    seed: int
+    examples: bool  # whether `program.examples` may be read
+    say: Callable[[str], None]  # tells the user something, on a line of its own
+
+
+class Proposer(Protocol):
+    """Offers cases to the gate, with its name as their origin. It supplies inputs, never expectations."""
+
+    name: str
+    parallel: bool  # whether every job may call `step` at once; otherwise it gets one thread, beside the jobs
+
+    def step(self) -> str | None:
+        """Does a short piece of work, and returns promptly once the allowance is stopping.
+
+        Returns None to be called again, or else a word for why it has finished.
+        """
+        ...
