@@ -1,0 +1,54 @@
+"""Takes the executable out of a finished build, if it is one that can stand alone."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from fuzzgen.errors import FuzzgenError
+from fuzzgen.mismatch import printable
+from fuzzgen.sandbox import Command, Mount, Room, Sandbox, Worker
+
+STATIC_LINKING = (
+    "link the project's libraries statically: ./configure --disable-shared, cmake -DBUILD_SHARED_LIBS=OFF, "
+    "or meson setup --default-library=static"
+)
+MAX_SUGGESTIONS = 5
+
+
+def require_binary(tree: Path, executable: str) -> None:
+    """`tree` must be confined."""
+    if not os.path.isfile(tree / executable):
+        made = [str(path.relative_to(tree)) for path in sorted(tree.rglob("*")) if _is_program(path)]
+        made.sort(key=lambda path: Path(path).name != Path(executable).name)
+        hint = f"it made {printable(', '.join(made[:MAX_SUGGESTIONS]))}" if made else "it made no program at all"
+        raise FuzzgenError(f"build.executable: the build left no file {executable!r} below the source's root; {hint}")
+    if not _is_elf(tree / executable):
+        raise FuzzgenError(
+            f"build.executable: {executable!r} is a script or other file, not a compiled program. "
+            f"Name the binary that it starts or, if it is libtool's wrapper, {STATIC_LINKING}"
+        )
+
+
+def take(built: Path, target: Path, sandbox: Sandbox) -> None:
+    """Copies an executable to `target`, and proves that it loads without its tree."""
+    shutil.copyfile(built, target)
+    target.chmod(0o755)
+    alone = Mount(target, "/program/executable")
+    with Worker(sandbox, Room((alone,))) as worker:
+        libraries = worker.run(Command(["ldd", sandbox.locate(alone)])).stdout
+    from_tree = re.escape(os.fsencode(target.parent))  # where nothing is isolated, it is still in sight
+    if own := re.findall(rb"(\S+) => (?:not found|%s)" % from_tree, libraries):
+        raise FuzzgenError(
+            f"build.executable: it needs {printable(b', '.join(own))}, but must run without its build tree: "
+            + STATIC_LINKING
+        )
+
+
+def _is_program(path: Path) -> bool:
+    return os.path.isfile(path) and os.access(path, os.X_OK) and ".so" not in path.suffixes and _is_elf(path)
+
+
+def _is_elf(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"

@@ -1,0 +1,68 @@
+"""C and C++ with gcc: gcov's counters steer, and gcovr reports."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+
+from fuzzgen.errors import InputError
+from fuzzgen.sandbox import Command, Mount, Room, Sandbox, Worker
+from fuzzgen.toolchains.coverage import Meter
+from fuzzgen.toolchains.gcc.calibration import calibrate
+from fuzzgen.toolchains.gcc.meter import GccMeter, counters_environment
+from fuzzgen.toolchains.shims import clock_flags, compiler_shim
+from fuzzgen.toolchains.toolchain import Recipe, Site
+
+INSTRUMENT = (
+    *("--coverage", "-O0", "-fno-lto"),
+    "-fprofile-update=atomic",  # or threads lose counts, and what is derived from them is nonsense
+    "-fprofile-abs-path",  # so that a source resolves whichever folder it was compiled from
+    "-Wp,-U_FORTIFY_SOURCE",  # which needs the optimiser
+    # Warnings that -O0 itself can bring on. Silencing the others would change what configure scripts find.
+    *(f"-Wno-error={name}" for name in ("cpp", "maybe-uninitialized", "format-overflow", "format-truncation")),
+)
+HIDES_PATHS = ("-ffile-prefix-map=*", "-fprofile-prefix-map=*", "-fprofile-dir=*")
+
+# Prints the path and version of every native gcc and g++ on PATH, plain, versioned or with the machine's triplet.
+LIST_COMPILERS = """
+machine=$(gcc -dumpmachine) || exit
+IFS=:
+for folder in $PATH; do
+  for stem in gcc g++ "$machine-gcc" "$machine-g++"; do
+    for path in "$folder/$stem" "$folder/$stem"-[0-9]*; do
+      if [ -x "$path" ]; then echo "$path" "$("$path" -dumpfullversion)"; fi
+    done
+  done
+done
+"""
+
+
+class Gcc:
+    mounts: tuple[Mount, ...] = ()
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        with Worker(sandbox, Room()) as worker:
+            listing = worker.run(Command(["sh", "-c", LIST_COMPILERS])).stdout.decode()
+        found = re.findall(r"^(\S*/(\S+)) ([\d.]+)$", listing, re.MULTILINE)
+        if not found:
+            raise InputError("gcc is not installed: apt-get install build-essential")
+        self.version = "gcc " + ", ".join(dict.fromkeys(version for _, _, version in found))
+        paths = {name: path for path, name, _ in reversed(found)}
+        self._compilers = paths | {
+            alias: paths[name] for alias, name in (("cc", "gcc"), ("c++", "g++")) if name in paths
+        }
+
+    def recipe(self, instrumented: bool, root: str, moment: datetime, scratch: str) -> Recipe:
+        flags, without = (INSTRUMENT, HIDES_PATHS) if instrumented else ((), ())
+        shims = {
+            name: compiler_shim(path, [*flags, *clock_flags(moment)], without) for name, path in self._compilers.items()
+        }
+        return Recipe(shims, counters_environment(scratch) if instrumented else {})
+
+    def calibrate(self, site: Site, say: Callable[[str], None]) -> None:
+        calibrate(site)
+
+    def meter(self, site: Site, say: Callable[[str], None]) -> Meter:
+        meter = GccMeter(site)
+        if reason := meter.survey.slow_because:
+            say(f"gcov will read every case, which is about a hundred times slower, because {reason}")
+        return meter
