@@ -20,7 +20,7 @@ from fuzzgen.toolchains import Recipe, Site, Toolchain
 BUILD_TIMEOUT = 4 * 3600
 LOG_LINES, LOG_BYTES = 25, 4000
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
-FULL_DISK = 1 << 20  # fewer free bytes than this, after a failure, are taken for its cause
+NEARLY_FULL = 1 << 30  # with more bytes free than this, it was not our disk that a build ran out of
 
 # A later -d overrides ours, but `date` refuses to combine one with -r or -f.
 DATE_SHIM = """#!/bin/sh
@@ -125,7 +125,7 @@ class _Job:
             file.write(output)
         if finished.status == 0:
             return
-        if os.strerror(errno.ENOSPC).encode() in output or shutil.disk_usage(self.home).free < FULL_DISK:
+        if os.strerror(errno.ENOSPC).encode() in output and shutil.disk_usage(self.home).free < NEARLY_FULL:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.home))
         how = "ran out of time" if finished.status is None else f"failed with status {finished.status}"
         end = printable(b"\n".join(output[-LOG_BYTES:].splitlines()[-LOG_LINES:]), keep="\n\t")

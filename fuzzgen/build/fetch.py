@@ -122,7 +122,7 @@ def _debian(package: str, scratch: Path) -> Fetched:
     apt += [f"-oDir::Etc::SourceList={state}/sources.list", f"-oDir::Etc::SourceParts={state}/none"]
     with locked(state, lambda: None):
         try:
-            _run("source.debian", scratch, *apt, "source", "--only-source", "--download-only", package)
+            _run("source.debian", scratch, *apt, "source", "--download-only", package)
         except FuzzgenError:  # there are no lists yet, or they are out of date
             for folder in ("lists/partial", "cache", "none"):
                 (state / folder).mkdir(parents=True, exist_ok=True)

@@ -32,6 +32,7 @@ def calibrate(site: Site) -> None:
     notes = {path: _notes(site, path, counters) for path, counters in objects.items()}
     tally = run_gcovr(run_gcov(site, objects))
     places = sorted(tally.counts, key=lambda place: (*place[:2], -1 if place[2] is None else place[2]))
+    slow_because = None
     try:
         graphs = {path: parse_notes(data) for path, data in notes.items()}
         reader = Reader.of(list(objects.values()), _sums(site, objects, graphs, places))
@@ -40,7 +41,7 @@ def calibrate(site: Site) -> None:
         owners, slow_because = _nearest_functions(tally), str(reason)
     else:
         reader.save(site.store)
-        owners, slow_because = _owning_functions(site, graphs), None
+        owners = _owning_functions(site, graphs)
     points = [Point(file, line, owners.get((file, line), ""), branch) for file, line, branch in places]
     Survey({path: stamp(data).hex() for path, data in objects.items()}, points, slow_because).save(site.store)
 

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -50,14 +51,13 @@ def run_gcovr(listings: Sequence[Listing]) -> Tally:
 
 
 def _tally(files: Mapping[str, Any], summary: Mapping[str, int]) -> Tally:
-    from importlib.metadata import version
-
     counts: dict[Place, int] = {}
     hits: dict[str, dict[int, int]] = {}
     for file in sorted(files):
         for line in filter(_counts, files[file]["lines"]):
-            number = line["line_number"]
-            counts[file, number, None] = hits.setdefault(file, {})[number] = line["count"]
+            number = line["line_number"]  # which comes again for each function that has the line
+            total = counts.get((file, number, None), 0) + line["count"]
+            counts[file, number, None] = hits.setdefault(file, {})[number] = total
             for branch in filter(_counts, line["branches"]):
                 place = (file, number, branch["branchno"])
                 counts[place] = counts.get(place, 0) + branch["count"]

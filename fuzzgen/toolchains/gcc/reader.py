@@ -90,6 +90,7 @@ class Reader:
             if len(tags) != len(self.sizes):
                 return None
 
+        # For each counter of the functions that ran: its number, and the word at which it lies.
         ran = (words[1:].take(tags) > 0).nonzero()[0]
         sizes = self.sizes.take(ran)
         firsts = self.firsts.take(ran)
@@ -102,4 +103,5 @@ class Reader:
         found = np.ndarray(len(words) - 1, "<i8", data, strides=(4,))[places]  # a counter may start at any word
         counters = np.zeros(self.weights.shape[1], np.int64)
         counters[numbers] = found
-        return Reading((self.weights @ counters > 0).take(self.rows).nonzero()[0], int(found.sum()))
+        reached = np.asarray(self.weights @ counters) > 0
+        return Reading(reached.take(self.rows).nonzero()[0], int(found.sum()))

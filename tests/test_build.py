@@ -1,0 +1,187 @@
+"""Gold and instrumented builds, and their cache, with a real compiler in the real sandbox."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from conftest import write_task
+
+from fuzzgen.build import discard_other_builds, prepare
+from fuzzgen.errors import FuzzgenError, InputError
+from fuzzgen.replay import Case, Program
+from fuzzgen.sandbox import Mount, Replay, Room, Worker
+from fuzzgen.task import load_task
+
+HELLO = {"main.c": '#include <stdio.h>\nint main(void) { return puts("hello") < 0; }\n'}
+PREPARE = """
+import sys
+from pathlib import Path
+from fuzzgen.build import prepare
+from fuzzgen.sandbox import open_sandbox
+from fuzzgen.task import load_task
+prepare(load_task(Path(sys.argv[1])), Path(sys.argv[2]), open_sandbox("bwrap"), print)
+"""
+
+
+@pytest.fixture
+def said():
+    return []
+
+
+@pytest.fixture
+def build(tmp_path, sandbox, said):
+    def make(files=HELLO, out="out", **options):
+        return prepare(load_task(write_task(tmp_path, files, **options)), tmp_path / out / "tool", sandbox, said.append)
+
+    return make
+
+
+def output_of(executable, sandbox):
+    with Worker(sandbox, Room((Mount(executable, "/program/tool"),))) as worker:
+        return worker.replay(Replay(Program(b"/program/tool"), [Case()]))[0].observation[0].stdout.decode()
+
+
+def builds(said):
+    return sum(message.startswith("building") for message in said)
+
+
+def test_gold_is_stripped_and_plain_and_the_users_tree_is_untouched(build, tmp_path, sandbox):
+    made = build(command="cc -g -o tool main.c")
+    assert output_of(made.gold, sandbox) == output_of(made.instrumented, sandbox) == "hello\n"
+    assert not any(trace in made.gold.read_bytes() for trace in (b".symtab", b".debug_info", b".gcda"))
+    assert made.toolchain.startswith("gcc ")
+    assert os.listdir(tmp_path / "source") == os.listdir(made.source) == ["main.c"]
+
+
+def test_gold_and_key_are_the_same_in_any_output_folder_and_under_any_umask(build):
+    first, umask = build(command="cc -g -o tool $PWD/main.c"), os.umask(0o077)
+    try:
+        second = build(command="cc -g -o tool $PWD/main.c", out="résultats d'été")
+    finally:
+        os.umask(umask)
+    assert (first.key, first.gold.read_bytes()) == (second.key, second.gold.read_bytes())
+    assert first.meter.points == second.meter.points
+    assert second.gold.stat().st_mode & 0o777 == second.instrumented.stat().st_mode & 0o777 == 0o755
+
+
+def test_whatever_a_program_records_of_its_build_differs_between_the_two(build, sandbox):
+    facts = ("date +%Y", "date +%M", "pwd", "whoami", "uname -n", "echo $USER", "echo $SOURCE_DATE_EPOCH")
+    macros = ("__DATE__", "__TIME__", "__TIMESTAMP__", *(f"FACT{n}" for n in range(len(facts))))
+    source = f"#include <stdio.h>\nint main(void) {{ {''.join(f'puts({macro});' for macro in macros)} }}\n"
+    defines = " ".join(f'-DFACT{n}=\\""$({fact})"\\"' for n, fact in enumerate(facts))
+    made = build({"main.c": source}, command=f"cc -Wall -Wextra -pedantic -Werror {defines} -o tool main.c")
+    gold, instrumented = (output_of(path, sandbox).splitlines() for path in (made.gold, made.instrumented))
+    assert gold[:3] == ["Mar 14 2023", "09:26:53", "Tue Mar 14 09:26:53 2023"]
+    assert len(gold) == len(macros)
+    assert all(ours != theirs for ours, theirs in zip(gold, instrumented, strict=True))
+
+
+def test_a_makefile_that_insists_on_its_own_compiler_and_flags_is_still_measured(build):
+    makefile = (
+        "override CC = $(shell gcc -dumpmachine)-gcc\n"
+        "override CFLAGS = -O3 -flto -s -Wall -Werror -Wp,-D_FORTIFY_SOURCE=2 -ffile-prefix-map=$(CURDIR)=/elsewhere\n"
+        "tool: main.c\n\t$(CC) $(CFLAGS) -o $@ $(CURDIR)/main.c\n"
+    )
+    assert {point.file for point in build({**HELLO, "Makefile": makefile}, command="make").meter.points} == {"main.c"}
+
+
+def test_a_build_has_neither_the_users_environment_nor_a_network(build, monkeypatch):
+    monkeypatch.setenv("USERS_OWN", "private")
+    made = build(command="env > env.txt; cat /proc/net/dev > net.txt; cc -o tool main.c")
+    assert "private" not in (made.tree / "env.txt").read_text()
+    assert "eth" not in (made.tree / "net.txt").read_text()
+
+
+def test_objects_and_executables_left_in_the_source_are_made_again(build, tmp_path):
+    files = {**HELLO, "Makefile": "tool: main.o\n\t$(CC) -o $@ main.o\n"}
+    write_task(tmp_path, files)
+    subprocess.run(["make", "-s"], cwd=tmp_path / "source", check=True)
+    assert build({}, command="make").meter.points
+
+
+def test_a_build_is_made_again_only_when_what_it_depends_on_changes(build, said, tmp_path):
+    first = build()
+    assert build(more="[program]\ntimeout = 1").key == first.key
+    assert builds(said) == 1
+    edited, recommanded = build({"notes.txt": "new"}), build(command="cc -o tool main.c")
+    assert len({first.key, edited.key, recommanded.key}) == builds(said) == 3
+
+    discard_other_builds(tmp_path / "out/tool", recommanded)
+    assert not any(path.exists() for path in (first.gold, first.source, edited.tree))
+    assert build(command="cc -o tool main.c").gold.exists()
+    assert builds(said) == 3
+
+
+def test_an_output_folder_can_be_moved(build, said, tmp_path):
+    build()
+    shutil.move(tmp_path / "out", tmp_path / "moved")
+    assert build(out="moved").meter.report({}).lines.total
+    assert builds(said) == 1
+
+
+def test_two_at_once_build_once(tmp_path, sandbox, said):
+    task = load_task(write_task(tmp_path, HELLO))
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(lambda _: prepare(task, tmp_path / "out/tool", sandbox, said.append), range(2))
+    assert first.gold == second.gold
+    assert builds(said) == 1
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
+def test_an_interrupted_build_is_started_afresh(build, tmp_path, sandbox, blow):
+    command = "test ! -e begun; touch begun; sleep 1; cc -o tool main.c"
+    task = write_task(tmp_path, HELLO, command=command)
+    with subprocess.Popen([sys.executable, "-c", PREPARE, task, tmp_path / "out/tool"]) as process:
+        while process.poll() is None and len(list(tmp_path.glob("out/tool/build/*/*/begun"))) < 2:
+            time.sleep(0.01)
+        process.send_signal(blow)
+    assert process.returncode == -blow
+    assert output_of(build(command=command).gold, sandbox) == "hello\n"
+
+
+def test_a_failed_build_shows_the_end_of_its_log_and_where_the_rest_is(build):
+    with pytest.raises(FuzzgenError, match="gold build failed with status 7") as failure:
+        build(command=r"echo first; seq 100; printf 'last\033[2J' >&2; exit 7")
+    message = str(failure.value)
+    assert r"last\x1b[2J" in message
+    assert "first" not in message
+    with open(message.rpartition(" is in ")[2]) as log:
+        assert log.readline() == "first\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [
+        ("mkdir bin; cc -o bin/tool main.c", "it made bin/tool"),
+        ("ln -s /bin/true tool", "left no file 'tool'"),
+        ("echo '#!/bin/sh' > tool; chmod +x tool", "not a compiled program"),
+        ("cc -shared -fPIC -o libown.so main.c; cc -o tool -L. -lown -Wl,-rpath,$PWD", "libown.so.*statically"),
+    ],
+)
+def test_an_executable_that_cannot_stand_alone_is_refused_with_the_fix(build, command, complaint):
+    with pytest.raises(FuzzgenError, match=complaint):
+        build(command=command)
+
+
+def test_no_symlink_that_a_build_leaves_leads_out_of_its_tree(build, tmp_path, sandbox):
+    (tmp_path / "private").write_text("the user's")
+    made = build(command=f"cc -o real main.c; ln -s $PWD/real tool; ln -s {tmp_path}/private a; ln -s .. b; mkfifo c")
+    assert not any(os.path.lexists(made.tree / name) for name in "abc")
+    assert output_of(made.gold, sandbox) == "hello\n"
+
+
+@pytest.mark.parametrize("key", ["program.docs", "program.assets", "program.examples", "coverage.exclude"])
+def test_a_path_that_the_source_lacks_names_its_key(build, key):
+    table, name = key.split(".")
+    with pytest.raises(InputError, match=f"{key}: the source has no 'absent'"):
+        build(more=f'[{table}]\n{name} = ["absent"]')
+
+
+def test_docs_may_be_made_by_the_build(build):
+    made = build(command="echo manual > tool.1; cc -o tool main.c", more='[program]\ndocs = ["tool.1"]')
+    assert (made.tree / "tool.1").read_text() == "manual\n"
