@@ -1,0 +1,44 @@
+"""Coverage-guided behavioural test suites for command-line programs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fuzzgen.campaign.progress import Status, Watcher
+    from fuzzgen.campaign.result import RunResult
+    from fuzzgen.campaign.run import run
+    from fuzzgen.errors import FuzzgenError, InputError
+    from fuzzgen.suite.check import check
+    from fuzzgen.suite.grade import Grade, TestResult
+    from fuzzgen.toolchains.coverage import Share
+
+__all__ = [
+    "FuzzgenError",
+    "Grade",
+    "InputError",
+    "RunResult",
+    "Share",
+    "Status",
+    "TestResult",
+    "Watcher",
+    "check",
+    "run",
+]
+
+_MODULES = {
+    "campaign.progress": ("Status", "Watcher"),
+    "campaign.result": ("RunResult",),
+    "campaign.run": ("run",),
+    "errors": ("FuzzgenError", "InputError"),
+    "suite.check": ("check",),
+    "suite.grade": ("Grade", "TestResult"),
+    "toolchains.coverage": ("Share",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `fuzzgen --help` loads nothing heavy."""
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"fuzzgen.{module}"), name)
+    raise AttributeError(f"module 'fuzzgen' has no attribute {name!r}")

@@ -7,10 +7,13 @@ from __future__ import annotations
 
 import base64
 import json
+import os
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from .replay import FOLDER, Case, Entry, Observation, Outcome, Step
+from .replay import FOLDER, Case, Entry, Observation, Outcome, Program, Step
 
 Json = Any
 
@@ -142,3 +145,17 @@ def decode_observation(value: list[Json]) -> Observation:
         Outcome(step["status"], decode_text(step["stdout"]), decode_text(step["stderr"]), effects(step["effects"]))
         for step in value
     )
+
+
+def decode_program(settings: Mapping[str, Json], path: str) -> Program:
+    """A manifest's `program`, for the executable at `path`."""
+    env = {from_name(name): from_name(value) for name, value in settings["env"].items()}
+    return Program(os.fsencode(path), from_name(settings["invoked_as"]), settings["timeout"], env)
+
+
+def read_assets(listing: Mapping[str, Json], folder: Path) -> dict[bytes, Entry]:
+    """A manifest's `assets`, which give each entry's kind and mode, with the contents that lie in `folder`."""
+    return {
+        name: replace(entry, data=(folder / os.fsdecode(name)).read_bytes()) if entry.kind == "file" else entry
+        for name, entry in decode_files(listing).items()
+    }

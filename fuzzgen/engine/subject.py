@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
@@ -11,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 from fuzzgen.build import Build
 from fuzzgen.case import MAX_FILE, check_files
 from fuzzgen.errors import InputError
-from fuzzgen.records import dumps, encode_files, from_name
+from fuzzgen.records import Json, decode_program, dumps, encode_files
 from fuzzgen.replay import FOLDER, Entry, Files, Program
 from fuzzgen.sandbox import Command, Room, Sandbox, Worker
 from fuzzgen.task import Task
@@ -33,9 +34,12 @@ class Subject:
     clock_shifts: bool  # whether that library has any effect on this program
 
     def program(self, path: str) -> Program:
-        settings = self.task.program
-        env = {from_name(name): from_name(value) for name, value in settings.env.items()}
-        return Program(os.fsencode(path), from_name(settings.invoked_as), settings.timeout, env)
+        return decode_program(self.settings, path)
+
+    @cached_property
+    def settings(self) -> dict[str, Json]:
+        """How the program is run, as a manifest records it."""
+        return self.task.program.model_dump(mode="json", include={"invoked_as", "timeout", "env", "reads"})
 
     @property
     def checks(self) -> list[str]:
@@ -47,8 +51,8 @@ class Subject:
     @property
     def key(self) -> str:
         """A hash of all that a stored verdict depends on."""
-        settings = self.task.program.model_dump(include={"reads", "invoked_as", "timeout", "env"})
-        return hashlib.sha256(dumps([self.build.key, settings, encode_files(self.assets), self.checks])).hexdigest()
+        parts = [self.build.key, self.settings, encode_files(self.assets), self.checks]
+        return hashlib.sha256(dumps(parts)).hexdigest()
 
 
 def find_checkers(sandbox: Sandbox, forgive: Callable[[str], None] | None = None) -> tuple[bool, str | None]:

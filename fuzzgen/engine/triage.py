@@ -33,7 +33,7 @@ def require_clean_end(run: Run, meter: Meter) -> None:
     for outcome in run.observation:
         if outcome.status < 0 or meter.crashed(outcome):
             raise Refusal(
-                Why.CRASH, f"it {ending(outcome)}" + (outcome.stderr and f": {excerpt(outcome.stderr)}" or "")
+                Why.CRASH, f"it {ending(outcome)}" + ((outcome.stderr and f": {excerpt(outcome.stderr)}") or "")
             )
     if run.lingered:
         raise Refusal(Why.LINGERS, "it leaves a process running, which would outlive the test")

@@ -1,0 +1,3 @@
+from fuzzgen.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""The loop: proposers take steps, each on its threads, until a budget is spent or the user interrupts."""
+
+from collections.abc import Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import replace
+
+from fuzzgen.campaign.budget import Budget, Stop
+from fuzzgen.campaign.workspace import Workspace
+from fuzzgen.propose.proposer import Proposer
+
+TICK = 0.25  # seconds between reports, and the most of a budget that `kill -9` can leave unrecorded
+
+
+class Exploration:
+    def __init__(self, workspace: Workspace, budget: Budget, proposers: Sequence[Proposer]) -> None:
+        self.workspace, self.budget, self.proposers = workspace, budget, proposers
+        self.finished: dict[str, str] = {}  # why each proposer that stopped early did so
+        self._stop: Stop | None = None
+        self._cases = len(workspace.gate.kept)
+
+    def run(self, jobs: int) -> Stop:
+        seats = [proposer for proposer in self.proposers for _ in range(jobs if proposer.parallel else 1)]
+        with ThreadPoolExecutor(len(seats)) as pool:
+            try:
+                work = [pool.submit(self._work, proposer) for proposer in seats]
+                while not self._should_stop():
+                    done, going = wait(work, TICK, FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
+                    self._report()
+                    if not going:
+                        break
+            except KeyboardInterrupt:
+                self._stop = Stop.INTERRUPTED
+            finally:
+                self.budget.stopping.set()
+        for future in work:
+            future.result()
+        self.budget.save()
+        return self._stop or Stop.PLATEAU
+
+    def _work(self, proposer: Proposer) -> None:
+        while proposer.name not in self.finished and not self._should_stop():
+            if ending := proposer.step():
+                self.finished[proposer.name] = ending
+
+    def _should_stop(self) -> bool:
+        gate = self.workspace.gate
+        if len(gate.kept) != self._cases:
+            self._cases = len(gate.kept)
+            self.budget.gained()
+        thinking = any(not proposer.parallel and proposer.name not in self.finished for proposer in self.proposers)
+        self._stop = self._stop or self.budget.reason_to_stop(gate.novelty.lines.percent, thinking)
+        return self._stop is not None or self.budget.stopping.is_set()
+
+    def _report(self) -> None:
+        self.workspace.gate.catch_up()
+        self.budget.save()
+        spent, seconds = self.budget.spent, self.budget.seconds
+        status = self.workspace.status("exploring", spent.seconds / seconds if seconds else None)
+        if not all(proposer.parallel for proposer in self.proposers):
+            status = replace(status, dollars=spent.dollars, tokens=spent.input_tokens + spent.output_tokens)
+        self.workspace.watcher.show(status)

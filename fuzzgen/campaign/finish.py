@@ -1,0 +1,92 @@
+"""The end of a run: the suite, the lists of what was rejected, and the result."""
+
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fuzzgen.campaign.budget import Spent
+from fuzzgen.campaign.result import RunResult
+from fuzzgen.campaign.settings import Settings
+from fuzzgen.campaign.workspace import Workspace
+from fuzzgen.engine import FINDINGS
+from fuzzgen.errors import InputError
+from fuzzgen.records import dumps, encode_case
+from fuzzgen.suite.folder import Suite, read_suite
+from fuzzgen.suite.freeze import SUITE, freeze
+from fuzzgen.toolchains.coverage import Share
+
+FROZEN_NOTE = "frozen"  # a hash of all that the last suite was made from
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How exploring ended, and who took part."""
+
+    stop_reason: str = "frozen"
+    seed: int = 0
+    model: str | None = None
+    model_stop_reason: str | None = None
+    priced: bool = True
+
+
+def finish(workspace: Workspace, settings: Settings, ending: Ending) -> RunResult:
+    gate, started = workspace.gate, time.monotonic()
+    suite = _freeze_if_changed(workspace, settings, ending)
+    refusals, findings = write_rejections(workspace)
+    spent = Spent.load(gate.corpus)
+    shares = {kind: share and Share(**share) for kind, share in suite.manifest["coverage"].items() if kind != "tool"}
+    return RunResult(
+        task=workspace.task.name,
+        suite=workspace.folder / SUITE,
+        tests=len(suite.tests),
+        **shares,
+        executions=spent.runs,
+        stop_reason=str(ending.stop_reason),
+        seconds=round(spent.seconds, 1),
+        freezing_seconds=round(time.monotonic() - started, 1),
+        origins=dict(Counter(test.case.origin for test in suite.tests)),
+        refusals=refusals,
+        findings=findings,
+        gold=gate.subject.build.gold,
+        sandbox=gate.subject.sandbox.name,
+        model=ending.model,
+        model_stop_reason=ending.model_stop_reason,
+        input_tokens=spent.input_tokens,
+        output_tokens=spent.output_tokens,
+        cost=spent.dollars if ending.priced else None,
+    )
+
+
+def _freeze_if_changed(workspace: Workspace, settings: Settings, ending: Ending) -> Suite:
+    gate, provenance = workspace.gate, {"seed": ending.seed, "model": ending.model}
+
+    def ingredients() -> str:
+        cases = [(kept.id, kept.reason) for kept in gate.kept]
+        parts = [gate.subject.key, cases, workspace.task.retired, workspace.manual.text, provenance]
+        return hashlib.sha256(dumps(parts)).hexdigest()
+
+    def progress(done: int, total: int) -> None:
+        workspace.watcher.show(workspace.status("freezing", done / total))
+
+    gate.reload()
+    if gate.corpus.note(FROZEN_NOTE) == ingredients():
+        with suppress(InputError):  # it has been changed or removed since, so it is made again
+            return read_suite(workspace.folder / SUITE)
+    progress(0, 1)
+    suite = freeze(gate, workspace.manual, workspace.folder, provenance, settings.jobs, progress)
+    gate.corpus.set_note(FROZEN_NOTE, ingredients())
+    return suite
+
+
+def write_rejections(workspace: Workspace) -> Iterable[dict[str, int]]:
+    """Writes refusals.jsonl and findings.jsonl, and counts what each holds by reason."""
+    rejected, counts = workspace.gate.corpus.rejected(), []
+    for name, is_finding in (("refusals.jsonl", False), ("findings.jsonl", True)):
+        rows = [row for row in rejected if (row.reason in FINDINGS) == is_finding]
+        lines = (dumps({"reason": row.reason, "detail": row.detail, "case": encode_case(row.case)}) for row in rows)
+        (workspace.folder / name).write_bytes(b"".join(line + b"\n" for line in lines))
+        counts.append(dict(Counter(row.reason for row in rows)))
+    return counts

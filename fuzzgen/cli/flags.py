@@ -1,0 +1,53 @@
+"""Flags that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+DEFAULT_OUT = Path("fuzzgen-out")
+
+TaskFile = Annotated[Path, Argument(metavar="TASK", help="A task file.")]
+Out = Annotated[Path, Option(metavar="DIR", help="Everything is kept under DIR/<task name>.")]
+SandboxChoice = Annotated[str, Option(metavar="auto|bwrap|none", help="Where programs are built and run.")]
+Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Programs to run at once.  [default: one a core]")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def _run_flags(
+    time: Annotated[str | None, Option(metavar="90s|5m", help="How long to explore; 0 explores nothing.")] = None,
+    runs: Annotated[int | None, Option(metavar="N", help="How many cases to try.")] = None,
+    target: Annotated[float | None, Option(metavar="PERCENT", help="Stop at this line coverage.")] = None,
+    corpus: Annotated[
+        list[Path] | None, Option(metavar="PATH", help="A cases file or an earlier suite to start from. Repeatable.")
+    ] = None,
+    examples: Annotated[bool, Option(" /--no-examples", show_default=False, help="Ignore program.examples.")] = True,
+    model: Annotated[
+        str | None, Option(metavar="NAME", envvar="FUZZGEN_MODEL", help="A litellm model, to work beside search.")
+    ] = None,
+    api_base: Annotated[str | None, Option(metavar="URL", envvar="FUZZGEN_API_BASE", help="Its endpoint.")] = None,
+    cost: Annotated[float, Option(metavar="USD", help="The most that the model may cost.")] = 3.0,
+    tokens: Annotated[int | None, Option(metavar="N", help="The most that it may read and write.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="With --runs and --jobs 1, fixes the suite.")] = None,
+    jobs: Jobs = None,
+    sandbox: SandboxChoice = "auto",
+    fresh: Annotated[bool, Option("--fresh", help="Forget the stored cases and what has been spent.")] = False,
+    out: Out = DEFAULT_OUT,
+) -> None: ...
+
+
+def takes_run_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer the flags of `run` in place of the command's `**flags`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    parameters = [*own, *inspect.signature(_run_flags).parameters.values()]
+
+    @functools.wraps(command)
+    def with_flags(**given: Any) -> None:
+        command(**given)
+
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags

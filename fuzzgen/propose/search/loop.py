@@ -1,0 +1,147 @@
+"""Search: proposes a batch, lets the gate sift it, and learns from the verdicts."""
+
+import itertools
+import math
+import random
+import threading
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from fuzzgen.case import check_case
+from fuzzgen.engine import Verdict, Why
+from fuzzgen.engine.novelty import to_numbers
+from fuzzgen.propose.proposer import Brief
+from fuzzgen.propose.search import syntax
+from fuzzgen.propose.search.aim import Sights
+from fuzzgen.propose.search.draft import Draft
+from fuzzgen.propose.search.lore import Lore
+from fuzzgen.propose.search.moves import MOVES, Move, Scene
+from fuzzgen.propose.search.openings import HELP, command, openings, option_uses
+from fuzzgen.propose.search.pool import Bandit, Parent, Pool, cost
+from fuzzgen.propose.search.text import Writer
+from fuzzgen.replay import Case, Outcome, with_parents
+
+BATCH = 16
+REWEIGH_EVERY = 256  # tries
+TIMEOUT_COST = 80.0  # runs
+
+
+@dataclass(frozen=True)
+class Try:
+    case: Case
+    parent: Parent | None = None
+    arms: tuple[tuple[Move, bool], ...] = ()  # each move that made it, and whether that was aimed
+
+
+class Search:
+    name = "search"
+    parallel = True
+
+    def __init__(self, brief: Brief) -> None:
+        set_hypothesis_home_dir(brief.folder / ".hypothesis")
+        self._gate, self._allowance = brief.gate, brief.allowance
+        self._rng, self._lock = random.Random(brief.seed), threading.Lock()
+        self._lore = Lore(brief, self._rng)
+        points = brief.gate.subject.build.meter.points
+        self._pool, self._writer = Pool(len(points), self._rng), Writer(self._lore, self._rng)
+        self._sights = Sights(points, self._lore.literals, brief.gate.novelty, self._rng)
+        self._bandit = Bandit(list(itertools.product(MOVES, (False, True))), self._rng)
+        self._scene = Scene(self._writer, self._pool)
+        self._urgent: deque[Iterator[Draft]] = deque([(command(*args) for args in HELP)])
+        self._openings = openings(self._lore, self._scene)
+        self._adopted: set[str] = set()
+        self._voices: list[bytes] = []
+        self._tries = 0
+
+    def step(self) -> str | None:
+        if not (count := self._allowance.take_runs(BATCH)):
+            return "runs"
+        with self._lock:
+            self._adopt()
+            tries = [self._propose() for _ in range(count)]
+        verdicts = self._gate.sift([attempt.case for attempt in tries])
+        with self._lock:
+            for attempt, verdict in zip(tries, verdicts, strict=True):
+                self._learn(attempt, verdict)
+        return None
+
+    def _adopt(self) -> None:
+        """Every kept case becomes a parent, whoever proposed it."""
+        for kept in itertools.takewhile(lambda kept: kept.id not in self._adopted, reversed(self._gate.kept)):
+            self._adopted.add(kept.id)
+            self._pool.add(kept.case, kept.observation, to_numbers(kept.points), kept.work)
+            draft, last = Draft(kept.case), kept.observation[-1]
+            for text in (draft[slot] for slot in draft.slots()) if last.status == 0 else ():
+                self._lore.learn_text(text, proven=True)
+                if last.stdout and len(draft.slots()) == 1 and len(text) < 40 and len(syntax.terms(text)) > 1:
+                    self._voices.append(text)
+            if b"--help" in draft.args or b"-h" in draft.args or b"sage" in last.stdout[:200] + last.stderr[:200]:
+                own = b"\n".join(line for line in last.stderr.split(b"\n") if not any(a in line for a in draft.args))
+                self._urgent.append(option_uses(self._lore.learn_help(last.stdout + own), self._scene))
+
+    def _propose(self) -> Try:
+        while True:
+            self._tries += 1
+            if self._tries % REWEIGH_EVERY == 1:
+                self._pool.reweigh()
+                self._bandit.reweigh()
+                self._sights.survey()
+            attempt = self._next()
+            try:
+                if attempt.case.files:
+                    check_case(attempt.case)
+                    with_parents({**self._gate.subject.assets, **attempt.case.files})
+            except ValueError:
+                continue
+            return attempt
+
+    def _next(self) -> Try:
+        self._writer.hints = []
+        while self._urgent:
+            if draft := next(self._urgent[0], None):
+                return Try(draft.case())
+            self._urgent.popleft()
+        if (self._tries < 2_000 or self._tries % 2 or not self._pool.parents) and (draft := next(self._openings, None)):
+            return Try(draft.case())
+        if not self._pool.parents:  # nothing has passed yet, so the bare command must do
+            self._pool.add(Case(), (Outcome(1),), np.zeros(1, dtype=np.intp), 0)
+        move, aimed = self._bandit.pick()
+        nearest, self._writer.hints = self._sights.aim(self._pool) if aimed else (None, [])
+        parent = nearest or self._pool.pick()
+        draft, arms, scene = Draft(parent.case), [(move, aimed)], Scene(self._writer, self._pool, parent)
+        while len(arms) < 4 and self._rng.random() < 0.35:
+            arms.append((self._bandit.pick()[0], aimed))
+        for move, _ in arms:
+            move(draft, scene)
+        parent.children += 1
+        return Try(draft.case(), parent, tuple(arms))
+
+    def _learn(self, attempt: Try, verdict: Verdict) -> None:
+        reading = verdict.reading
+        price = cost(attempt.case, reading.work) if reading else TIMEOUT_COST if verdict.why is Why.SLOW else 1.0
+        gain = 0.5 + math.log2(1 + verdict.lines) if verdict.kept else 0.0
+        for arm in attempt.arms:
+            self._bandit.record(arm, gain / len(attempt.arms), price / len(attempt.arms))
+        if attempt.parent:
+            attempt.parent.children = 0 if verdict.kept else attempt.parent.children + int(price) - 1
+        if reading:
+            self._pool.saw(reading.points)
+            if verdict.why is Why.DUMMY and verdict.lines:
+                self._pool.add(verdict.case, verdict.observation, reading.points, reading.work)
+                self._urgent.append(self._made_audible(verdict.case))
+
+    def _made_audible(self, case: Case) -> Iterator[Draft]:
+        """A case that reached new code but showed nothing, with its input put inside and beside one that prints."""
+        for voice in self._rng.sample(self._voices, min(len(self._voices), 2)):
+            start, end = min(syntax.terms(voice), key=lambda span: (span[0] == 0, span[0] - span[1]))
+            for inside in (True, False):
+                draft = Draft(case)
+                slot = draft.some_slot(self._rng)
+                *head, last = draft[slot].rstrip().split(b"\n")
+                tail = [voice[:start] + last + voice[end:]] if inside else [last, voice]
+                draft[slot] = b"\n".join([*head, *tail])
+                yield draft

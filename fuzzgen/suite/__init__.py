@@ -1,0 +1,1 @@
+"""Suites: freezing one from the corpus, and checking a program against one."""

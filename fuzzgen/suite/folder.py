@@ -1,0 +1,143 @@
+"""A suite as plain files: writing one, and reading one that may have come from anyone."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fuzzgen import mismatch, records, replay
+from fuzzgen.case import case_id, check_files, parse_case, read_cases
+from fuzzgen.corpus import Reason
+from fuzzgen.errors import InputError
+from fuzzgen.records import Json, decode_files, decode_observation, dumps, encode_case, encode_observation, read_assets
+from fuzzgen.replay import FORMAT, Case, Files, Observation, with_parents
+from fuzzgen.task import ProgramSettings
+
+TEMPLATE = Path(__file__).parent / "template"
+MANIFEST = "manifest.json"
+MAX_RECORD = 256 << 20
+# What running or storing a suite leaves in its folder.
+NOT_PART = frozenset({"__pycache__", ".pytest_cache", ".git", ".DS_Store"})
+
+
+@dataclass(frozen=True)
+class Test:
+    __test__ = False  # or pytest would collect this class
+
+    id: str
+    case: Case
+    expected: Observation
+    reason: Reason = "coverage"
+
+    @property
+    def stem(self) -> str:
+        """Its file's name and its name under pytest."""
+        return f"{re.sub(r'[^A-Za-z0-9]+', '_', self.case.name)[:60].strip('_') or 'test'}-{self.id}"
+
+
+@dataclass(frozen=True)
+class Suite:
+    manifest: Mapping[str, Json]  # as written, less what is derived from the fields below
+    tests: Sequence[Test]
+    assets: Files
+    retired: Sequence[Case] = ()  # their inputs, so that the next regeneration knows what they reached
+
+
+def write_suite(suite: Suite, folder: Path, licences: Mapping[str, bytes]) -> None:
+    files = {path.stem: path.read_bytes() for path in TEMPLATE.glob("*.txt")}
+    files[".gitattributes"] = b"* -text\n"  # or a checkout on Windows would rewrite line ends
+    files["fuzzgen_harness/__init__.py"] = b""
+    for source in (Path(str(module.__file__)) for module in (replay, records, mismatch)):
+        files[f"fuzzgen_harness/{source.name}"] = source.read_bytes()
+    files |= {f"upstream/{name}": text for name, text in licences.items()}
+    files |= {f"assets/{os.fsdecode(name)}": entry.data for name, entry in suite.assets.items() if entry.kind == "file"}
+    for test in suite.tests:
+        record = {"id": test.id, "reason": test.reason, "case": encode_case(test.case, by_line=True)}
+        files[f"tests/{test.stem}.json"] = dumps({**record, "expect": encode_observation(test.expected)}, 1) + b"\n"
+    if suite.retired:
+        files["retired.jsonl"] = b"".join(dumps(encode_case(case)) + b"\n" for case in suite.retired)
+
+    listing = {
+        name: replace(entry, data=b"") if entry.kind == "file" else entry for name, entry in suite.assets.items()
+    }
+    manifest = {
+        "format": FORMAT,
+        **suite.manifest,
+        "assets": records.encode_files(listing),
+        "tests": dict(sorted((test.stem, list(test.case.tags)) for test in suite.tests)),
+        "checksums": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(files.items())},
+    }
+    files[MANIFEST] = dumps({**manifest, "seal": _seal(manifest)}, 1) + b"\n"
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+
+
+def _seal(manifest: Mapping[str, Json]) -> str:
+    return hashlib.sha256(dumps({key: value for key, value in manifest.items() if key != "seal"})).hexdigest()
+
+
+def read_suite(folder: Path) -> Suite:
+    """Reads a suite as data: none of its code is run. Raises InputError if it has changed since it was frozen."""
+    if not (folder / MANIFEST).is_file():
+        hint = f"did you mean {folder / 'suite'}?" if (folder / "suite").is_dir() else "`fuzzgen run` makes one"
+        raise InputError(f"{folder} is not a suite, as it has no {MANIFEST}: {hint}")
+    try:
+        present = dict(_checksums(folder, folder))
+        manifest = _record(folder / MANIFEST)
+        if manifest["format"] != FORMAT:
+            raise InputError(f"{folder} has format {manifest['format']!r}, not {FORMAT}: upgrade fuzzgen to read it")
+        _require_unchanged(folder, manifest, present)
+        ProgramSettings.model_validate(manifest["program"])
+        check_files(decode_files(manifest["assets"]))
+        assets = read_assets(manifest["assets"], folder / "assets")
+        tests = [_test(_record(folder / name), assets) for name in sorted(present) if name.startswith("tests/")]
+        retired = list(read_cases(folder / "retired.jsonl")) if "retired.jsonl" in present else []
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{folder} is damaged, so restore it or freeze it again: {error!s:.300}") from error
+    derived = ("format", "assets", "tests", "checksums", "seal")
+    return Suite({key: value for key, value in manifest.items() if key not in derived}, tests, assets, retired)
+
+
+def _record(path: Path) -> Json:
+    if path.stat().st_size > MAX_RECORD:
+        raise ValueError(f"{path.name} is larger than {MAX_RECORD >> 20} MiB")
+    return json.loads(path.read_bytes())
+
+
+def _test(record: Json, assets: Files) -> Test:
+    case, expected = parse_case(record["case"]), decode_observation(record["expect"])
+    if case.files:
+        with_parents({**assets, **case.files})
+    if len(expected) != len(case.steps) or record["id"] != case_id(case):
+        raise ValueError(f"the test {record['id']!r} does not match its id or its steps")
+    return Test(record["id"], case, expected, record["reason"])
+
+
+def _checksums(root: Path, folder: Path) -> Iterator[tuple[str, str]]:
+    for path in folder.iterdir():
+        name = path.relative_to(root).as_posix()
+        if name == "executable" or (path.name in NOT_PART and not name.startswith("assets/")):
+            continue
+        if path.is_symlink() or not (path.is_dir() or path.is_file()):
+            raise ValueError(f"{name!r} was changed after freezing: a suite holds only plain files, and no symlink")
+        if path.is_dir():
+            yield from _checksums(root, path)
+        elif name != MANIFEST:
+            with path.open("rb") as file:
+                yield name, hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _require_unchanged(folder: Path, manifest: Mapping[str, Json], present: Mapping[str, str]) -> None:
+    frozen = manifest["checksums"]
+    changes = [f"{MANIFEST} was edited"] if manifest["seal"] != _seal(manifest) else []
+    for name in sorted({*frozen, *present}):
+        if frozen.get(name) != present.get(name):
+            change = "removed" if name not in present else "edited" if name in frozen else "added"
+            changes.append(f"{mismatch.printable(name)} was {change}")
+    if changes:
+        shown = ", ".join(changes[:5]) + (f", and {len(changes) - 5} more" if len(changes) > 5 else "")
+        raise InputError(f"{folder} was changed after freezing: {shown}. Restore it, or freeze it again")

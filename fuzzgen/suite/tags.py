@@ -1,0 +1,47 @@
+"""Tags that let a maintainer leave out tests that a solver could not fairly be expected to pass."""
+
+import re
+
+from fuzzgen.engine.telltales import input_text
+from fuzzgen.manual import Manual
+from fuzzgen.records import to_name
+from fuzzgen.replay import Case, Files, Observation
+
+DERIVED = ("undocumented", "opaque", "argv0")
+_DIGEST = re.compile(rb"(?<![0-9A-Za-z])(?:0x)?([0-9a-f]{16,}|[0-9A-F]{16,})(?![0-9A-Za-z])")
+_TEXT_BYTES = frozenset(b"\t\n\r\x1b" + bytes(range(0x20, 0x7F)))
+FOREIGN_BYTES = 4  # a container's magic number and checksum bring more than this many byte values of their own
+
+
+def tags_for(case: Case, observation: Observation, manual: Manual, assets: Files) -> tuple[str, ...]:
+    found = {
+        "undocumented": any(manual.undocumented([to_name(arg) for arg in step.args]) for step in case.steps),
+        "opaque": is_opaque(case, observation, assets),
+        "argv0": any(step.argv0 for step in case.steps),
+    }
+    given = [tag for tag in case.tags if tag not in DERIVED or case.origin not in case.tags]
+    return tuple(dict.fromkeys([case.origin or "given", *given, *(tag for tag in DERIVED if found[tag])]))
+
+
+def is_opaque(case: Case, observation: Observation, assets: Files) -> bool:
+    """Whether an output holds binary data or a digest that is not simply a copy of the input."""
+    given = input_text(case)
+    for outcome in observation:
+        for data in (outcome.stdout, *(entry.data for entry in outcome.effects.values() if entry)):
+            opaque = _is_encoded(data, given) or any(_is_digest(digits, given) for digits in _DIGEST.findall(data))
+            if opaque and not any(data in asset.data for asset in assets.values()):
+                return True
+    return False
+
+
+def _is_encoded(data: bytes, given: bytes) -> bool:
+    if data in given or (b"\0" not in data and data.decode(errors="ignore").encode() == data):
+        return False
+    strange = set(data) - _TEXT_BYTES
+    binary_input = len(set(given) - _TEXT_BYTES) > 64  # which leaves few byte values for the output to add
+    return len(strange if binary_input else strange - set(given)) >= FOREIGN_BYTES
+
+
+def _is_digest(digits: bytes, given: bytes) -> bool:
+    looks_random = len(set(digits)) >= 8 and not digits.isdigit() and b"0123" not in digits and b"0000" not in digits
+    return looks_random and digits.lower() not in given.lower() and digits.lower().decode()[:16] not in given.hex()
