@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 
 from fuzzgen.errors import FuzzgenError
+from fuzzgen.mismatch import excerpt
 from fuzzgen.replay import Case, Program, Step
 from fuzzgen.sandbox import Command, Mount, Replay, Room, Worker
 from fuzzgen.toolchains.coverage import Point
@@ -52,12 +53,14 @@ def _probe(site: Site) -> dict[str, bytes]:
     with Worker(site.sandbox, Room((executable,))) as worker:
         env = {key.encode(): os.fsencode(value) for key, value in counters_environment(worker.counters_folder).items()}
         program = Program(os.fsencode(site.sandbox.locate(executable)), timeout=PROBE_TIMEOUT, env=env)
-        counters = worker.replay(Replay(program, PROBES, accumulate=True))[-1].counters
+        last = worker.replay(Replay(program, PROBES, accumulate=True))[-1]
+    counters, (outcome,) = last.counters, last.observation
     if not counters:
         raise FuzzgenError(
             "the instrumented executable wrote no coverage counters. See that build.command compiles it with cc, gcc, "
             "c++ or g++ from PATH, not by an absolute path or one that an earlier configure run remembered, "
-            "and that it can end by exit() or by returning from main"
+            "and that it can end by exit() or by returning from main. "
+            f"When tried, it ended with status {outcome.status} and wrote '{excerpt(outcome.stderr)}' to stderr"
         )
     return {posixpath.relpath("/" + name, site.root): counters[name] for name in sorted(counters)}
 
