@@ -1,0 +1,77 @@
+"""The agent's loop: ask the model, use the tools that it calls, and tell it what came of them."""
+
+from fuzzgen.mismatch import printable
+from fuzzgen.propose.agent.channel import Channel, Stopped, Unaffordable
+from fuzzgen.propose.agent.conversation import Conversation
+from fuzzgen.propose.agent.library import open_library
+from fuzzgen.propose.agent.model import Failure, Model, Reply
+from fuzzgen.propose.agent.replies import Call, find_calls
+from fuzzgen.propose.agent.tools import Bench, Result, use_tool
+from fuzzgen.propose.agent.wording import prompt
+from fuzzgen.propose.proposer import Brief
+
+LOG = "exchanges.jsonl"
+MAX_CALLS = 8  # in one reply, as they share the room for answers
+PATIENCE = 20  # exchanges in a row that keep nothing, after which more money is unlikely to help
+RUT = 2  # replies in a row that are unusable or the same: a model copies its own history, so it gets a clean one
+
+
+class Agent:
+    name = "agent"
+    parallel = False
+
+    def __init__(self, brief: Brief, model: Model) -> None:
+        self._brief = brief
+        self._bench = Bench(brief.gate, open_library(brief.gate.subject, brief.manual, brief.examples), brief.allowance)
+        self._channel = Channel(model, brief.allowance, brief.folder / LOG)
+        self._conversation = Conversation(self._bench, brief.manual, model)
+        self._last_calls: list[tuple[str, object]] = []
+        self._fruitless = self._wasted = 0
+
+    def step(self) -> str | None:
+        """One exchange. Finishes with "done", "stalled", "tokens", "cost", "provider-down" or "provider-refused"."""
+        if not self._brief.gate.novelty.wanted.any():
+            return "done"
+        try:
+            reply = self._channel.ask(self._conversation.request())
+        except Stopped:
+            return "provider-down" if self._channel.failures > 1 else None
+        except Unaffordable as budget:
+            return None if self._conversation.start_over() or self._conversation.narrow() else str(budget)
+        except Failure as failure:
+            return self._recover(failure)
+        self._answer(reply)
+        return "stalled" if self._fruitless >= PATIENCE else None
+
+    def _answer(self, reply: Reply) -> None:
+        calls = find_calls(reply.message)
+        results = self._use(calls)
+        note = prompt("repair", cut_off=reply.cut_off, called=bool(calls))
+        turn = self._conversation.dialect.turn(reply.message, calls, [result.text for result in results], note)
+        self._conversation.add(turn)
+
+        asked = [(call.tool, call.arguments) for call in calls]
+        useless = asked == self._last_calls or all(result.failed for result in results)
+        self._last_calls, self._wasted = asked, self._wasted + 1 if useless else 0
+        self._fruitless = 0 if any(result.kept for result in results) else self._fruitless + 1
+        if self._wasted >= RUT:
+            self._wasted = 0
+            self._conversation.start_over()
+
+    def _use(self, calls: list[Call]) -> list[Result]:
+        """Every call gets an answer, as providers insist."""
+        used = calls[:MAX_CALLS]
+        room = self._conversation.answer_room // max(len(used), 1)
+        results = [use_tool(call.tool, call.arguments, self._bench, room) for call in used]
+        return results + [Result(f"Not run: make {MAX_CALLS} calls at most.", failed=True) for _ in calls[MAX_CALLS:]]
+
+    def _recover(self, failure: Failure) -> str | None:
+        """Each cure can be applied only so often, so a provider that refuses everything ends the agent's part."""
+        conversation = self._conversation
+        if failure.trouble == "too-long" and conversation.narrow():
+            return None
+        if failure.trouble == "rejected" and (conversation.start_over() or conversation.speak_plainer()):
+            return None
+        how = "stays down" if failure.passing else "refuses our requests"
+        self._brief.say(f"the model's provider {how}, so search goes on alone: {printable(str(failure))}")
+        return "provider-down" if failure.passing else "provider-refused"

@@ -1,0 +1,321 @@
+"""The agent, through the real litellm, against a scripted server and a real program."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import pytest
+from conftest import write_task
+from scripted_model import Fail, Hang, Say, Script, cases, scripted_model
+
+import fuzzgen
+from fuzzgen.campaign.budget import Budget
+from fuzzgen.campaign.progress import Watcher
+from fuzzgen.campaign.settings import Settings
+from fuzzgen.campaign.workspace import open_workspace
+from fuzzgen.errors import InputError
+from fuzzgen.propose.agent import Agent, channel, connect
+from fuzzgen.propose.proposer import Brief
+from fuzzgen.suite.folder import read_suite
+from fuzzgen.task import load_task
+
+KEY = "sk-scripted-0123456789"
+UNKNOWN, OPENAI, ANTHROPIC = "openai/scripted", "openai/gpt-4o", "anthropic/claude-sonnet-4-6"
+both_formats = pytest.mark.parametrize("model", [OPENAI, ANTHROPIC])
+
+# The answer is in neither the source nor the manual, so search cannot find it and a model can.
+QUIZ = """#include <stdio.h>
+static unsigned digest(const char *text) {
+    unsigned sum = 0;
+    while (*text) sum = sum * 31 + (*text++ | 32);
+    return sum;
+}
+int main(int argc, char **argv) {
+    for (int i = 1; i < argc; i++)
+        if (digest(argv[i]) == 106437003) {
+            puts("Right: that is the capital of France.");
+            return 0;
+        }
+    fputs("Wrong. What is the capital of France?\\n", stderr);
+    return 3;
+}
+"""
+MANUAL = "usage: tool CITY\n\nA quiz. Give the name of the capital city of France as the argument, and it says Right.\n"
+RIGHT, WRONG = {"name": "right answer", "args": ["Paris"]}, {"name": "wrong answer", "args": ["Lyon"]}
+TRY_RIGHT = Say(calls=(("try_cases", {"cases": [RIGHT]}),))
+
+
+def write_quiz(folder, **more_files):
+    program = '[program]\ndocs = ["doc"]\nexamples = ["samples"]\n'
+    files = {"main.c": QUIZ, "doc/MANUAL": MANUAL, "samples/one": "an upstream sample\n", **more_files}
+    return write_task(folder, files, more=program)
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("quiz")
+    (folder / "outside").write_text("private words\n")
+    history = "".join(f"Line {number} of a long history.\n" for number in range(5_000))
+    return write_quiz(folder, **{".env": "private words\n", "doc/HISTORY": history})
+
+
+@pytest.fixture
+def keys(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+
+
+@dataclass
+class Scene:
+    agent: Agent
+    script: Script
+    brief: Brief
+    said: list
+
+    def steps(self, count: int) -> str | None:
+        """Takes so many steps, or fewer if the agent finishes, and says why it did."""
+        return next(filter(None, (self.agent.step() for _ in range(count))), None)
+
+    @property
+    def kept(self):
+        return [kept.case.name for kept in self.brief.gate.kept]
+
+    @property
+    def spent(self):
+        return self.brief.allowance.spent
+
+    @property
+    def log(self):
+        return [json.loads(line) for line in (self.brief.folder / "exchanges.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture
+def stage(task, tmp_path, keys):
+    with ExitStack() as stack:
+
+        def start(*replies, model=UNKNOWN, window=None, **flags):
+            script = stack.enter_context(scripted_model(*replies, window=window))
+            settings, said = Settings(out=task.parent / "out", fresh=True, **flags), []
+            workspace = stack.enter_context(open_workspace(load_task(task), settings, Watcher(), exclusive=True))
+            budget = Budget(settings, workspace.gate.corpus)
+            brief = Brief(workspace.gate, workspace.manual, budget, tmp_path, 0, settings.examples, said.append)
+            return Scene(Agent(brief, connect(model, script.url)), script, brief, said)
+
+        yield start
+
+
+def test_importing_the_agent_does_not_import_litellm():
+    code = "import sys, fuzzgen.propose.agent; sys.exit('litellm' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_model_is_told_what_each_case_gained_or_why_it_was_refused(stage):
+    scene = stage(cases(WRONG, WRONG, {"args": ["x"], "files": {"../up": ""}}), Say("Done."))
+    scene.steps(2)
+    assert scene.kept == ["wrong answer"]
+    assert scene.spent.runs == 2
+    assert "capital city of France" in scene.script.told(0)
+    answer = scene.script.requests[1]["messages"][-1]["content"]
+    for words in (
+        "1. kept: +",
+        "exited with status 3",
+        "stderr: Wrong.",
+        "2. refused (no-gain)",
+        "3. refused (invalid)",
+    ):
+        assert words in answer
+
+
+@both_formats
+def test_tools_are_called_and_answered_in_the_providers_format(stage, model):
+    looks = (("gaps", {}), ("read", {"path": "main.c", "line": 4, "count": 1}), ("search", {"text": "A QUIZ"}))
+    scene = stage(TRY_RIGHT, Say(calls=looks), Say("Done."), model=model)
+    scene.steps(3)
+    assert scene.kept == ["right answer"]
+    assert len(scene.script.requests[0]["tools"]) == 4
+    for words in ('>    13     fputs("Wrong.', "4     while (*text)", "doc/MANUAL:3: A quiz."):
+        assert words in scene.script.told()
+    assert scene.spent.input_tokens + scene.spent.output_tokens == scene.script.tokens
+    assert 0 < scene.spent.dollars == pytest.approx(sum(entry["dollars"] for entry in scene.log))
+    assert ("cache_control" in json.dumps(scene.script.requests[0])) == (model == ANTHROPIC)
+
+
+def test_no_tool_reads_outside_the_source_or_what_is_withheld(stage, task):
+    paths = [str(task.parent / "outside"), "../outside", "doc/../../outside", ".env", "samples/one"]
+    looks = [("read", {"path": path}) for path in paths] + [
+        ("search", {"text": text}) for text in ("private", "upstream")
+    ]
+    scene = stage(Say(calls=looks), Say("Done."), model=OPENAI, examples=False)
+    scene.steps(2)
+    told = scene.script.told()
+    assert (told.count("The source has no"), told.count("No line holds")) == (5, 2)
+    assert "private words" not in told and "upstream sample" not in told
+
+
+@both_formats
+def test_unusable_replies_are_answered_and_the_run_goes_on(stage, model):
+    wrong_calls = Say(calls=(("shell", {}), ("read", {"line": "x"})))
+    scene = stage(Say(), Say(calls=(("gaps", {}),)), wrong_calls, TRY_RIGHT, model=model)
+    assert scene.steps(4) is None
+    assert scene.kept == ["right answer"]
+    for words in ("held no case", "There is no tool 'shell'", "path: is missing"):
+        assert words in scene.script.told()
+
+
+def test_a_cut_off_call_gives_its_whole_cases_and_goes_back_as_valid_json(stage):
+    cut = json.dumps({"cases": [RIGHT, WRONG]})[:-9]
+    scene = stage(Say(calls=(("try_cases", cut),), cut_off=True), Say("Done."), model=OPENAI)
+    scene.steps(2)
+    assert scene.kept == ["right answer"]
+    *_, call, _, note = scene.script.requests[1]["messages"]
+    assert json.loads(call["tool_calls"][0]["function"]["arguments"]) == {"cases": [RIGHT]}
+    assert "cut off" in note["content"]
+
+
+def test_a_server_that_rejects_tools_and_schemas_is_asked_in_words(stage):
+    scene = stage(lambda sent: Fail(400) if {"tools", "response_format"} & set(sent) else cases(RIGHT), model=OPENAI)
+    scene.steps(3)
+    assert scene.kept == ["right answer"]
+
+
+def test_context_is_bounded_and_its_prefix_never_changes(stage):
+    reads = [Say(json.dumps({"tool": "read", "arguments": {"path": "doc/HISTORY", "line": n}})) for n in range(1, 30)]
+    scene = stage(*reads, window=8192)
+    assert scene.steps(100) == "stalled"
+    requests = scene.script.requests
+    assert all(len(json.dumps(sent["messages"])) / 3 + sent["max_tokens"] <= 8192 for sent in requests)
+    assert all(sent["messages"][0] == requests[0]["messages"][0] for sent in requests)
+    assert requests[2]["messages"][:4] == requests[1]["messages"]
+    assert "capital city of France" in scene.script.told()
+
+
+@both_formats
+def test_a_request_that_is_too_long_is_sent_again_shorter(stage, model):
+    scene = stage(lambda sent: Fail(400, "prompt is too long") if len(str(sent)) > 15_000 else TRY_RIGHT, model=model)
+    scene.steps(5)
+    assert scene.kept == ["right answer"]
+    assert "too-long" in scene.log[1]["error"]
+
+
+@both_formats
+def test_rate_limits_and_overload_are_waited_out_at_no_cost(stage, model):
+    scene = stage(Fail(429, retry_after=0.3), Fail(529), Fail(500), TRY_RIGHT, model=model)
+    started = time.monotonic()
+    assert scene.agent.step() is None
+    assert time.monotonic() - started > 0.3
+    assert scene.kept == ["right answer"]
+    assert scene.spent.input_tokens + scene.spent.output_tokens == scene.script.tokens
+
+
+def test_a_call_that_times_out_is_tried_again_and_stays_booked(stage, monkeypatch):
+    scene = stage(Hang(), cases(RIGHT))
+    monkeypatch.setattr(channel, "CALL_SECONDS", 1.0)
+    scene.agent.step()
+    assert scene.kept == ["right answer"]
+    assert scene.log[1]["estimated"] and scene.spent.output_tokens > scene.script.requests[0]["max_tokens"]
+
+
+@pytest.mark.parametrize(
+    ("status", "word"), [(503, "provider-down"), (401, "provider-refused"), (400, "provider-refused")]
+)
+def test_the_agent_gives_up_on_a_failing_provider_and_never_repeats_the_key(stage, status, word):
+    scene = stage(Fail(status, f"no service for {KEY}"))
+    assert scene.steps(10) == word
+    assert len(scene.script.requests) <= channel.ATTEMPTS
+    assert "no service" in scene.said[0] and "no service" in scene.log[-1]["error"]
+    assert KEY not in str([scene.said, scene.log])
+
+
+@both_formats
+@pytest.mark.parametrize(("flags", "word"), [({"tokens": 20_000}, "tokens"), ({"cost": 0.05}, "cost")])
+def test_budgets_are_used_and_never_passed(stage, model, flags, word):
+    scene = stage(
+        *(Say(calls=(("read", {"path": "doc/HISTORY", "line": n}),)) for n in range(1, 30)), model=model, **flags
+    )
+    assert scene.steps(100) == word
+    assert 0.5 < (scene.script.tokens if word == "tokens" else scene.spent.dollars) / flags[word] <= 1
+
+
+def test_a_reply_without_a_count_is_never_free(stage):
+    scene = stage(Say("Done.", counted=False))
+    scene.agent.step()
+    assert scene.spent.input_tokens + scene.spent.output_tokens > scene.script.tokens
+    assert scene.log[-1]["dollars"] is None
+
+
+def test_no_more_cases_are_tried_than_runs_are_left(stage):
+    scene = stage(cases(WRONG, RIGHT), runs=1)
+    scene.agent.step()
+    assert scene.kept == ["wrong answer"]
+
+
+@pytest.mark.parametrize("reply", [Hang(), Fail(429, retry_after=60)], ids=["calling", "backing off"])
+def test_stopping_ends_a_wait_at_once(stage, reply):
+    scene = stage(reply)
+    threading.Timer(0.5, scene.brief.allowance.stopping.set).start()
+    started = time.monotonic()
+    assert scene.agent.step() is None
+    assert time.monotonic() - started < 5
+
+
+def test_nothing_is_offered_once_the_run_is_stopping(stage):
+    scene = stage(lambda _: scene.brief.allowance.stopping.set() or cases(RIGHT))
+    scene.agent.step()
+    assert (len(scene.script.requests), scene.kept) == (1, [])
+
+
+@both_formats
+@pytest.mark.parametrize(("status", "advice"), [(401, "API key"), (404, "no such model")])
+def test_a_bad_key_or_name_fails_before_the_build(task, tmp_path, keys, model, status, advice):
+    with scripted_model(greeting=Fail(status, f"not for {KEY}")) as script, pytest.raises(InputError) as error:
+        fuzzgen.run(task, out=tmp_path / "out", model=model, api_base=script.url)
+    assert advice in str(error.value) and KEY not in str(error.value)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_missing_key_is_named_unless_the_server_is_the_users_own(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    with scripted_model() as script:
+        monkeypatch.setenv("OPENAI_BASE_URL", script.url)
+        with pytest.raises(InputError, match="OPENAI_API_KEY"):
+            connect(OPENAI, None)
+        assert connect(UNKNOWN, script.url).greeting.output_tokens == 1
+
+
+def test_a_name_without_a_provider_is_refused():
+    with scripted_model() as script, pytest.raises(InputError, match="PROVIDER/MODEL"):
+        connect("nonesuch", script.url)
+
+
+@pytest.mark.parametrize(("model", "priced"), [(OPENAI, True), (UNKNOWN, False), ("anthropic/scripted", False)])
+def test_a_provider_that_is_down_connects_and_an_unknown_price_is_not_zero(keys, model, priced):
+    with scripted_model(greeting=Fail(503)) as script:
+        assert connect(model, script.url).priced == priced
+
+
+def test_a_run_freezes_the_models_case_beside_those_of_search(task, tmp_path, keys):
+    with scripted_model(cases(RIGHT, WRONG)) as script:
+        result = fuzzgen.run(task, out=tmp_path, model=UNKNOWN, api_base=script.url, target=100, time=60, jobs=1)
+    assert ("right answer", "agent") in [(test.case.name, test.case.origin) for test in read_suite(result.suite).tests]
+    assert (result.lines.percent, result.cost) == (100, None)
+
+
+def test_search_finishes_the_run_when_the_provider_stays_down(task, tmp_path, keys):
+    with scripted_model(Fail(503), greeting=Fail(503)) as script:
+        result = fuzzgen.run(task, out=tmp_path, model=UNKNOWN, api_base=script.url, time=3, jobs=1)
+    assert result.tests > 0
+    assert (result.model_stop_reason, result.input_tokens) == ("provider-down", 0)
+
+
+@pytest.mark.skipif("FUZZGEN_TEST_API_BASE" not in os.environ, reason="needs a real model: see docs/agent.md")
+def test_a_real_model_has_a_case_kept_that_search_cannot_find(tmp_path):
+    model, api_base = os.environ.get("FUZZGEN_TEST_MODEL", "openai/local"), os.environ["FUZZGEN_TEST_API_BASE"]
+    result = fuzzgen.run(
+        write_quiz(tmp_path), out=tmp_path / "out", model=model, api_base=api_base, target=100, time="5m", jobs=1
+    )
+    assert result.origins.get("agent", 0) >= 1
