@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from fuzzgen.manual import Manual
 from fuzzgen.propose.agent.dialects import Dialect
 from fuzzgen.propose.agent.model import Message, Model, Request
-from fuzzgen.propose.agent.tools import MAX_BATCH, TOOLS, Bench, SeeGaps
+from fuzzgen.propose.agent.tools import TOOLS, Bench, SeeGaps
 from fuzzgen.propose.agent.wording import clip, prompt
 from fuzzgen.records import dumps, to_name
 
@@ -18,6 +18,7 @@ LARGEST_WINDOW = 40_000  # tokens, even if the model has more: every request pay
 SMALLEST_WINDOW = 2_000  # below this, the instructions leave no room to work
 CHARACTERS_PER_TOKEN = 3  # low for prose, and about right for code and JSON
 NARROWING = 0.6
+WINDOW_PER_CASE = 2_000  # leaves each case of a batch 300 tokens, and its verdict as many
 
 # Shares of the window.
 OUTPUT = 0.15
@@ -39,7 +40,7 @@ class Conversation:
     def request(self) -> Request:
         self._messages = self._messages or [self._instructions(), self._briefing()]
         output = int(self.window * OUTPUT)
-        return Request(self._messages, min(output, self.model.max_output or output), self.dialect.options())
+        return Request(self._messages, min(output, self.model.max_output or output), self.dialect.options(self._batch))
 
     def add(self, turn: list[Message]) -> None:
         """The latest turn outlives a new briefing if it fits, as the model has yet to see its answers."""
@@ -71,11 +72,15 @@ class Conversation:
         self.start_over()
         return True
 
+    @property
+    def _batch(self) -> int:
+        return max(self.window // WINDOW_PER_CASE, 2)
+
     def _characters(self, share: float) -> int:
         return int(self.window * share * CHARACTERS_PER_TOKEN)
 
     def _fits(self, messages: list[Message]) -> bool:
-        tools = self.dialect.options() if self.dialect is Dialect.TOOLS else {}
+        tools = self.dialect.options(self._batch) if self.dialect is Dialect.TOOLS else {}
         return len(dumps([messages, tools])) <= self._characters(1 - OUTPUT)
 
     def _instructions(self) -> Message:
@@ -86,7 +91,7 @@ class Conversation:
             assets=[to_name(name) for name, entry in subject.assets.items() if entry.kind != "folder"],
             documents=_abridge(self.manual.documents, self._characters(DOCUMENTS)),
             tools=None if self.dialect is Dialect.TOOLS else TOOLS,
-            batch=min(max(self.window // 2_000, 3), MAX_BATCH),
+            batch=self._batch,
             list_room=self.answer_room // 8,
         )
         return {"role": "system", "content": text}

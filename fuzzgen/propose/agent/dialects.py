@@ -7,7 +7,7 @@ from typing import Any
 
 from fuzzgen.propose.agent.model import Message
 from fuzzgen.propose.agent.replies import Call
-from fuzzgen.propose.agent.tools import MAX_BATCH, TOOLS, TryCases
+from fuzzgen.propose.agent.tools import TOOLS, TryCases
 
 
 class Dialect(Enum):
@@ -19,8 +19,8 @@ class Dialect(Enum):
     def plainer(self) -> "Dialect | None":
         return None if self is Dialect.TEXT else Dialect(self.value + 1)
 
-    def options(self) -> dict[str, Any]:
-        """What a request carries beside its messages."""
+    def options(self, batch: int) -> dict[str, Any]:
+        """What a request carries beside its messages. A schema stops at `batch` cases, as weak models run on."""
         if self is Dialect.TOOLS:
             functions = [
                 {"name": name, "description": tool.description(), "parameters": tool.parameters()}
@@ -28,7 +28,7 @@ class Dialect(Enum):
             ]
             return {"tools": [{"type": "function", "function": function} for function in functions]}
         if self is Dialect.SCHEMA:
-            schema = {"name": "reply", "schema": _reply_schema()}
+            schema = {"name": "reply", "schema": _reply_schema(batch)}
             return {"response_format": {"type": "json_schema", "json_schema": schema}}
         return {}
 
@@ -56,7 +56,7 @@ class Dialect(Enum):
         ]
 
 
-def _reply_schema() -> dict[str, Any]:
+def _reply_schema(batch: int) -> dict[str, Any]:
     """Cases stand at the top, so that the least a weak model can write is the thing that matters most."""
     calls = [
         {
@@ -67,6 +67,6 @@ def _reply_schema() -> dict[str, Any]:
         for name, tool in TOOLS.items()
         if tool is not TryCases
     ]
-    cases = {**TryCases.parameters()["properties"]["cases"], "minItems": 0, "maxItems": MAX_BATCH}
-    properties = {"cases": cases, "calls": {"type": "array", "items": {"anyOf": calls}}}
+    cases = {**TryCases.parameters()["properties"]["cases"], "minItems": 0, "maxItems": batch}
+    properties = {"cases": cases, "calls": {"type": "array", "items": {"anyOf": calls}, "maxItems": batch}}
     return {"type": "object", "properties": properties, "required": ["cases"], "additionalProperties": False}
