@@ -3,7 +3,6 @@
 import base64
 import binascii
 import hashlib
-import itertools
 import json
 import posixpath
 import re
@@ -69,13 +68,11 @@ def follow(path: str, links: Mapping[str, str]) -> str:
 
 def symlinks(files: Files, work: str, home: str) -> dict[str, str]:
     """The symlinks among `files`, by where they lie once laid out."""
-    return {
-        posixpath.normpath(home + to_name(name[1:]) if name.startswith(b"~/") else f"{work}/{to_name(name)}"): to_name(
-            entry.data
-        )
-        for name, entry in files.items()
-        if entry.kind == "symlink"
-    }
+
+    def place(name: str) -> str:
+        return posixpath.normpath(home + name[1:] if name.startswith("~/") else f"{work}/{name}")
+
+    return {place(to_name(name)): to_name(entry.data) for name, entry in files.items() if entry.kind == "symlink"}
 
 
 def check_files(files: Files) -> None:
@@ -237,11 +234,11 @@ def _parse_line(line: str) -> Case:
 
 def read_cases(path: Path) -> Iterator[Case]:
     """The cases of a JSON Lines file, one at a time."""
+    number = 0
     try:
         with path.open(encoding="utf-8-sig") as file:
-            for number in itertools.count(1):
-                if not (line := file.readline(MAX_LINE + 1)):
-                    return
+            while line := file.readline(MAX_LINE + 1):
+                number += 1
                 if line.strip() or len(line) > MAX_LINE:
                     yield _parse_line(line)
     except OSError as error:

@@ -79,7 +79,7 @@ def _effect(outcome: Outcome, name: bytes) -> str:
 def _diff(label: str, expected: bytes, actual: bytes) -> Iterator[str]:
     if expected == actual:
         return
-    offset = len(os.path.commonprefix([expected, actual]))
+    offset = len(os.path.commonprefix([expected, actual]))  # noqa: RUF071 (these are not paths)
     line, line_start = expected.count(b"\n", 0, offset), expected.rfind(b"\n", 0, offset) + 1
     if offset - line_start > LINE_WIDTH - 20 or b"\0" in expected[line_start : offset + 20]:
         yield f"{label} differs at byte {offset:,} (- expected, + actual):"

@@ -165,7 +165,7 @@ def empty(folder: bytes, but: Mapping[bytes, object] | None = None) -> None:
 
 
 class Stage:
-    """The folders that cases run in, one case at a time. Assets are laid out again only when a case has touched them."""
+    """The folders that cases run in, one case at a time. Assets are laid out again only once touched."""
 
     def __init__(self, root: bytes, assets: Files, order: Order = "sorted") -> None:
         self.root = os.path.realpath(root)
@@ -372,6 +372,10 @@ class _Streams:
             self._serve(descriptor)
         return bool(ready)
 
+    def stop_feeding(self) -> None:
+        if self._feed in self.active:
+            self._finish(self._feed)
+
     def close(self, *descriptors: int) -> None:
         for descriptor in descriptors or tuple(self._open):
             self._open.remove(descriptor)
@@ -390,10 +394,13 @@ class _Streams:
         except OSError:  # the program has closed its end
             done = True
         if done:
-            self._events.unregister(descriptor)
-            self.active.remove(descriptor)
-            if descriptor not in self.output and not self._typed:
-                self.close(descriptor)
+            self._finish(descriptor)
+
+    def _finish(self, descriptor: int) -> None:
+        self._events.unregister(descriptor)
+        self.active.remove(descriptor)
+        if descriptor == self._feed and not self._typed:
+            self.close(descriptor)
 
 
 def _execute(
@@ -426,6 +433,7 @@ def _attend(process: subprocess.Popen[bytes], streams: _Streams, program: Progra
             return "flood"
         if process.returncode is None and process.poll() is not None:
             deadline = time.monotonic() + STRAGGLER_GRACE
+            streams.stop_feeding()
         late = time.monotonic() > deadline
         if process.returncode is not None:
             if not streams.active or (late and not moved):

@@ -41,7 +41,7 @@ class Budget:
     """A proposer's `Allowance`. Its clock runs from when it is made."""
 
     def __init__(self, settings: Settings, corpus: Corpus, priced: bool = True) -> None:
-        self.spent = Spent.load(corpus)
+        self.spent, self.priced = Spent.load(corpus), priced
         self.stopping = threading.Event()
         self._settings, self._corpus, self._lock = settings, corpus, threading.Lock()
         self._open_ended = settings.time is None and settings.runs is None

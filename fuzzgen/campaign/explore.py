@@ -59,5 +59,6 @@ class Exploration:
         spent, seconds = self.budget.spent, self.budget.seconds
         status = self.workspace.status("exploring", spent.seconds / seconds if seconds else None)
         if not all(proposer.parallel for proposer in self.proposers):
-            status = replace(status, dollars=spent.dollars, tokens=spent.input_tokens + spent.output_tokens)
+            dollars = spent.dollars if self.budget.priced else None
+            status = replace(status, dollars=dollars, tokens=spent.input_tokens + spent.output_tokens)
         self.workspace.watcher.show(status)

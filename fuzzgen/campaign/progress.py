@@ -16,8 +16,8 @@ class Status:
     cases: int
     runs: int  # of either binary, since this process began the task
     done: float | None = None  # how far the phase has got, from 0 to 1
-    dollars: float | None = None  # None without a model
-    tokens: int = 0
+    dollars: float | None = None  # None without a model, or where its price is unknown
+    tokens: int | None = None
 
 
 class Watcher:

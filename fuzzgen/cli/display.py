@@ -60,5 +60,6 @@ class Display(Announcer):
         figures = [f"lines {status.lines.percent:.1f}%"]
         figures += [f"branches {status.branches.percent:.1f}%"] if status.branches.total else []
         figures += [f"{status.cases:,} cases"] + ([f"{self._rate:,.0f} runs/s"] if self._rate else [])
-        figures += [f"${status.dollars:.2f}, {status.tokens:,} tokens"] if status.dollars is not None else []
+        figures += [f"${status.dollars:.2f}"] if status.dollars is not None else []
+        figures += [f"{status.tokens:,} tokens"] if status.tokens is not None else []
         return ", ".join(figures)

@@ -12,7 +12,7 @@ DEFAULT_OUT = Path("fuzzgen-out")
 
 TaskFile = Annotated[Path, Argument(metavar="TASK", help="A task file.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Everything is kept under DIR/<task name>.")]
-SandboxChoice = Annotated[str, Option(metavar="auto|bwrap|none", help="Where programs are built and run.")]
+SandboxChoice = Annotated[str, Option(metavar="auto|bwrap|docker|none", help="Where programs are built and run.")]
 Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Programs to run at once.  [default: one a core]")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 

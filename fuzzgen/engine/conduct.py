@@ -81,7 +81,9 @@ def forbid_escapes(calls: Sequence[Call], bounds: Bounds) -> None:
             raise Refusal(Why.USER, "it makes a device, which only root may do")
         for target in call.targets:
             if not bounds.owns(target.path) and _changes(call, target, bounds):
-                raise Refusal(Why.ESCAPES, f"it tries to {call.name} {_shown(target)}, outside its own folders")
+                raise Refusal(
+                    Why.ESCAPES, f"it tries to change {_shown(target)} ({call.name}), outside its own folders"
+                )
 
 
 def _started_a_process(call: Call) -> bool:
@@ -126,7 +128,7 @@ def host_files(calls: Sequence[Call], bounds: Bounds) -> tuple[str, ...]:
         for target in call.targets
     }
     found = set()
-    for call, target in ((call, target) for call in calls for target in call.targets if target.written):
+    for call, target in ((each, target) for each in calls for target in each.targets if target.written):
         path = target.path
         if bounds.owns(path) or path == bounds.program or _DEVICES.fullmatch(path) or _within(path, bounds.reads):
             continue

@@ -34,7 +34,7 @@ UNMEASURED = "it ends without writing its coverage, as by _exit or exec"
 class Gate:
     """Safe to use from several threads, each of which borrows a runner.
 
-    A `reproducible` gate makes every check at once and pins what it can, so that its verdicts depend on the cases alone.
+    A `reproducible` gate makes every check at once and pins what it can, so that verdicts depend on the cases alone.
     """
 
     def __init__(self, subject: Subject, corpus: Corpus, reproducible: bool = False) -> None:

@@ -46,7 +46,7 @@ class Novelty:
         self.credited[points], self.wanted[points] = True, False
 
     def worth_triage(self, gain: Numbers) -> bool:
-        """A point that only unfit cases reach is tried at its 4th, 8th, 16th... sighting, so it costs little but stays open."""
+        """A point that only unfit cases reach is tried at its 4th, 8th, 16th... sighting: cheaply, but for ever."""
         self._sightings[gain] += 1
         seen = self._sightings[gain]
         return bool(((seen <= FREE_TRIES) | (seen & (seen - 1) == 0)).any())

@@ -57,10 +57,10 @@ class _Shrinker:
                 self._delete(split(text), lambda parts, put=put: put(b"".join(parts)), at_least=1)  # type: ignore[misc]
 
     def _drop_args(self, index: int) -> None:
-        """One at a time, and then with its neighbour, as an option and its value stand or fall together."""
+        """Each alone and with its neighbour, as an option and its value stand or fall together."""
         position = 0
         while position < len(args := self.best.steps[index].args):
-            widths = (2, 1) if args[position].startswith(b"-") and position + 1 < len(args) else (1,)
+            widths = (2, 1) if args[position].startswith(b"-") else (1, 2)
             if not any(
                 self._consider(self._with(index, "args", args[:position] + args[position + n :])) for n in widths
             ):

@@ -30,9 +30,9 @@ def forbid_telltales(subject: Subject, case: Case, observation: Observation) -> 
     output = output_text(observation)
     for why, what, fact, tail in _facts(subject):
         text = fact.encode()
-        if text in output and text not in input_text(case):
-            if re.search(rb"(?<![0-9A-Za-z])" + re.escape(text) + tail, output):
-                raise Refusal(why, f"its output holds {what} ({fact})")
+        suspect = text in output and text not in input_text(case)
+        if suspect and re.search(rb"(?<![0-9A-Za-z])" + re.escape(text) + tail, output):
+            raise Refusal(why, f"its output holds {what} ({fact})")
 
 
 def _facts(subject: Subject) -> Iterator[tuple[Why, str, str, bytes]]:

@@ -184,12 +184,10 @@ def change_surroundings(draft: Draft, scene: Scene) -> None:
         draft.env[writer.lore.variables.pick(writer.rng, b"")] = value(draft, scene, Option(""))
     elif roll < 0.8 or not draft.args:
         draft.tty = writer.rng.choice((("stdout",), ("stdin",), ("stderr",), ("stderr", "stdin", "stdout"), ()))
-    elif (
-        re.fullmatch(rb"\w[\w.-]{0,40}", name := writer.rng.choice(draft.args)) and name not in writer.lore.asset_names
-    ):
-        if not any(other.startswith(name + b"/") for other in draft.files):
-            states = (FOLDER, Entry(), Entry("symlink", b"missing"), Entry(data=sample(scene)))
-            draft.files[name] = writer.rng.choice(states)
+    elif re.fullmatch(rb"\w[\w.-]{0,40}", name := writer.rng.choice(draft.args)):
+        draft.files[name] = writer.rng.choice(
+            (FOLDER, Entry(), Entry("symlink", b"missing"), Entry(data=sample(scene)))
+        )
 
 
 def replace_input(draft: Draft, scene: Scene) -> None:

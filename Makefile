@@ -1,0 +1,27 @@
+# Each target installs what it needs: Debian packages (through sudo, unless you are root) and a virtualenv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	@scripts/install-packages --optional bubblewrap strace faketime
+	@scripts/install-packages gcc libc6-dev
+	$(BIN)/fuzzgen demo --fresh
+
+test: .venv/installed
+	@scripts/install-packages gcc g++ libc6-dev bubblewrap strace faketime git dpkg-dev procps
+	$(BIN)/pytest -n auto --dist loadscope $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3-venv
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	@touch $@

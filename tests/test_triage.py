@@ -1,0 +1,165 @@
+"""The gate's rules are general: here they meet other faults than those of awkward.c."""
+
+import socket
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from conftest import cli, write_task
+
+from fuzzgen.campaign.progress import Watcher
+from fuzzgen.campaign.settings import Settings
+from fuzzgen.campaign.workspace import open_workspace
+from fuzzgen.case import parse_case
+from fuzzgen.engine.conditions import UNANIMOUS_RUNS, VARIED
+from fuzzgen.engine.upkeep import settle
+from fuzzgen.task import load_task
+
+PUPPET = {"puppet.c": (Path(__file__).parent / "programs/puppet.c").read_text()}
+
+
+@contextmanager
+def puppet_gate(folder, **task):
+    loaded = load_task(write_task(folder, PUPPET, **task))
+    with open_workspace(loaded, Settings(out=folder / "out"), Watcher(), exclusive=True) as workspace:
+        yield workspace.gate
+
+
+@pytest.fixture(scope="module")
+def gate(tmp_path_factory):
+    more = '[program]\ntimeout = 2\nreads = ["/usr/include/stdlib.h"]\n'
+    with puppet_gate(tmp_path_factory.mktemp("puppet"), more=more) as gate:
+        yield gate
+
+
+def judge(gate, command, **rest):
+    """An inherited case takes every check, but needs no gain, so these tests do not depend on their order."""
+    return gate.offer(parse_case({"args": command.split("|"), **rest}), "inherited")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "greet|you",
+        "write|new",
+        "write|/dev/null",
+        "remove|missing",
+        "read|/nonexistent/file",
+        "read|/usr/include/stdlib.h",
+        "peek|/usr/include/stdio.h",
+        "probe|self",
+        "lookup",
+        "allocate|10",
+        "shell|echo hi; cat </dev/null",
+        "link|.|write|link/inside",
+    ],
+)
+def test_fair_cases_are_kept(gate, command):
+    verdict = judge(gate, command)
+    assert verdict.kept, verdict
+
+
+@pytest.mark.parametrize(
+    ("command", "why", "cause"),
+    [
+        ("cpus", "machine", "number of CPUs"),
+        ("folder-length", "place", "working folder"),
+        ("exe-folder", "place", "executable"),
+        ("parent", "flaky", "process ids"),
+        ("login", "user", "the user"),
+        ("now|%A", "date", "the date"),
+        ("write|new|modified|new", "date", "today's date"),
+        ("allocate|100000", "machine", "memory"),
+        ("nap|600", "slow", "busy grader"),
+        ("vanish", "unmeasured", "_exit"),
+        ("echo|this", "dummy", "prints its arguments"),
+        ("read|/usr/include/stdio.h", "host-file", "program.reads"),
+        ("read|/etc/hostname", "host-file", "/etc/hostname"),
+        ("read|/proc/version", "host-file", "/proc/version"),
+        ("list|/usr/include/arpa", "host-file", "/usr/include/arpa"),
+        ("shell|sed --version", "host-file", "it starts"),
+        ("shell|cat missing", "host-file", "wording differs"),
+    ],
+)
+def test_cases_that_a_grader_could_see_differently_are_refused(gate, command, why, cause):
+    verdict = judge(gate, command)
+    assert verdict.why == why, verdict
+    assert cause in verdict.detail
+
+
+def test_the_order_in_which_files_were_made_must_not_matter(gate):
+    assert judge(gate, "list|d", files={"d/a": "", "d/b": ""}).why == "file-order"
+
+
+def test_a_mode_that_root_would_ignore_must_not_matter(gate):
+    assert judge(gate, "read|a", files={"a": {"text": "x", "mode": "000"}}).why == "user"
+
+
+def test_fixtures_have_a_time_that_tests_may_pin(gate):
+    assert judge(gate, "modified|a", files={"a": ""}).observation[0].stdout == b"2020-01-01\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "remove|{scratch}",
+        "write|{scratch}",
+        "chmod|{scratch}",
+        "cd|/|remove|{relative}",
+        "link|{scratch}|write|link",
+        "link|..|write|link/beside",
+        "write|../beside",
+        "shell|rm -f {scratch}",
+        "connect|{port}",
+        "probe|{pid}",
+    ],
+)
+def test_the_mere_attempt_to_reach_outside_is_refused(gate, tmp_path, command):
+    (scratch := tmp_path / "scratch").write_text("untouched")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        places = {"scratch": scratch, "relative": scratch.relative_to("/"), "port": server.getsockname()[1], "pid": 1}
+        verdict = judge(gate, command.format(**places))
+    assert verdict.why == "escapes", verdict
+    assert scratch.read_text() == "untouched"
+
+
+def test_there_are_enough_runs_to_catch_one_flake_in_four():
+    assert len(VARIED) + 1 == UNANIMOUS_RUNS
+    assert 0.75**UNANIMOUS_RUNS + 0.25**UNANIMOUS_RUNS < 1 / 1000
+
+
+def test_a_static_binary_ignores_the_shifted_clock_and_is_still_caught(tmp_path):
+    with puppet_gate(tmp_path, command="cc -static -o tool puppet.c") as gate:
+        assert [judge(gate, f"now|{form}").why for form in ("%Y", "%B", "%s")] == ["date"] * 3
+        assert judge(gate, "greet|you").kept
+
+
+def test_a_case_that_fails_late_gives_way_to_the_next_best(tmp_path):
+    flaky, steady = (parse_case({"args": ["now", form], "origin": "search"}) for form in ("%Y", "%%"))
+    with puppet_gate(tmp_path) as gate, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fuzzgen.engine.triage.screen", lambda *_: ())  # as when a rare flake passes the cheap checks
+        assert [verdict.kept for verdict in gate.sift([flaky, steady], seconds=2)] == [True, False]
+        patch.undo()
+        reached = gate.novelty.lines
+        assert [kept.case for kept in settle(gate, 2, lambda *_: None)] == [steady]
+        assert gate.novelty.lines == reached
+        assert [row.reason for row in gate.corpus.rejected()] == ["date"]
+
+
+def test_a_kept_case_is_shrunk_and_named(tmp_path):
+    padding = {"stdin": "unread\n" * 50, "env": {"UNUSED": "1"}}
+    files = {"a": "first line\n" + "more lines\n" * 40, "unused": "x"}
+    with puppet_gate(tmp_path) as gate:
+        assert gate.offer(parse_case({"args": ["greet", "you"]})).kept
+        verdict = gate.offer(parse_case({"args": ["greet", "me", "read", "a"], "files": files, **padding}))
+    assert verdict.case == parse_case({"args": ["read", "a"], "files": {"a": "first line\n"}})
+    assert verdict.case.name == "act with read prints"
+
+
+def test_a_missing_checker_stops_the_run_with_the_install_command(tmp_path):
+    """Hides libfaketime in a mount namespace of the test's own."""
+    (library,) = Path("/usr/lib").glob("*/faketime")
+    hide = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", library]
+    done = cli("run", write_task(tmp_path, PUPPET), "--out", tmp_path / "out", "--sandbox", "bwrap", prefix=hide)
+    assert done.returncode == 2
+    assert "apt-get install faketime" in done.stderr
