@@ -314,12 +314,6 @@ def test_search_finishes_the_run_when_the_provider_stays_down(task, tmp_path, ke
 
 @pytest.mark.skipif("FUZZGEN_TEST_API_BASE" not in os.environ, reason="needs a real model: see docs/agent.md")
 def test_a_real_model_has_a_case_of_its_own_kept(tmp_path):
-    """The agent works alone, as search would take all that a very small model can be relied on to reach."""
-    model = connect(os.environ.get("FUZZGEN_TEST_MODEL", "openai/local"), os.environ["FUZZGEN_TEST_API_BASE"])
-    settings = Settings(out=tmp_path / "out", tokens=30_000, cost=0.25)
-    with open_workspace(load_task(write_quiz(tmp_path)), settings, Watcher(), exclusive=True) as workspace:
-        gate = workspace.gate
-        agent = Agent(Brief(gate, workspace.manual, Budget(settings, gate.corpus), tmp_path, 0, True, print), model)
-        while not gate.kept and agent.step() is None:
-            pass
-        assert {kept.case.origin for kept in gate.kept} == {"agent"}
+    model, address = os.environ.get("FUZZGEN_TEST_MODEL", "openai/local"), os.environ["FUZZGEN_TEST_API_BASE"]
+    out, budget = tmp_path / "out", {"time": "3m", "tokens": 30_000, "cost": 0.25, "target": 100, "jobs": 1}
+    assert fuzzgen.run(write_quiz(tmp_path), model=model, api_base=address, out=out, **budget).origins.get("agent")

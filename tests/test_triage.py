@@ -137,13 +137,22 @@ def test_a_static_binary_ignores_the_shifted_clock_and_is_still_caught(tmp_path)
 def test_a_case_that_fails_late_gives_way_to_the_next_best(tmp_path):
     flaky, steady = (parse_case({"args": ["now", form], "origin": "search"}) for form in ("%Y", "%%"))
     with puppet_gate(tmp_path) as gate, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fuzzgen.engine.triage.screen", lambda *_: ())  # as when a rare flake passes the cheap checks
-        assert [verdict.kept for verdict in gate.sift([flaky, steady], seconds=2)] == [True, False]
+        patch.setattr("fuzzgen.engine.triage.screen", lambda *_: ((), 0))  # as when a rare flake slips through
+        assert [verdict.kept for verdict in gate.sift([flaky, steady])] == [True, False]
         patch.undo()
         reached = gate.novelty.lines
         assert [kept.case for kept in settle(gate, 2, lambda *_: None)] == [steady]
         assert gate.novelty.lines == reached
         assert [row.reason for row in gate.corpus.rejected()] == ["date"]
+
+
+def test_a_case_that_is_judged_before_search_takes_the_place_of_what_search_found(tmp_path):
+    found, meant = (parse_case({"args": ["greet", who], "origin": who}) for who in ("search", "agent"))
+    with puppet_gate(tmp_path) as gate:
+        assert gate.sift([found])[0].kept
+        assert gate.offer(meant).why == "no-gain"
+        assert gate.offer(meant, before_search=True).kept
+        assert [kept.case.origin for kept in settle(gate, 1, lambda *_: None)] == ["agent"]
 
 
 def test_a_kept_case_is_shrunk_and_named(tmp_path):

@@ -23,7 +23,7 @@ def _seconds(value: Any) -> Any:
 
 
 class Settings(Table):
-    """The flags of `fuzzgen run`, by the same names. docs/reference.md explains each."""
+    """The flags of `fuzzgen run`, by the same names. docs/commands.md explains each."""
 
     out: Path = Path("fuzzgen-out")
     model: str | None = None

@@ -1,10 +1,11 @@
 """The one gate. Every case, whoever proposed it, is measured, shrunk and triaged here before it is stored."""
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pyroaring import BitMap
@@ -12,23 +13,31 @@ from pyroaring import BitMap
 from fuzzgen.case import case_id, case_size, check_case
 from fuzzgen.corpus import Corpus, Kept, Reason, Rejected
 from fuzzgen.engine import triage
-from fuzzgen.engine.minimise import minimise
+from fuzzgen.engine.conditions import UNANIMOUS_RUNS
+from fuzzgen.engine.minimise import NONE, QUICK, THOROUGH, Effort, minimise
 from fuzzgen.engine.naming import describe
-from fuzzgen.engine.novelty import Novelty, Numbers, to_bitmap
-from fuzzgen.engine.runner import SCOUTING_SECONDS, Runner, Trial
+from fuzzgen.engine.novelty import Novelty, Numbers, to_bitmap, to_numbers
+from fuzzgen.engine.runner import Runner, Trial
 from fuzzgen.engine.subject import Subject
 from fuzzgen.engine.verdict import Refusal, Verdict, Why
 from fuzzgen.replay import Case, with_parents
 
 EXAMPLES = 20  # stored for each reason, of the refusals and findings that search causes
-RUNS_PER_HANG = 20_000  # waiting out a hang costs thousands of runs, so search may do it only this often
-SHRINK_CALLS = 24  # for a case that search found; one that was offered singly gets more
-CAREFUL_SHRINK_CALLS = 120
-SHRINK_WORK = 100_000_000  # counted edges, about a quarter of a second, that shrinking one case may run through
+FIRST_HANG, RUNS_PER_HANG = 2_000, 40_000  # waiting out a hang costs thousands of runs, so search seldom may
 MAX_RESERVE = 64 << 10  # bytes
 
 NO_GAIN = "it reaches no new line or branch"
 UNMEASURED = "it ends without writing its coverage, as by _exit or exec"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """On which a case is judged."""
+
+    reason: Reason = "coverage"
+    shrinking: Effort = THOROUGH
+    careful: bool = True  # whether the dear checks are made now, rather than at freezing
+    before_search: bool = False  # whether what only search has reached counts as new
 
 
 class Gate:
@@ -42,6 +51,7 @@ class Gate:
         self.novelty = Novelty(subject.build.meter.points)
         self.kept: list[Kept] = []
         self.refusals: Counter[str] = Counter()
+        self.deferrable = math.inf  # seconds of dear checks that may still be left until freezing
         self._barred: list[BitMap] = []
         self._runners: list[Runner] = []
         self._idle: list[Runner] = []
@@ -82,21 +92,26 @@ class Gate:
             if self.corpus.newest() != self._newest:
                 self.reload()
 
-    def offer(self, case: Case, reason: Reason = "coverage", may_shrink: bool = True) -> Verdict:
-        """Judges one case that someone meant. Every check is made now, so the verdict is final."""
+    def offer(
+        self, case: Case, reason: Reason = "coverage", may_shrink: bool = True, before_search: bool = False
+    ) -> Verdict:
+        """Judges one case that someone meant. Every check is made now, so the verdict is final.
+
+        With `before_search` it is judged as if it had come before all that search has found.
+        """
         with self.runner() as runner:
             try:
                 check_case(case)
                 with_parents({**self.subject.assets, **case.files})
             except ValueError as error:
                 return self._refuse(Verdict(case, Why.INVALID, str(error)), careful=True)
-            calls = CAREFUL_SHRINK_CALLS if may_shrink and reason != "inherited" else 0
-            return self._judge(runner, runner.measure(case), reason, calls, careful=True)
+            effort = THOROUGH if may_shrink and reason != "inherited" else NONE
+            return self._judge(runner, runner.measure(case), Terms(reason, effort, before_search=before_search))
 
-    def sift(self, cases: Sequence[Case], seconds: float = SCOUTING_SECONDS) -> list[Verdict]:
+    def sift(self, cases: Sequence[Case]) -> list[Verdict]:
         """Judges many valid cases, most of which gain nothing. The dear checks wait until freezing."""
         with self.runner() as runner:
-            return [self._sift(runner, trial) for trial in runner.scout(cases, seconds)]
+            return [self._sift(runner, trial) for trial in runner.scout(cases)]
 
     def withdraw(self, kept: Kept, refusal: Refusal) -> None:
         """Takes back a case that failed late. Call `reload` afterwards, to take back its coverage."""
@@ -114,9 +129,10 @@ class Gate:
         except Refusal as refusal:
             if refusal.why is Why.CRASH or refusal.why is Why.LINGERS:
                 return self._refuse(replace(verdict, why=refusal.why, detail=refusal.detail), careful=False)
-            if self._hangs_awaited >= self._scouted / RUNS_PER_HANG:
+            if self._hangs_awaited > (self._scouted - FIRST_HANG) / RUNS_PER_HANG:
                 return self._refuse(replace(verdict, why=Why.SLOW, detail=f"in search, {refusal.detail}"), False)
             self._hangs_awaited += 1
+            trial = runner.measure(trial.case)
         else:
             if trial.reading is None:
                 return self._refuse(replace(verdict, why=Why.UNMEASURED, detail=UNMEASURED), careful=False)
@@ -126,9 +142,10 @@ class Gate:
                 return verdict
             if not self.novelty.worth_triage(gain):
                 return replace(verdict, detail="what it reaches has been reached before, by cases that were refused")
-        return self._judge(runner, runner.measure(trial.case), "coverage", SHRINK_CALLS, careful=self.reproducible)
+        return self._judge(runner, trial, Terms(shrinking=QUICK, careful=self.reproducible or self.deferrable <= 0))
 
-    def _judge(self, runner: Runner, trial: Trial, reason: Reason, shrink_calls: int, careful: bool) -> Verdict:
+    def _judge(self, runner: Runner, trial: Trial, terms: Terms) -> Verdict:
+        reason, careful = terms.reason, terms.careful
         verdict = Verdict(trial.case, observation=trial.run.observation, reading=trial.reading)
         try:
             if (id := case_id(trial.case)) in self.subject.task.retired:
@@ -136,7 +153,7 @@ class Gate:
             triage.require_clean_end(trial.run, self.subject.build.meter)
             if trial.reading is None:
                 raise Refusal(Why.UNMEASURED, UNMEASURED)
-            gain = self.novelty.gain(trial.reading.points)
+            gain = self._gain(trial.reading.points, terms)
             lines, branches = self.novelty.count(gain)
             verdict = replace(verdict, lines=lines, branches=branches)
             if self.is_retired(id, to_bitmap(trial.reading.points)):
@@ -147,33 +164,35 @@ class Gate:
             if reason == "coverage" and not len(gain):
                 self._stand_by(trial.case, trial.reading.points)
                 raise Refusal(Why.NO_GAIN, NO_GAIN)
-            small = minimise(runner, trial, gain, min(shrink_calls, SHRINK_WORK // (trial.reading.work + 1)))
+            small = minimise(runner, trial, gain, terms.shrinking.calls(trial.case, trial.reading.work))
             try:
-                return self._admit(runner, small, reason, careful)
+                return self._admit(runner, small, terms)
             except Refusal as refusal:
                 if small is trial or not careful or refusal.why is Why.RETIRED:
                     raise
-                return self._admit(runner, trial, reason, careful)  # shrinking may be what spoiled it
+                return self._admit(runner, trial, terms)  # shrinking may be what spoiled it
         except Refusal as refusal:
             return self._refuse(replace(verdict, why=refusal.why, detail=refusal.detail), careful)
 
-    def _admit(self, runner: Runner, trial: Trial, reason: Reason, careful: bool) -> Verdict:
+    def _admit(self, runner: Runner, trial: Trial, terms: Terms) -> Verdict:
+        reason, careful = terms.reason, terms.careful
         case, observation, id = trial.case, trial.run.observation, case_id(trial.case)
         if id in self.subject.task.retired:
             self._retire(case)
-        again = runner.measure(case)
+        costly = trial.reading and trial.reading.work > QUICK.work
+        again = trial if costly else runner.measure(case)  # only points that both runs reach are credited
         if trial.reading is None or again.reading is None:
             raise Refusal(Why.UNMEASURED, UNMEASURED)
         points = np.intersect1d(trial.reading.points, again.reading.points, assume_unique=True)
-        if reason == "coverage" and not len(self.novelty.gain(points)):
+        if reason == "coverage" and not len(self._gain(points, terms)):
             raise Refusal(Why.NO_GAIN, "it does not reach the same code each time")
-        programs = triage.screen(runner, case, observation)
+        programs, seconds = triage.screen(runner, case, observation)
         kept = Kept(id, case, reason, to_bitmap(points), observation, trial.reading.work, programs, careful)
         if careful and (refusals := triage.confirm(runner, [kept])):
             raise refusals[id]
         with self._lock:
             self.catch_up()
-            gain = self.novelty.gain(points)
+            gain = self._gain(points, terms)
             if reason == "coverage" and not len(gain):
                 raise Refusal(Why.NO_GAIN, "another case got there first")
             meter_points = self.subject.build.meter.points
@@ -182,7 +201,14 @@ class Gate:
             self.kept.append(kept)
             self._newest = self.corpus.newest()
             self.novelty.credit(points, careful)
+            self.deferrable -= 0 if careful else UNANIMOUS_RUNS * seconds
         return Verdict(named, None, "", *self.novelty.count(gain), observation, trial.reading)
+
+    def _gain(self, points: Numbers, terms: Terms) -> Numbers:
+        if not terms.before_search:
+            return self.novelty.gain(points)
+        meant = (kept.points for kept in self.kept if kept.case.origin != "search")
+        return to_numbers(to_bitmap(points).difference(BitMap(), *meant, *self._barred))
 
     def _stand_by(self, case: Case, points: Numbers) -> None:
         if self.novelty.backs_up(points) and case_size(case) < MAX_RESERVE:

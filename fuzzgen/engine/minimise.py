@@ -1,7 +1,10 @@
 """What shrinking must preserve of a case: its gain, its exit statuses and its kinds of output and side effect."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from fuzzgen.case import case_size
 from fuzzgen.engine.dummies import simple_dummy_that_passes
 from fuzzgen.engine.novelty import Numbers
 from fuzzgen.engine.runner import SCOUTING_SECONDS, Runner, Trial
@@ -9,6 +12,21 @@ from fuzzgen.engine.shrink import shrink
 from fuzzgen.replay import Case, Observation
 
 Shape = list[tuple[int, bool, bool, set[str]]]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to shrink. It is counted in runs and in edges, about 300 million a second, and never by the clock."""
+
+    runs: int
+    work: int
+
+    def calls(self, case: Case, work: int) -> int:
+        """However slow the program, a case gets a try for each doubling of its size past a few lines."""
+        return min(self.runs, max(self.work // (work + 1), (case_size(case) // 200).bit_length()))
+
+
+NONE, QUICK, THOROUGH = Effort(0, 0), Effort(20, 20_000_000), Effort(120, 300_000_000)
 
 
 def minimise(runner: Runner, trial: Trial, gain: Numbers, calls: int) -> Trial:

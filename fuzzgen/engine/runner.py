@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import statistics
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,7 +17,8 @@ from fuzzgen.sandbox import SCRATCH, Counters, Mount, Replay, Room, Run, Worker
 from fuzzgen.toolchains.coverage import Reading
 
 # Search spends its time on quick, small cases; what it finds within these bounds is also fair to a slower language.
-SCOUTING_SECONDS = 0.15
+SCOUTING_SECONDS = 0.1
+SCOUTING_PATIENCE = 6  # times the median run, for a program that is slow to start or a machine that is busy
 SCOUTING_OUTPUT = 256 << 10
 FREE_DISK = 64 << 20  # with less, a case could fail for want of space and be blamed for it
 PINNED_CLOCK = "@2025-01-01 00:00:00"
@@ -40,6 +42,7 @@ class Runner:
     def __init__(self, subject: Subject, pinned: bool = False) -> None:
         self.subject, self.pinned = subject, pinned
         self.runs = 0
+        self._patience = subject.task.program.timeout / 2
         self._instrumented = Mount(subject.build.instrumented, "/opt/instrumented/executable")
         self._workers: dict[Conditions, Worker] = {}
         self._disks: dict[Conditions, tempfile.TemporaryDirectory[str]] = {}
@@ -48,11 +51,15 @@ class Runner:
         for machine in list(self._workers):
             self._dismiss(machine)
 
-    def scout(self, cases: Sequence[Case], seconds: float = SCOUTING_SECONDS) -> list[Trial]:
-        """Coverage and raw output, as fast as they can be had."""
+    def scout(self, cases: Sequence[Case]) -> list[Trial]:
+        """Measures many cases, and gives up early on one that is slow or verbose."""
         program = self._metered()
-        hurried = replace(program, timeout=min(seconds, program.timeout), max_output=SCOUTING_OUTPUT)
-        return self._trials(Replay(hurried, cases, observe=False, fixed_addresses=self.pinned))
+        hurried = replace(program, timeout=min(self._patience, program.timeout), max_output=SCOUTING_OUTPUT)
+        trials = self._trials(Replay(hurried, cases, fixed_addresses=self.pinned))
+        usual = statistics.median_low(trial.run.seconds for trial in trials)
+        if usual < hurried.timeout:  # a pinned run waits longer, so that the clock decides less
+            self._patience = max(SCOUTING_SECONDS, SCOUTING_PATIENCE * usual) * (10 if self.pinned else 1)
+        return trials
 
     def measure(self, case: Case, seconds: float | None = None) -> Trial:
         program = self._metered()

@@ -44,8 +44,11 @@ def require_work(case: Case, observation: Observation) -> None:
         raise Refusal(Why.DUMMY, f"{dummy} would pass it")
 
 
-def screen(runner: Runner, case: Case, observation: Observation) -> tuple[str, ...]:
-    """Checks what the instrumented binary did against the gold binary. Returns the other programs that it starts."""
+def screen(runner: Runner, case: Case, observation: Observation) -> tuple[tuple[str, ...], float]:
+    """Checks what the instrumented binary did against the gold binary.
+
+    Returns the other programs that the case starts, and the seconds that it takes.
+    """
     (run,) = runner.gold([case], VARIED[0])
     programs = _trace(runner, case, observation) if runner.subject.traced else ()
     if run.observation != observation:
@@ -57,7 +60,7 @@ def screen(runner: Runner, case: Case, observation: Observation) -> tuple[str, .
     for dummy in () if any(outcome.effects for outcome in observation) else REAL_DUMMIES:
         if runner.stand_in(case, dummy).observation == observation:
             raise Refusal(Why.DUMMY, f"{dummy} would pass it")
-    return programs
+    return programs, run.seconds
 
 
 def confirm(runner: Runner, batch: Sequence[Kept]) -> dict[str, Refusal]:

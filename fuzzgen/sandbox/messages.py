@@ -41,7 +41,6 @@ class Replay:
     program: Program
     cases: Sequence[Case]
     folder: str = "case"  # the name of the stage's root
-    observe: bool = True  # False skips placeholders and effects, for runs that are judged by coverage alone
     fresh: bool = False  # lays the assets out anew, as a suite does
     accumulate: bool = False  # lets counters add up, and returns them with the last case
     trace: bool = False

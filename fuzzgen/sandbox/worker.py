@@ -20,7 +20,7 @@ import threading
 import time
 from dataclasses import replace
 
-from fuzzgen.replay import BASE_ENV, UMASK, Case, Observation, Program, Stage, empty
+from fuzzgen.replay import BASE_ENV, UMASK, Stage, empty
 from fuzzgen.sandbox.messages import Command, Finished, Limits, Replay, Run, Settle, receive, send
 
 PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, ADDR_NO_RANDOMIZE = 4, 36, 0x40000
@@ -53,42 +53,21 @@ class Desk:
             self.stage.root = root
         if hasattr(libc, "personality"):
             libc.personality(ADDR_NO_RANDOMIZE if request.fixed_addresses else 0)
-        program = replace(request.program, launcher=self._tracer(request.hidden)) if request.trace else request.program
+        program = request.program
+        if request.trace:
+            program = replace(program, launcher=tuple(map(os.fsencode, tracer(request, os.fsdecode(self.trace)))))
         runs: list[Run] = []
         for case in request.cases:
             if request.fresh:
                 self.stage = Stage(root, self.settle.assets, self.settle.order)
             started = time.perf_counter()
-            observation = self.stage.run(case, program) if request.observe else self._glance(case, program)
+            observation = self.stage.run(case, program)
             seconds, lingered = time.perf_counter() - started, kill_descendants()
             for folder in self.settle.shared_folders:
                 empty(folder.encode())
             counters = {} if request.accumulate and len(runs) + 1 < len(request.cases) else take_files(self.counters)
             runs.append(Run(observation, seconds, counters, self._take_trace() if request.trace else b"", lingered))
         return runs
-
-    def _glance(self, case: Case, program: Program) -> Observation:
-        return self.stage.run(case, program)
-
-    def _tracer(self, hidden: tuple[str, ...]) -> tuple[bytes, ...]:
-        strace, bash = (shutil.which(name, path=BASE_ENV[b"PATH"].decode()) or name for name in ("strace", "bash"))
-        watch = ["-e", f"trace={TRACED_CALLS}"]
-        if hidden:
-            watch = ["-e", "trace=%file", "-e", "inject=%file:error=ENOENT", *(f"-P{path}" for path in hidden)]
-        options = [
-            "-f",
-            "--seccomp-bpf",
-            "--quiet=all",
-            "-y",
-            "-xx",
-            "-s1024",
-            "--signal=none",
-            "--status=!detached",
-            "-e",
-            "verbose=connect,bind,sendto,openat2",
-        ]
-        set_argv0 = [bash, "-pc", 'exec -a "$0" "$@"']  # which strace learned to do only in 6.5
-        return tuple(map(os.fsencode, [strace, *options, *watch, "-Ao", os.fsdecode(self.trace), *set_argv0]))
 
     def _take_trace(self) -> bytes:
         """The trace, or nothing if strace failed or wrote more than can be judged."""
@@ -99,6 +78,40 @@ class Desk:
         except OSError:
             return b""
         return trace if len(trace) < MAX_TRACE else b""
+
+
+def tracer(request: Replay, log: str) -> list[str]:
+    """A launcher that runs a step under strace. Bash sets argv[0], which strace learned to do only in 6.5."""
+    strace, bash = (shutil.which(name, path=BASE_ENV[b"PATH"].decode()) or name for name in ("strace", "bash"))
+    style = [
+        "-y",
+        "-xx",
+        "-s1024",
+        "--quiet=all",
+        "--signal=none",
+        "--status=!detached",
+        "--verbose=connect,bind,sendto,openat2",
+    ]
+    watch = [f"--trace={TRACED_CALLS}"]
+    if request.hidden:
+        watch = ["--trace=%file", "--inject=%file:error=ENOENT", *(f"-P{path}" for path in request.hidden)]
+    # Without these, bash would load a locale and look up the user, which doubles the cost of a short trace.
+    taken = {*request.program.env, *(name for case in request.cases for step in case.steps for name in step.env)}
+    lent = [name for name in ("LC_ALL", "SHELL") if name.encode() not in taken]
+    script = f'export -n _ {" ".join(lent)}; exec -a "$0" "$@"'
+    return [
+        strace,
+        "-f",
+        "--seccomp-bpf",
+        *style,
+        *watch,
+        *(f"-E{name}=C" for name in lent),
+        "-Ao",
+        log,
+        bash,
+        "-pc",
+        script,
+    ]
 
 
 def take_files(folder: bytes, prefix: str = "") -> dict[str, bytes]:

@@ -118,9 +118,11 @@ class TryCases(Tool):
     cases: list[Annotated[Any, WithJsonSchema(CASE_SCHEMA)]] = Field(min_length=1)
 
     def run(self, bench: Bench, room: int) -> Result:
+        # The first cases follow the docs, and make better tests than those that search found while they were written.
+        opening = all(kept.case.origin != "agent" for kept in bench.gate.kept)
         verdicts = []
         for draft in self.cases[:MAX_BATCH]:
-            if bench.allowance.stopping.is_set() or (verdict := _judge(draft, bench)) is None:
+            if bench.allowance.stopping.is_set() or (verdict := _judge(draft, bench, opening)) is None:
                 break
             verdicts.append(verdict)
         invoked_as, share = from_name(bench.gate.subject.task.program.invoked_as), room // max(len(verdicts), 1)
@@ -143,13 +145,13 @@ def use_tool(name: str, arguments: Any, bench: Bench, room: int) -> Result:
     return tool.run(bench, room)
 
 
-def _judge(draft: Any, bench: Bench) -> Verdict | None:
+def _judge(draft: Any, bench: Bench, before_search: bool) -> Verdict | None:
     """None when no runs are left."""
     try:
         case = read_draft(draft, {bench.gate.subject.task.program.invoked_as, "./executable"})
     except ValueError as error:
         return Verdict(Case(), Why.INVALID, str(error))
-    return bench.gate.offer(case) if bench.allowance.take_runs(1) else None
+    return bench.gate.offer(case, before_search=before_search) if bench.allowance.take_runs(1) else None
 
 
 def _account(verdict: Verdict, invoked_as: bytes) -> str:

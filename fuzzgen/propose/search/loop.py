@@ -20,8 +20,8 @@ from fuzzgen.propose.search.aim import Sights
 from fuzzgen.propose.search.draft import Draft
 from fuzzgen.propose.search.lore import Lore
 from fuzzgen.propose.search.moves import MOVES, Move, Scene
-from fuzzgen.propose.search.openings import HELP, command, openings, option_uses
-from fuzzgen.propose.search.pool import Bandit, Parent, Pool, cost
+from fuzzgen.propose.search.openings import OPENINGS, first_tries
+from fuzzgen.propose.search.pool import Bandit, Parent, Pool
 from fuzzgen.propose.search.text import Writer
 from fuzzgen.replay import Case, Outcome, with_parents
 
@@ -33,6 +33,7 @@ TIMEOUT_COST = 80.0  # runs
 @dataclass(frozen=True)
 class Try:
     case: Case
+    opening: Iterator[Draft] | None = None  # that it came from, unless it is a mutation
     parent: Parent | None = None
     arms: tuple[tuple[Move, bool], ...] = ()  # each move that made it, and whether that was aimed
 
@@ -49,10 +50,15 @@ class Search:
         points = brief.gate.subject.build.meter.points
         self._pool, self._writer = Pool(len(points), self._rng), Writer(self._lore, self._rng)
         self._sights = Sights(points, self._lore.literals, brief.gate.novelty, self._rng)
-        self._bandit = Bandit(list(itertools.product(MOVES, (False, True))), self._rng)
         self._scene = Scene(self._writer, self._pool)
-        self._urgent: deque[Iterator[Draft]] = deque([(command(*args) for args in HELP)])
-        self._openings = openings(self._lore, self._scene)
+        self._urgent = deque([first_tries(self._lore)])
+        self._moves = Bandit[tuple[Move, bool]](self._rng)
+        for arm in itertools.product(MOVES, (False, True)):
+            self._moves.add(arm, cost_of_a_gain=30)
+        self._sources = Bandit[Iterator[Draft] | None](self._rng, greed=2)
+        self._sources.add(None, cost_of_a_gain=5)
+        for opening in OPENINGS:
+            self._sources.add(opening(self._scene), cost_of_a_gain=1)
         self._adopted: set[str] = set()
         self._voices: list[bytes] = []
         self._tries = 0
@@ -62,6 +68,8 @@ class Search:
             return "runs"
         with self._lock:
             self._adopt()
+            self._sources.reweigh()
+            self._moves.reweigh()
             tries = [self._propose() for _ in range(count)]
         verdicts = self._gate.sift([attempt.case for attempt in tries])
         with self._lock:
@@ -81,14 +89,13 @@ class Search:
                     self._voices.append(text)
             if b"--help" in draft.args or b"-h" in draft.args or b"sage" in last.stdout[:200] + last.stderr[:200]:
                 own = b"\n".join(line for line in last.stderr.split(b"\n") if not any(a in line for a in draft.args))
-                self._urgent.append(option_uses(self._lore.learn_help(last.stdout + own), self._scene))
+                self._lore.learn_help(last.stdout + own)
 
     def _propose(self) -> Try:
         while True:
             self._tries += 1
-            if self._tries % REWEIGH_EVERY == 1:
+            if self._tries % (BATCH * 2 if self._tries < 2_000 else REWEIGH_EVERY) == 1:
                 self._pool.reweigh()
-                self._bandit.reweigh()
                 self._sights.survey()
             attempt = self._next()
             try:
@@ -105,31 +112,37 @@ class Search:
             if draft := next(self._urgent[0], None):
                 return Try(draft.case())
             self._urgent.popleft()
-        if (self._tries < 2_000 or self._tries % 2 or not self._pool.parents) and (draft := next(self._openings, None)):
-            return Try(draft.case())
+        while opening := self._sources.pick():
+            if draft := next(opening, None):
+                return Try(draft.case(), opening)
+            self._sources.remove(opening)
         if not self._pool.parents:  # nothing has passed yet, so the bare command must do
             self._pool.add(Case(), (Outcome(1),), np.zeros(1, dtype=np.intp), 0)
-        move, aimed = self._bandit.pick()
+        move, aimed = self._moves.pick()
         nearest, self._writer.hints = self._sights.aim(self._pool) if aimed else (None, [])
         parent = nearest or self._pool.pick()
         draft, arms, scene = Draft(parent.case), [(move, aimed)], Scene(self._writer, self._pool, parent)
         while len(arms) < 4 and self._rng.random() < 0.35:
-            arms.append((self._bandit.pick()[0], aimed))
+            arms.append((self._moves.pick()[0], aimed))
         for move, _ in arms:
             move(draft, scene)
         parent.children += 1
-        return Try(draft.case(), parent, tuple(arms))
+        return Try(draft.case(), None, parent, tuple(arms))
 
     def _learn(self, attempt: Try, verdict: Verdict) -> None:
         reading = verdict.reading
-        price = cost(attempt.case, reading.work) if reading else TIMEOUT_COST if verdict.why is Why.SLOW else 1.0
+        price = (
+            self._pool.cost(attempt.case, reading.work) if reading else TIMEOUT_COST if verdict.why is Why.SLOW else 1.0
+        )
         gain = 0.5 + math.log2(1 + verdict.lines) if verdict.kept else 0.0
+        if attempt.opening or attempt.parent:
+            self._sources.record(attempt.opening, gain, price)
         for arm in attempt.arms:
-            self._bandit.record(arm, gain / len(attempt.arms), price / len(attempt.arms))
+            self._moves.record(arm, gain / len(attempt.arms), price / len(attempt.arms))
         if attempt.parent:
             attempt.parent.children = 0 if verdict.kept else attempt.parent.children + int(price) - 1
         if reading:
-            self._pool.saw(reading.points)
+            self._pool.saw(reading)
             if verdict.why is Why.DUMMY and verdict.lines:
                 self._pool.add(verdict.case, verdict.observation, reading.points, reading.work)
                 self._urgent.append(self._made_audible(verdict.case))

@@ -89,24 +89,19 @@ class Lore:
         self.learn_options(brief.manual.options.values())
         self.learn_options(_options_in_source(strings, self.literals.beside))
 
-    def learn_options(self, options: Iterable[Option]) -> list[Option]:
-        """Returns those that are new, or now known to take a value."""
-        news = []
+    def learn_options(self, options: Iterable[Option]) -> None:
         for option in options:
-            known = self.by_name.get(name := from_name(option.name))
-            if known is None or (option.value and not known.value):
-                news.append(option)
-            if known:
-                option = Option(known.name, known.value or option.value, tuple({*known.words, *option.words}))
-            self.by_name[name] = Option(option.name, option.value, tuple(sorted(option.words)))
-        self.options = list(self.by_name.values())
-        return news
+            known = self.by_name.get(name := from_name(option.name), option)
+            self.by_name[name] = Option(
+                known.name, known.value or option.value, tuple(sorted({*known.words, *option.words}))
+            )
+        self.options[:] = self.by_name.values()
 
-    def learn_help(self, output: bytes) -> list[Option]:
+    def learn_help(self, output: bytes) -> None:
         """Reads help, usage or an error message."""
         text = re.sub(r"\x1b\[[\d;]*m", "", output[:MAX_SAMPLE].decode(errors="replace"))
         self.subcommands.extend(_subcommands(text, self.names))
-        return self.learn_options(find_options(text).values())
+        self.learn_options(find_options(text).values())
 
     def learn_text(self, text: bytes, proven: bool = False) -> None:
         if syntax.is_binary(text):

@@ -1,10 +1,10 @@
 """The cases that search tries first, because the docs suggest them."""
 
+import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from fuzzgen.manual import Option
 from fuzzgen.propose.search.draft import Draft
 from fuzzgen.propose.search.formats import PLAIN_INPUTS
 from fuzzgen.propose.search.lore import Lore
@@ -24,41 +24,61 @@ def plain_uses(text: bytes, name: bytes = b"in.txt") -> Iterator[Draft]:
     yield command(name, files={name: Entry(data=text)})
 
 
-def option_uses(options: Iterable[Option], scene: Scene) -> Iterator[Draft]:
-    """Each option on a case that works, and with a value of each kind of asset."""
+def first_tries(lore: Lore) -> Iterator[Draft]:
+    """Asks for help, and looks for any input that the program accepts."""
+    yield from (command(*args) for args in HELP)
+    for text in (*PLAIN_INPUTS, *lore.harvest.snippets[:4]):
+        yield from plain_uses(text)
+
+
+def option_uses(scene: Scene) -> Iterator[Draft]:
+    """Each option on a case that works, then each again, then with a value of each kind of asset."""
     lore = scene.writer.lore
-    kinds = {os.path.splitext(name)[1]: name for name in lore.assets}
-    for option in options:
-        yield command(from_name(option.name), stdin=PLAIN_INPUTS[0])
-        for _ in range(4 if option.value else 2):
-            working = [parent for parent in scene.pool.parents[:200] if parent.observation[-1].status == 0]
-            busy = [parent for parent in working if Draft(parent.case).slots()]
-            draft = Draft(scene.writer.rng.choice(busy).case) if busy else command()
-            draft.args[:0] = spell(draft, scene, option)
-            yield draft
-        for asset in list(kinds.values())[:4] if option.value else ():
+    for round in range(4):
+        for option in lore.options:  # which grows as help is read
+            if round < 2 or option.value:
+                working = [Draft(p.case) for p in scene.pool.parents[:200] if p.observation[-1].status == 0]
+                draft = scene.writer.rng.choice([each for each in working if each.slots()] or [command()])
+                draft.args[:0] = spell(draft, scene, option)
+                yield draft
+    kinds = list({os.path.splitext(name)[1]: name for name in lore.assets}.values())[:4]
+    for option, asset in itertools.product(lore.options, kinds):
+        if option.value:
             yield command(from_name(option.name), asset, stdin=PLAIN_INPUTS[0])
 
 
-def openings(lore: Lore, scene: Scene) -> Iterator[Draft]:
-    """Lazy, so that each part builds on what the parts before it found."""
-    found = lore.harvest
-    for text in (*PLAIN_INPUTS, *found.snippets[:10]):
-        yield from plain_uses(text)
-    for subcommand in lore.subcommands.items:
-        for args in ((subcommand,), (subcommand, b"--help"), (subcommand, b"in.txt")):
+def subcommand_uses(scene: Scene) -> Iterator[Draft]:
+    for subcommand in scene.writer.lore.subcommands.items:
+        for args in ((subcommand, b"--help"), (subcommand,), (subcommand, b"in.txt")):
             yield command(*args, stdin=PLAIN_INPUTS[0], files={b"in.txt": Entry(data=PLAIN_INPUTS[0])})
-    for call in found.invocations:
+
+
+def shown_commands(scene: Scene) -> Iterator[Draft]:
+    """The commands of the docs and examples, with a file made for each that they name."""
+    lore = scene.writer.lore
+    for call in lore.harvest.invocations:
         draft = command(*call.args, stdin=call.stdin)
         for at, arg in enumerate(call.args):
             name = os.path.basename(arg)
             if arg not in lore.asset_names and re.fullmatch(rb"\w[\w-]{0,40}(\.\w{1,8})+", name):
-                draft.args[at], draft[name] = name, found.files.get(name) or sample(scene)
+                draft.args[at], draft[name] = name, lore.harvest.files.get(name) or sample(scene)
         yield draft
-    yield from option_uses(list(lore.options), scene)
-    for name, text in found.files.items():
+
+
+def example_files(scene: Scene) -> Iterator[Draft]:
+    for name, text in scene.writer.lore.harvest.files.items():
         yield from plain_uses(text, b"in" + os.path.splitext(name)[1])
-    for snippet in found.snippets[10:]:
-        first, _, rest = snippet.partition(b"\n")
-        yield command(stdin=snippet)
-        yield command(first, stdin=rest.partition(b"\n")[0] + b"\n")  # a query, and then its input
+
+
+def snippets_as_input(scene: Scene) -> Iterator[Draft]:
+    return (command(stdin=snippet) for snippet in scene.writer.lore.harvest.snippets)
+
+
+def snippets_as_queries(scene: Scene) -> Iterator[Draft]:
+    """The first line as an argument, and the second as the input."""
+    for snippet in scene.writer.lore.harvest.snippets:
+        query, text, *_ = [line for line in snippet.split(b"\n") if not line.startswith(b"#")] + [b"", b""]
+        yield command(query, stdin=text + b"\n")
+
+
+OPENINGS = (option_uses, subcommand_uses, shown_commands, example_files, snippets_as_input, snippets_as_queries)
