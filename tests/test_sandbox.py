@@ -1,19 +1,35 @@
+"""What every sandbox that isolates must promise."""
+
 import io
 import os
 import pickle
+import shutil
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 from conftest import cli, processes_naming, write_task
+from needs import need
 
 from fuzzgen.replay import Case, Program, Step
-from fuzzgen.sandbox import Replay, Room, Worker, open_sandbox
+from fuzzgen.sandbox import SCRATCH, Mount, Needs, Replay, Room, Worker, open_sandbox
 from fuzzgen.sandbox.messages import Limits, receive, send
 
 
-def bash(worker, script):
-    return worker.replay(Replay(Program(b"/bin/bash"), [Case((Step((b"-c", script.encode())),))]))[0]
+def bash(worker, script, **options):
+    return worker.replay(Replay(Program(b"/bin/bash"), [Case((Step((b"-c", script.encode())),))], **options))[0]
+
+
+def base_image():
+    """The name of the tests' Docker image, which is made if need be."""
+    need(shutil.which("docker") and not subprocess.run(["docker", "info"], capture_output=True).returncode, "Docker")
+    return subprocess.check_output([Path(__file__).parent.parent / "scripts/make-base-image"], text=True).strip()
+
+
+@pytest.fixture(scope="module", params=["bwrap", "docker"])
+def sandbox(request):
+    return open_sandbox(request.param, Needs(image=base_image() if request.param == "docker" else None))
 
 
 @pytest.fixture
@@ -43,6 +59,52 @@ def test_programs_do_not_own_the_systems_files(worker):
     assert (
         bash(worker, "test -O /dev/null || test -w /usr || test -w / || echo safe").observation[0].stdout == b"safe\n"
     )
+
+
+@pytest.mark.parametrize(("user", "name", "cpus"), [(0, "root", 1), (4242, "user4242", 48)])
+def test_a_room_decides_who_and_where_a_program_is(sandbox, user, name, cpus):
+    with Worker(sandbox, Room(user=user, hostname="a.example", cpus=cpus)) as worker:
+        (outcome,) = bash(worker, "echo $PPID $(id -u) $(id -un) $HOSTNAME $(getconf _NPROCESSORS_ONLN)").observation
+    assert outcome.stdout.decode() == f"1 {user} {name} a.example {cpus}\n"
+
+
+def test_root_has_power_over_its_own_files_only(sandbox, tmp_path):
+    tmp_path.chmod(0o755)
+    (tmp_path / "kept").write_text("as it was")
+    script = "echo own >a; chmod 0 a; cat a; echo >/shown/kept; rm /shown/kept; touch /usr/lib/a /a; ls /usr/lib/a /a"
+    with Worker(sandbox, Room((Mount(tmp_path, "/shown"),), user=0)) as worker:
+        assert bash(worker, script).observation[0].stdout == b"own\n"
+        status = dict(
+            line.split(b":") for line in bash(worker, "cat /proc/$$/status").observation[0].stdout.splitlines()
+        )
+    assert (tmp_path / "kept").read_text() == "as it was"
+    assert int(status[b"CapEff"], 16) & ~0b1110 == 0  # DAC_OVERRIDE, DAC_READ_SEARCH and FOWNER
+    assert int(status[b"NoNewPrivs"])
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_a_case_can_run_a_program_that_it_wrote(sandbox, tmp_path, on_disk):
+    script = "for place in . /tmp /dev/shm; do cp /bin/echo $place && $place/echo -n ran; done"
+    with Worker(sandbox, Room((Mount(tmp_path, SCRATCH, writable=True),) * on_disk)) as worker:
+        assert bash(worker, script).observation[0].stdout == b"ran" * 3
+
+
+def test_addresses_can_be_fixed(worker):
+    def stacks(**options):
+        return {bash(worker, "grep stack /proc/self/maps", **options).observation[0].stdout for _ in range(3)}
+
+    assert len(stacks(fixed_addresses=True)) == 1 < len(stacks())
+
+
+def test_a_trace_shows_attempts_that_the_sandbox_refuses(worker):
+    run = bash(worker, "/usr/sbin/chroot / true; hostname other", trace=True)
+    assert b"chroot(" in run.trace
+    assert b"sethostname(" in run.trace
+
+
+def test_a_step_can_have_a_terminal(worker):
+    step = Step((b"-c", b"test -t 1 && echo -n yes"), tty=("stdout",))
+    assert worker.replay(Replay(Program(b"/bin/bash"), [Case((step,))]))[0].observation[0].stdout == b"yes"
 
 
 def test_memory_and_processes_are_limited(worker):

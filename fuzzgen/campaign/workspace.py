@@ -18,7 +18,7 @@ from fuzzgen.engine.subject import find_checkers, make_subject
 from fuzzgen.engine.upkeep import apply_retirements, retry_stale
 from fuzzgen.errors import InputError
 from fuzzgen.manual import Manual, read_manual
-from fuzzgen.sandbox import open_sandbox
+from fuzzgen.sandbox import Needs, open_sandbox
 from fuzzgen.suite.freeze import recover
 from fuzzgen.task import Task
 
@@ -64,7 +64,7 @@ def open_workspace(
         if exclusive:
             stack.enter_context(_sole_run(folder, "Wait for it, or choose another --out"))
             recover(folder)
-        sandbox = open_sandbox(settings.sandbox, task.build)
+        sandbox = open_sandbox(settings.sandbox, Needs.of(task), watcher.say)
         checkers = find_checkers(sandbox, forgive=watcher.say if harmless else None)
         subject = make_subject(task, prepare(task, folder, sandbox, watcher.say), sandbox, checkers)
         corpus = stack.enter_context(closing(Corpus(folder / "corpus.db")))

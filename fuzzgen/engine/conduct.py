@@ -75,7 +75,7 @@ def forbid_escapes(calls: Sequence[Call], bounds: Bounds) -> None:
             raise Refusal(Why.ESCAPES, f"it calls {call.name} on a process that is not its own")
         if call.name in ("mmap", "mremap") and call.error == "ENOMEM":
             raise Refusal(Why.MACHINE, "it runs out of memory, and a grader may have more")
-        if "chown" in call.name and call.error == "EINVAL":  # a room has one user, but a real root has them all
+        if "chown" in call.name and call.error in ("EINVAL", "EPERM"):  # no room may, but a real root does
             raise Refusal(Why.USER, "it gives a file to another user, which only root may do")
         if call.name.startswith("mknod") and re.search("S_IF(CHR|BLK)", call.arguments):
             raise Refusal(Why.USER, "it makes a device, which only root may do")

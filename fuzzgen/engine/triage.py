@@ -49,8 +49,8 @@ def screen(runner: Runner, case: Case, observation: Observation) -> tuple[tuple[
 
     Returns the other programs that the case starts, and the seconds that it takes.
     """
-    (run,) = runner.gold([case], VARIED[0])
     programs = _trace(runner, case, observation) if runner.subject.traced else ()
+    (run,) = runner.gold([case], VARIED[0])  # as root, so only once the trace has shown it to be harmless
     if run.observation != observation:
         raise diagnose(runner, case, observation, VARIED[0], run)
     require_clean_end(run, runner.subject.build.meter)

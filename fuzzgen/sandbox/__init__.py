@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 
 from fuzzgen.errors import FuzzgenError, InputError
@@ -9,8 +10,7 @@ from fuzzgen.sandbox.bwrap import Bubblewrap
 from fuzzgen.sandbox.client import Worker
 from fuzzgen.sandbox.messages import Command, Counters, Finished, Replay, Run
 from fuzzgen.sandbox.none import NoSandbox
-from fuzzgen.sandbox.room import BUILD_LIMITS, SCRATCH, Mount, Room, Sandbox
-from fuzzgen.task import BuildSettings
+from fuzzgen.sandbox.room import BUILD_LIMITS, SCRATCH, Mount, Needs, Room, Sandbox
 
 __all__ = [
     "BUILD_LIMITS",
@@ -19,6 +19,7 @@ __all__ = [
     "Counters",
     "Finished",
     "Mount",
+    "Needs",
     "NoSandboxWorks",
     "Replay",
     "Room",
@@ -28,37 +29,63 @@ __all__ = [
     "open_sandbox",
 ]
 
-SANDBOXES: dict[str, Callable[[BuildSettings | None], Sandbox]] = {
-    "bwrap": lambda _: Bubblewrap(),
-    "none": lambda _: NoSandbox(),
+Say = Callable[[str], None]
+
+
+def _docker(needs: Needs, say: Say) -> Sandbox:
+    from fuzzgen.sandbox.docker import Docker  # its SDK is slow to import
+
+    return Docker(needs, say)
+
+
+SANDBOXES: dict[str, Callable[[Needs, Say], Sandbox]] = {
+    "bwrap": lambda *_: Bubblewrap(),
+    "docker": _docker,
+    "none": lambda *_: NoSandbox(),
 }
+ADVICE = (
+    "Install bubblewrap, and allow unprivileged user namespaces (on Ubuntu: sysctl "
+    "kernel.apparmor_restrict_unprivileged_userns=0), or use Docker. "
+    "For a program that you trust with your files, pass --sandbox none."
+)
 
 
 class NoSandboxWorks(InputError):
     pass
 
 
-def open_sandbox(choice: str = "auto", needs: BuildSettings | None = None) -> Sandbox:
-    """The first sandbox that fits the choice and can start a worker. "auto" never means "none"."""
+def _to_stderr(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def open_sandbox(choice: str = "auto", needs: Needs | None = None, say: Say = _to_stderr) -> Sandbox:
+    """The first sandbox that fits the choice and can start a worker.
+
+    "auto" means Docker for a task with an image, and otherwise bubblewrap before Docker. It never means "none".
+    """
     if choice != "auto" and choice not in SANDBOXES:
         raise InputError(f"there is no sandbox {choice!r}: choose from auto, {', '.join(SANDBOXES)}")
+    needs = needs or Needs()
+    names = [choice] if choice != "auto" else ["docker"] if needs.image else ["bwrap", "docker"]
     failures = []
-    for name in [name for name in SANDBOXES if name != "none"] if choice == "auto" else [choice]:
+    for name in names:
         try:
-            sandbox = SANDBOXES[name](needs)
+            sandbox = SANDBOXES[name](needs, say)
             with Worker(sandbox, Room()) as worker:
                 worker.run(Command(["true"]))
         except FuzzgenError as error:
             failures.append(f"  {name}: {error}")
             continue
-        if needs and sandbox.uses_host:
+        if sandbox.uses_host:
+            if needs.image:
+                say(f"--sandbox {name} ignores build.image, and uses this machine's programs and libraries instead")
             _require_on_host(needs.packages)
         return sandbox
-    raise NoSandboxWorks(
-        "no sandbox works here:\n" + "\n".join(failures) + "\nInstall bubblewrap, and allow unprivileged user "
-        "namespaces (on Ubuntu: sysctl kernel.apparmor_restrict_unprivileged_userns=0). "
-        "For a program that you trust with your files, pass --sandbox none."
-    )
+    if "bwrap" in names:
+        failures.append(ADVICE)
+    elif needs.image:
+        failures.append("To do without build.image, pass --sandbox bwrap.")
+    raise NoSandboxWorks("\n".join(["no sandbox works here:", *failures]))
 
 
 def _require_on_host(packages: tuple[str, ...]) -> None:

@@ -1,6 +1,7 @@
 """Bubblewrap: the host's programs and libraries, read-only, in namespaces of their own."""
 
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -10,17 +11,18 @@ from pathlib import Path
 from fuzzgen.errors import InputError
 from fuzzgen.sandbox.room import (
     HOST_PYTHON,
+    NOBODY,
     SCRATCH,
     SHARED_FOLDERS,
+    TMPFS_SIZE,
     WORKER_ARGS,
     ChildProcess,
     Connection,
     Mount,
     Room,
+    give_to_nobody,
 )
 
-NOBODY = 65534
-TMPFS_SIZE = 1 << 30
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 # The parts of /etc that compilers and common libraries consult, none of which holds a secret.
 SETTINGS = (
@@ -35,6 +37,8 @@ class Bubblewrap:
     name = "bwrap"
     isolates = True
     uses_host = True
+    system = "host"
+    environment: dict[str, str] = {}
 
     def __init__(self) -> None:
         if not (bwrap := shutil.which("bwrap")):
@@ -53,7 +57,7 @@ class Bubblewrap:
             outer, mounts = self._as_nobody(mounts)
         files = {path: _readable(text) for path, text in room.system_files().items()}
         try:
-            argv = [*outer, self._bwrap, *self._options(room, mounts, files), HOST_PYTHON, *WORKER_ARGS]
+            argv = [*outer, self._bwrap, *self._options(room, mounts, files), *_limited(room)]
             return ChildProcess(argv, pass_fds=list(files.values()))
         finally:
             for descriptor in files.values():
@@ -92,9 +96,16 @@ class Bubblewrap:
         gathered = [Mount(Path(f"/tmp/{number}"), mount.target, mount.writable) for number, mount in enumerate(mounts)]
         for mount, place in zip(mounts, gathered, strict=True):
             outer += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(place.source)]
-            if mount.writable:
-                subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", "--", mount.source], check=True)
+        give_to_nobody(mounts)
         return [*outer, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"], gathered
+
+
+def _limited(room: Room) -> list[str]:
+    """The worker's command. Its limit on processes is set inside the user namespace, where only the room's count."""
+    most, ceiling = room.limits.processes, resource.getrlimit(resource.RLIMIT_NPROC)[1]
+    if ceiling != resource.RLIM_INFINITY:
+        most = min(most, ceiling)
+    return ["prlimit", f"--nproc={most}", HOST_PYTHON, *WORKER_ARGS]
 
 
 def _python() -> list[Mount]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.replay import Outcome
 from fuzzgen.sandbox.messages import Command, Finished, Replay, Run, Settle, receive, send
-from fuzzgen.sandbox.room import SCRATCH, SHARED_FOLDERS, Connection, Room, Sandbox, worker_source
+from fuzzgen.sandbox.room import SCRATCH, SHARED_FOLDERS, Connection, Room, Sandbox, tool_environment, worker_source
 
 
 class WorkerDied(FuzzgenError):
@@ -40,6 +40,7 @@ class Worker:
         return f"{self.scratch}/counters"
 
     def run(self, command: Command) -> Finished:
+        command = replace(command, env=tool_environment(self.sandbox, command.env))
         finished: Finished = self._ask(self._connect(), command)
         return finished
 

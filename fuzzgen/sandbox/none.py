@@ -7,6 +7,8 @@ class NoSandbox:
     name = "none"
     isolates = False
     uses_host = True
+    system = "host"
+    environment: dict[str, str] = {}
 
     def locate(self, mount: Mount) -> str:
         return str(mount.source)

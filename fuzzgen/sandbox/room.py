@@ -6,19 +6,23 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, Protocol, Self
 
 from fuzzgen.replay import Files, Order
 from fuzzgen.sandbox.messages import Limits
+from fuzzgen.task import Task
 
 PACKAGE = Path(__file__).parent.parent
 WORKER_MODULES = ("replay", "sandbox.messages", "sandbox.worker")  # in the order in which they import each other
 BUILD_LIMITS = Limits(memory=32 << 30, file_size=16 << 30, processes=8192)
 SCRATCH = "/scratch"  # empty and writable in every room that isolates; in memory unless a mount covers it
 SHARED_FOLDERS = ("/tmp", "/dev/shm")
+TMPFS_SIZE = 1 << 30
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+NOBODY = 65534
 
 # Reads the worker's modules from standard input, so that no sandbox has to mount them.
 _BOOTSTRAP = """
@@ -39,12 +43,33 @@ def worker_source() -> bytes:
 
 
 @dataclass(frozen=True)
+class Needs:
+    """What a sandbox's system must hold."""
+
+    image: str | None = None
+    packages: tuple[str, ...] = ()  # Debian's
+    compiler: str | None = None  # gcc, clang, rust or go
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        build = task.build
+        return cls(build.image, build.packages, task.language if task.language in ("rust", "go") else build.compiler)
+
+
+@dataclass(frozen=True)
 class Mount:
     """A file or folder of the host, and where a sandbox shows it. `Sandbox.locate` says where it really is."""
 
     source: Path
     target: str
     writable: bool = False
+
+
+def give_to_nobody(mounts: Iterable[Mount]) -> None:
+    """Root never lends a room its own ids to write with, so the writable mounts must change hands."""
+    for mount in mounts:
+        if mount.writable:
+            subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", "--", mount.source], check=True)
 
 
 @dataclass(frozen=True)
@@ -60,12 +85,13 @@ class Room:
     network: bool = False
     limits: Limits = field(default_factory=Limits)
 
-    def system_files(self) -> dict[str, str]:
-        """The files through which a program learns who and where it is."""
+    def system_files(self, ids: tuple[int, int] | None = None) -> dict[str, str]:
+        """The files through which a program learns who and where it is. `ids` stand in for the user's own."""
+        user, group = ids or (self.user, self.user)
         name = "root" if self.user == 0 else f"user{self.user}"
         files = {
-            "/etc/passwd": f"{name}:x:{self.user}:{self.user}:{name}:/nonexistent/{name}:/bin/sh\n",
-            "/etc/group": f"{name}:x:{self.user}:\n",
+            "/etc/passwd": f"{name}:x:{user}:{group}:{name}:/nonexistent/{name}:/bin/sh\n",
+            "/etc/group": f"{name}:x:{group}:\n",
         }
         if self.cpus:
             cpus = f"0-{self.cpus - 1}\n" if self.cpus > 1 else "0\n"
@@ -88,6 +114,12 @@ class Sandbox(Protocol):
     name: str
     isolates: bool  # whether rooms hold: their user, host name, mounts and lack of network
     uses_host: bool  # whether programs and libraries are the host's, rather than an image's
+    system: str  # whose they are: "host", or the image's id
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """The variables that the system sets for its tools. Cases never see them."""
+        ...
 
     def locate(self, mount: Mount) -> str:
         """Where a worker finds a mount."""
@@ -96,6 +128,14 @@ class Sandbox(Protocol):
     def connect(self, room: Room) -> Connection:
         """Starts a Python with WORKER_ARGS in the room."""
         ...
+
+
+def tool_environment(sandbox: Sandbox, env: Mapping[str, str]) -> dict[str, str]:
+    """`env` on top of the sandbox's own variables. Where its PATH holds SYSTEM_PATH, the sandbox's PATH goes first."""
+    merged = {**sandbox.environment, **env}
+    if "PATH" in env and (own := sandbox.environment.get("PATH")):
+        merged["PATH"] = env["PATH"].replace(SYSTEM_PATH, f"{own}:{SYSTEM_PATH}", 1)
+    return merged
 
 
 class ChildProcess:
@@ -109,7 +149,7 @@ class ChildProcess:
             stdout=subprocess.PIPE,
             stderr=self._errors,
             cwd="/",
-            env={"PATH": "/usr/local/bin:/usr/bin:/bin"},
+            env={"PATH": SYSTEM_PATH},
             pass_fds=pass_fds,
             start_new_session=True,
         )

@@ -178,10 +178,9 @@ def children() -> list[int]:
     return pids
 
 
-def impose(limits: Limits, count_processes: bool) -> None:
+def impose(limits: Limits) -> None:
+    """All but the limit on processes, which is the sandbox's to set: RLIMIT_NPROC may count the user's others too."""
     wanted = {resource.RLIMIT_DATA: limits.memory, resource.RLIMIT_FSIZE: limits.file_size, resource.RLIMIT_CORE: 0}
-    if count_processes:
-        wanted[resource.RLIMIT_NPROC] = limits.processes
     for kind, limit in wanted.items():
         with contextlib.suppress(ValueError):  # the machine's own limit is lower already
             resource.setrlimit(kind, (limit, limit))
@@ -210,8 +209,8 @@ def serve(settle: Settle, scratch: bytes) -> None:
     signal.signal(signal.SIGINT, end_if_orphaned)
     signal.signal(signal.SIGTERM, end_if_orphaned)
     threading.Thread(target=leave_with_parent, daemon=True).start()
-    if settle.limits:  # with no sandbox, the user's other processes would count against the limit
-        impose(settle.limits, count_processes=settle.scratch is not None)
+    if settle.limits:
+        impose(settle.limits)
     if settle.cpus and hasattr(os, "sched_setaffinity"):
         allowed = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, (allowed * 2)[time.monotonic_ns() // 1000 % len(allowed) :][: settle.cpus])

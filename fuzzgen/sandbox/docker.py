@@ -1,0 +1,162 @@
+"""Docker: an image's programs and libraries, read-only, in a container for each worker."""
+
+import hashlib
+import json
+import os
+import ssl
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.errors import APIError, DockerException
+from platformdirs import user_cache_path
+from requests import RequestException
+
+from fuzzgen.errors import FuzzgenError, InputError
+from fuzzgen.sandbox.docker_container import Container, remove_orphans
+from fuzzgen.sandbox.docker_image import derive_image
+from fuzzgen.sandbox.docker_libraries import library_volume
+from fuzzgen.sandbox.room import (
+    NOBODY,
+    SCRATCH,
+    SHARED_FOLDERS,
+    TMPFS_SIZE,
+    WORKER_ARGS,
+    Connection,
+    Mount,
+    Needs,
+    Room,
+    give_to_nobody,
+)
+
+PYTHON = "/usr/bin/python3"
+CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+# Not DAC_READ_SEARCH: outside a user namespace, it opens any file of a mount's file system by its handle.
+ROOT_POWERS = ["DAC_OVERRIDE", "FOWNER"]
+
+# Docker's own filter forbids fixed addresses, and hides from strace the very attempts that triage looks for.
+# This one denies only what no namespace confines (the keyrings of the host's users, a virtual machine's sockets),
+# and what would give capabilities back. libc falls back from clone3, whose flags no filter can read, to clone.
+_CLONE_NEWUSER, _AF_VSOCK = 0x10000000, 40
+_NEW_USER = {"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": _CLONE_NEWUSER, "valueTwo": _CLONE_NEWUSER}
+_VSOCK = {"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": 0xFFFFFFFF, "valueTwo": _AF_VSOCK}
+_DENIED: list[dict[str, object]] = [
+    {"names": ["add_key", "keyctl", "request_key", "userfaultfd", "perf_event_open"]},
+    {"names": ["clone", "unshare"], "args": [_NEW_USER]},
+    {"names": ["socket"], "args": [_VSOCK]},
+    {"names": ["clone3"], "errnoRet": 38},  # Linux's ENOSYS, which is not macOS's
+]
+SECCOMP = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{**rule, "action": "SCMP_ACT_ERRNO"} for rule in _DENIED]}
+
+
+class Docker:
+    name = "docker"
+    isolates = True
+    uses_host = False
+
+    def __init__(self, needs: Needs, say: Callable[[str], None]) -> None:
+        try:
+            self._client = docker.from_env()
+            engine = self._client.info()
+        except (DockerException, RequestException) as error:
+            raise InputError(
+                f"no Docker engine answers ({_root_cause(error)}). "
+                "Start Docker, see that `docker info` works for this user, or set DOCKER_HOST"
+            ) from error
+        self._rootless = "name=rootless" in engine["SecurityOptions"]
+        self._cache = user_cache_path("fuzzgen") / "docker"
+        self._cache.mkdir(parents=True, exist_ok=True)
+        with _explained():
+            remove_orphans(self._client)
+            image = derive_image(self._client, needs, self._cache, say)
+            self.system = str(image.id)
+            self._libraries = [library_volume(self._client, self.system)] if "fuse" in engine["Driver"] else []
+        self.environment = dict(entry.partition("=")[::2] for entry in image.attrs["Config"]["Env"] or ())
+
+    def locate(self, mount: Mount) -> str:
+        return mount.target
+
+    def connect(self, room: Room) -> Connection:
+        mounts = [mount for mount in room.mounts if mount.target != SCRATCH]
+        # A volume stands in for a folder over SCRATCH, as it is a Linux file system even where the host has none.
+        disk = [{"Type": "volume", "Target": SCRATCH} for mount in room.mounts if mount.target == SCRATCH]
+        user, group = self._identity(room, mounts)
+        files = room.system_files((user, group)) | (_trusted_certificates() if room.network else {})
+        mounts += [Mount(self._file_holding(text), target) for target, text in files.items()]
+        in_memory = SHARED_FOLDERS if disk else (*SHARED_FOLDERS, SCRATCH)
+        with _explained():
+            return Container(
+                self._client,
+                image=self.system,
+                entrypoint=[PYTHON, *WORKER_ARGS],
+                working_dir="/",
+                healthcheck={"test": ["NONE"]},
+                init=False,  # the worker is process 1, which programs cannot kill
+                use_config_proxy=False,
+                user=f"{user}:{group}",
+                hostname=room.hostname,
+                network_mode="host" if room.network else "none",
+                read_only=True,
+                mounts=[*self._libraries, *disk, *map(_bind, mounts)],
+                tmpfs=dict.fromkeys(in_memory, f"exec,mode=1777,size={TMPFS_SIZE}"),
+                cap_drop=["ALL"],
+                cap_add=ROOT_POWERS if user == room.user == 0 else [],
+                security_opt=["no-new-privileges", f"seccomp={json.dumps(SECCOMP)}"],
+                pids_limit=room.limits.processes,
+            )
+
+    def _identity(self, room: Room, mounts: list[Mount]) -> tuple[int, int]:
+        """A container's ids are the host's. So a room that writes to the host, or reads what is private there,
+        keeps its user's name but takes the ids of whoever runs fuzzgen, who then owns all that it makes."""
+        if all(not mount.writable and mount.source.stat().st_mode & stat.S_IROTH for mount in mounts):
+            return room.user, room.user
+        if self._rootless:
+            return 0, 0  # which such an engine maps to its user
+        if os.geteuid() != 0:
+            return os.geteuid(), os.getegid()
+        give_to_nobody(mounts)
+        return NOBODY, NOBODY
+
+    def _file_holding(self, text: str) -> Path:
+        """A file that is named for its content, so that it never changes or has to be removed under a container."""
+        path = self._cache / hashlib.sha256(text.encode()).hexdigest()[:16]
+        if not path.exists():
+            with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._cache) as draft:
+                draft.write(text)
+                draft.flush()
+                os.chmod(draft.name, 0o644)
+                with suppress(FileExistsError):
+                    os.link(draft.name, path)
+        return path
+
+
+def _bind(mount: Mount) -> dict[str, Any]:
+    """Without what is mounted below the source, which older engines would leave writable."""
+    where = {"Source": str(mount.source.resolve()), "Target": mount.target}
+    return {"Type": "bind", **where, "ReadOnly": not mount.writable, "BindOptions": {"NonRecursive": True}}
+
+
+def _trusted_certificates() -> dict[str, str]:
+    """A room on the host's network trusts whom the host does, as it must behind a company's proxy."""
+    bundle = ssl.get_default_verify_paths().cafile
+    return {CERTIFICATES: Path(bundle).read_text(errors="replace")} if bundle else {}
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        raise FuzzgenError(f"Docker refused: {error.explanation}") from error
+    except (DockerException, RequestException) as error:
+        raise FuzzgenError(f"the Docker engine no longer answers ({_root_cause(error)})") from error
+
+
+def _root_cause(error: BaseException) -> str:
+    while error.__context__:
+        error = error.__context__
+    return getattr(error, "strerror", None) or str(error)
