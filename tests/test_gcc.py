@@ -132,12 +132,16 @@ def refuse_slow_reader(message):
 
 def counters_of(build, sandbox, *words):
     """What the program counts, in all, when it is run once with each word."""
+    return runs_of(build, sandbox, *words)[-1].counters
+
+
+def runs_of(build, sandbox, *words):
     mount = Mount(build.instrumented, "/program/tool")
     with Worker(sandbox, Room((mount,))) as worker:
         env = {key.encode(): value.encode() for key, value in build.meter.environment(worker.counters_folder).items()}
         cases = [Case((Step((word.encode(),)),)) for word in words]
         program = Program(os.fsencode(sandbox.locate(mount)), env=env)
-        return worker.replay(Replay(program, cases, accumulate=True))[-1].counters
+        return worker.replay(Replay(program, cases, accumulate=True))
 
 
 def reached(build, counters):
@@ -148,10 +152,15 @@ def text_of(build, points):
     return {(build.tree / point.file).read_text().splitlines()[point.line - 1].strip() for point in points}
 
 
-def assert_agrees_with_gcovr(build, counters):
+def assert_sees_the_official_lines(build, counters):
     report, points = build.meter.report(counters), reached(build, counters)
     official = {(file, line) for file, hits in report.hits.items() for line, count in hits.items() if count}
-    assert {(point.file, point.line) for point in points if point.branch is None} == official
+    assert {(point.file, point.line) for point in points if point.branch is None} == official != set()
+    return report, points
+
+
+def assert_agrees_with_gcovr(build, counters):
+    report, points = assert_sees_the_official_lines(build, counters)
     assert sum(point.branch is not None for point in points) == report.branches.covered
     assert len(build.meter.points) == report.lines.total + report.branches.total
 

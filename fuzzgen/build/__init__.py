@@ -16,7 +16,7 @@ from fuzzgen.toolchains.coverage import Meter
 
 __all__ = ["Build", "discard_other_builds", "prepare"]
 
-LAYOUT = 1  # raise this when what a build stores, or how its points are numbered, changes
+LAYOUT = 2  # raise this when what a build stores, or how its points are numbered, changes
 
 
 @dataclass(frozen=True)

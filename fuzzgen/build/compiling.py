@@ -7,19 +7,19 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
-from fuzzgen.build import cache, executables, trees
+from fuzzgen.build import cache, executables, network, trees
 from fuzzgen.build.sources import Snapshot
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.mismatch import printable
 from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Room, Sandbox, Worker
 from fuzzgen.task import Task
-from fuzzgen.toolchains import Recipe, Site, Toolchain
+from fuzzgen.toolchains import SYSTEM_PATH, Occasion, Recipe, Site, Toolchain
 
 BUILD_TIMEOUT = 4 * 3600
 LOG_LINES, LOG_BYTES = 25, 4000
-SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 NEARLY_FULL = 1 << 30  # with more bytes free than this, it was not our disk that a build ran out of
 
 # A later -d overrides ours, but `date` refuses to combine one with -r or -f.
@@ -53,7 +53,8 @@ def site_of(task: Task, home: Path, sandbox: Sandbox) -> Site:
 
 def recipes_digest(toolchain: Toolchain) -> str:
     """A hash of all that fuzzgen adds to a build, wherever that takes place."""
-    return cache.digest([asdict(_recipe(toolchain, flavour, "/root", "/scratch")) for flavour in (GOLD, INSTRUMENTED)])
+    recipes = [_recipe(toolchain, flavour, "/root", "/cache", "/scratch") for flavour in (GOLD, INSTRUMENTED)]
+    return cache.digest([asdict(recipe) for recipe in recipes])
 
 
 def build_both(
@@ -62,23 +63,29 @@ def build_both(
     """Fills `home`, which is empty. The optimiser makes gold the slower build, so it goes on beside all the rest."""
     gold, instrumented = (_Job(task, source, home, sandbox, toolchain, flavour) for flavour in (GOLD, INSTRUMENTED))
     with ThreadPoolExecutor(1) as pool, gold.worker, instrumented.worker:  # closing a worker ends its build
-        plain = pool.submit(gold.run, task.build.command, gold.set_up())
+        gold.set_up()
+        gold.fetch(say)
+        if toolchain.reuses_work:
+            gold.build()
+        instrumented.set_up(inherit=gold.cache.source)
+        plain = pool.submit((lambda: None) if toolchain.reuses_work else gold.build)
         try:
-            instrumented.run(task.build.command, instrumented.set_up())
+            instrumented.build()
         except FuzzgenError:
             plain.result()  # if both fail, the plain build's log is the one that the user will recognise
             raise
         instrumented.deliver()
         site = site_of(task, home, sandbox)
         site.store.mkdir()
-        toolchain.calibrate(site, say)
+        toolchain.calibrate(site)
         plain.result()
         gold.deliver()
-    cache.remove(gold.tree.source)
+    for spent in (gold.tree, gold.cache, instrumented.cache):
+        cache.remove(spent.source)
 
 
-def _recipe(toolchain: Toolchain, flavour: Flavour, root: str, scratch: str) -> Recipe:
-    recipe = toolchain.recipe(flavour is INSTRUMENTED, root, flavour.moment, f"{scratch}/counters")
+def _recipe(toolchain: Toolchain, flavour: Flavour, root: str, cache: str, scratch: str) -> Recipe:
+    recipe = toolchain.recipe(Occasion(flavour is INSTRUMENTED, flavour.moment, root, cache, f"{scratch}/counters"))
     epoch, user = int(flavour.moment.timestamp()), f"user{flavour.user}"
     env = {"HOME": scratch, "USER": user, "LOGNAME": user, "HOSTNAME": flavour.hostname, "PATH": SYSTEM_PATH}
     env |= {"LANG": "C.UTF-8", "TZ": "UTC", "SOURCE_DATE_EPOCH": str(epoch)}
@@ -95,33 +102,52 @@ class _Job:
         self.sandbox, self.toolchain, self.flavour = sandbox, toolchain, flavour
         self.tree = replace(flavour.tree(home), writable=True)
         self.shims = Mount(home / f"{flavour.name}-shims", "/shims")
+        self.cache = Mount(home / f"{flavour.name}-cache", "/cache", writable=True)
+        self.log = home / f"{flavour.name}.log"
         self.root = sandbox.locate(self.tree)
-        mounts = (self.tree, self.shims, *toolchain.mounts)
+        mounts = (self.tree, self.shims, self.cache, *toolchain.mounts)
         room = Room(
             mounts, user=flavour.user, hostname=flavour.hostname, network=task.build.network, limits=BUILD_LIMITS
         )
         self.worker = Worker(sandbox, room)
 
-    def set_up(self) -> dict[str, str]:
-        """Lays out the tree and the shims, starts the worker, and returns the build's environment."""
+    def set_up(self, inherit: Path | None = None) -> None:
+        """Lays out the tree, the shims and the cache, which starts as a copy of `inherit`. Starts the worker."""
         self._copy_source()
+        trees.copy(inherit or self.home, trees.walk(inherit) if inherit else (), self.cache.source)
         self.shims.source.mkdir()
         self.shims.source.chmod(0o755)
-        recipe = _recipe(self.toolchain, self.flavour, self.root, self.worker.scratch)
-        for name, script in recipe.shims.items():
+        for name, script in self.recipe.shims.items():
             (self.shims.source / name).write_text(script)
             (self.shims.source / name).chmod(0o755)
-        env = {**recipe.env, "PATH": f"{self.sandbox.locate(self.shims)}:{recipe.env['PATH']}"}
-        if recipe.fetch:
-            with Worker(self.sandbox, replace(self.worker.room, network=True)) as online:
-                self.run(recipe.fetch, env, online)
-        return env
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        recipe = _recipe(self.toolchain, self.flavour, self.root, self.sandbox.locate(self.cache), self.worker.scratch)
+        return replace(recipe, env={**recipe.env, "PATH": f"{self.sandbox.locate(self.shims)}:{recipe.env['PATH']}"})
+
+    def fetch(self, say: Callable[[str], None]) -> None:
+        """A failure is only reported: the build may well do without, and is the better judge of what it lacks."""
+        if script := self.toolchain.fetch(self.task.build.command, self.source.tree):
+            mounts, settings = network.access(self.sandbox)
+            room = replace(self.worker.room, mounts=(*self.worker.room.mounts, *mounts), network=True)
+            with Worker(self.sandbox, room) as online:
+                try:
+                    self.run(script, {**self.recipe.env, **settings}, online)
+                except FuzzgenError:
+                    say(f"could not fetch the dependencies, so building without them; see {self.log}")
+
+    def build(self) -> None:
+        env = {**self.recipe.env, **({} if self.task.build.network else self.recipe.offline)}
+        self.run(self.task.build.command, env)
+        if self.recipe.epilogue:
+            self.run(self.recipe.epilogue, env)
 
     def run(self, script: str, env: dict[str, str], worker: Worker | None = None) -> None:
         command = Command(["sh", "-c", 'exec sh -ec "$0" 2>&1', script], self.root, env, BUILD_TIMEOUT)
         finished = (worker or self.worker).run(command)
-        output, log = finished.stdout + finished.stderr, self.home / f"{self.flavour.name}.log"
-        with log.open("ab") as file:
+        output = finished.stdout + finished.stderr
+        with self.log.open("ab") as file:
             file.write(output)
         if finished.status == 0:
             return
@@ -129,7 +155,7 @@ class _Job:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.home))
         how = "ran out of time" if finished.status is None else f"failed with status {finished.status}"
         end = printable(b"\n".join(output[-LOG_BYTES:].splitlines()[-LOG_LINES:]), keep="\n\t")
-        raise FuzzgenError(f"the {self.flavour.name} build {how}:\n{end}\nThe whole log is in {log}")
+        raise FuzzgenError(f"the {self.flavour.name} build {how}:\n{end}\nThe whole log is in {self.log}")
 
     def deliver(self) -> None:
         executable = self.task.build.executable

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,11 @@ class Reading:
 class Share:
     covered: int
     total: int
+
+    @classmethod
+    def of_lines(cls, hits: Mapping[str, Mapping[int, int]]) -> Self:
+        counts = [count for lines in hits.values() for count in lines.values()]
+        return cls(sum(count > 0 for count in counts), len(counts))
 
     @property
     def percent(self) -> float:

@@ -1,5 +1,6 @@
 """The seam between a build and its toolchain."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,6 +11,19 @@ from fuzzgen.sandbox import Mount, Sandbox
 from fuzzgen.task import CoverageSettings
 from fuzzgen.toolchains.coverage import Meter
 
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """One of the two builds, with its folders as the compiler sees them."""
+
+    instrumented: bool
+    moment: datetime  # what the build takes the time to be
+    root: str
+    cache: str  # for dependencies and the compiler's own cache
+    counters: str  # for the instrumented programs that the build itself runs
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -17,7 +31,8 @@ class Recipe:
 
     shims: Mapping[str, str] = field(default_factory=dict)  # scripts that come first on PATH, by name
     env: Mapping[str, str] = field(default_factory=dict)
-    fetch: str | None = None  # a command that gets dependencies into the tree beforehand, with the network
+    offline: Mapping[str, str] = field(default_factory=dict)  # more variables, for when there is no network
+    epilogue: str | None = None  # a command that follows a successful build, in its root
 
 
 @dataclass(frozen=True)
@@ -41,15 +56,25 @@ class Toolchain(Protocol):
 
     version: str  # such as "gcc 12.2.0"
     mounts: tuple[Mount, ...]  # what a build needs beyond the system's own programs
+    reuses_work: bool  # whether the second build gains so much from the first one's cache that it should wait for it
 
-    def recipe(self, instrumented: bool, root: str, moment: datetime, scratch: str) -> Recipe:
-        """How to build in `root` as if the time were `moment`. Programs that the build runs count into `scratch`."""
+    def fetch(self, command: str, source: Path) -> str | None:
+        """A script that puts what a build command depends on into the cache, with the network."""
         ...
 
-    def calibrate(self, site: Site, say: Callable[[str], None]) -> None:
+    def recipe(self, occasion: Occasion) -> Recipe: ...
+
+    def calibrate(self, site: Site) -> None:
         """Does, once for a build, all the slow work of measuring it, and keeps the result in `site.store`."""
         ...
 
     def meter(self, site: Site, say: Callable[[str], None]) -> Meter:
         """The meter of a calibrated build, quickly."""
         ...
+
+
+def in_each_project(script: str, manifest: str, command: str, source: Path) -> str | None:
+    """Runs `script` beside each manifest that a build command may use: at the root, or in a folder that it names."""
+    folders = sorted(path.parent.relative_to(source).as_posix() for path in source.rglob(manifest))
+    used = [folder for folder in folders if folder == "." or folder in command]
+    return "\n".join(f"(cd {shlex.quote(f'./{folder}')} && {script})" for folder in used or folders[:1]) or None

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime
+from pathlib import Path
 
 from fuzzgen.errors import InputError
-from fuzzgen.sandbox import Command, Mount, Room, Sandbox, Worker
+from fuzzgen.sandbox import Mount, Sandbox
 from fuzzgen.toolchains.coverage import Meter
+from fuzzgen.toolchains.desk import ask
 from fuzzgen.toolchains.gcc.calibration import calibrate
 from fuzzgen.toolchains.gcc.meter import GccMeter, counters_environment
 from fuzzgen.toolchains.shims import clock_flags, compiler_shim
-from fuzzgen.toolchains.toolchain import Recipe, Site
+from fuzzgen.toolchains.toolchain import Occasion, Recipe, Site
 
 INSTRUMENT = (
     *("--coverage", "-O0", "-fno-lto"),
@@ -38,10 +39,10 @@ done
 
 class Gcc:
     mounts: tuple[Mount, ...] = ()
+    reuses_work = False
 
     def __init__(self, sandbox: Sandbox) -> None:
-        with Worker(sandbox, Room()) as worker:
-            listing = worker.run(Command(["sh", "-c", LIST_COMPILERS])).stdout.decode()
+        listing = ask(sandbox, LIST_COMPILERS)
         found = re.findall(r"^(\S*/(\S+)) ([\d.]+)$", listing, re.MULTILINE)
         if not found:
             raise InputError("gcc is not installed: apt-get install build-essential")
@@ -51,18 +52,17 @@ class Gcc:
             alias: paths[name] for alias, name in (("cc", "gcc"), ("c++", "g++")) if name in paths
         }
 
-    def recipe(self, instrumented: bool, root: str, moment: datetime, scratch: str) -> Recipe:
-        flags, without = (INSTRUMENT, HIDES_PATHS) if instrumented else ((), ())
-        shims = {
-            name: compiler_shim(path, [*flags, *clock_flags(moment)], without) for name, path in self._compilers.items()
-        }
-        return Recipe(shims, counters_environment(scratch) if instrumented else {})
+    def fetch(self, command: str, source: Path) -> None:
+        return None
 
-    def calibrate(self, site: Site, say: Callable[[str], None]) -> None:
+    def recipe(self, occasion: Occasion) -> Recipe:
+        flags, without = (INSTRUMENT, HIDES_PATHS) if occasion.instrumented else ((), ())
+        last = [*flags, *clock_flags(occasion.moment)]
+        shims = {name: compiler_shim(path, last, without) for name, path in self._compilers.items()}
+        return Recipe(shims, counters_environment(occasion.counters) if occasion.instrumented else {})
+
+    def calibrate(self, site: Site) -> None:
         calibrate(site)
 
     def meter(self, site: Site, say: Callable[[str], None]) -> Meter:
-        meter = GccMeter(site)
-        if reason := meter.survey.slow_because:
-            say(f"gcov will read every case, which is about a hundred times slower, because {reason}")
-        return meter
+        return GccMeter(site).announced(say)

@@ -1,67 +1,61 @@
 """Once for a build: finds what is linked, takes gcovr's word for what counts, and proves the fast reader against it."""
 
-import os
 import posixpath
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from fuzzgen.errors import FuzzgenError
-from fuzzgen.mismatch import excerpt
-from fuzzgen.replay import Case, Program, Step
-from fuzzgen.sandbox import Command, Mount, Replay, Room, Worker
-from fuzzgen.toolchains.coverage import Point
-from fuzzgen.toolchains.gcc.flow import Place, Sum, add, solve_object
+from fuzzgen.toolchains.desk import Desk, demangle
+from fuzzgen.toolchains.gcc.flow import solve_object
 from fuzzgen.toolchains.gcc.gcov import notes_of, run_gcov
-from fuzzgen.toolchains.gcc.gcovr import Tally, run_gcovr
-from fuzzgen.toolchains.gcc.meter import Survey, counters_environment
-from fuzzgen.toolchains.gcc.notes import Function, UnknownFormat, parse_notes, stamp
+from fuzzgen.toolchains.gcc.gcovr import run_gcovr
+from fuzzgen.toolchains.gcc.meter import counters_environment
+from fuzzgen.toolchains.gcc.notes import Function, parse_notes, stamp
 from fuzzgen.toolchains.gcc.reader import Reader, records
+from fuzzgen.toolchains.sums import Sum, add
+from fuzzgen.toolchains.survey import (
+    Owners,
+    Place,
+    Survey,
+    UnknownFormat,
+    in_order,
+    nearest_functions,
+    probe,
+    prove,
+    sums_at,
+)
 from fuzzgen.toolchains.toolchain import Site
 
-# Every linked object writes its counters when the program exits, so it is enough that one of these does.
-PROBES = [Case((Step(args, b"1\n"),)) for args in ((), (b"--help",), (b"--version",), (b"-h",), (b"missing",))]
-PROBE_TIMEOUT = 2.0
-# gcov's listing leaves out some code that is nested in templates, which the reader rightly sees run.
-MAX_SURPLUS = 0.05
-NAMES_AT_ONCE = 200  # keeps a command line of mangled names within the system's limit
+ADVICE = (
+    "compiles it with cc, gcc, c++ or g++ from PATH, not by an absolute path or one that an earlier configure run "
+    "remembered, and that it can end by exit() or by returning from main"
+)
 
 
 def calibrate(site: Site) -> None:
     objects = _probe(site)
     notes = {path: _notes(site, path, counters) for path, counters in objects.items()}
-    tally = run_gcovr(run_gcov(site, objects))
-    places = sorted(tally.counts, key=lambda place: (*place[:2], -1 if place[2] is None else place[2]))
+    with Desk(site.sandbox, (site.tree,)) as desk:
+        tally = run_gcovr(run_gcov(site, desk, objects))
+    places = in_order(tally.counts)
     slow_because = None
     try:
         graphs = {path: parse_notes(data) for path, data in notes.items()}
         reader = Reader.of(list(objects.values()), _sums(site, objects, graphs, places))
-        _prove(reader, b"".join(objects.values()), [tally.counts[place] > 0 for place in places])
+        prove(reader.read(b"".join(objects.values())), places, tally.counts, "gcov")
     except UnknownFormat as reason:
-        owners, slow_because = _nearest_functions(tally), str(reason)
+        owners, slow_because = nearest_functions(places, tally.functions), str(reason)
     else:
         reader.save(site.store)
         owners = _owning_functions(site, graphs)
-    points = [Point(file, line, owners.get((file, line), ""), branch) for file, line, branch in places]
-    Survey({path: stamp(data).hex() for path, data in objects.items()}, points, slow_because).save(site.store)
+    stamps = {path: stamp(data).hex() for path, data in objects.items()}
+    Survey.of(places, owners, slow_because, stamps).save(site.store)
 
 
 def _probe(site: Site) -> dict[str, bytes]:
     """The counters of every object that is linked into the executable, by their path in the tree."""
-    executable = Mount(site.executable, "/program/executable")
-    with Worker(site.sandbox, Room((executable,))) as worker:
-        env = {key.encode(): os.fsencode(value) for key, value in counters_environment(worker.counters_folder).items()}
-        program = Program(os.fsencode(site.sandbox.locate(executable)), timeout=PROBE_TIMEOUT, env=env)
-        last = worker.replay(Replay(program, PROBES, accumulate=True))[-1]
-    counters, (outcome,) = last.counters, last.observation
-    if not counters:
-        raise FuzzgenError(
-            "the instrumented executable wrote no coverage counters. See that build.command compiles it with cc, gcc, "
-            "c++ or g++ from PATH, not by an absolute path or one that an earlier configure run remembered, "
-            "and that it can end by exit() or by returning from main. "
-            f"When tried, it ended with status {outcome.status} and wrote '{excerpt(outcome.stderr)}' to stderr"
-        )
+    counters = probe(site, counters_environment, ADVICE)
     return {posixpath.relpath("/" + name, site.root): counters[name] for name in sorted(counters)}
 
 
@@ -102,20 +96,10 @@ def _sums(
             counters += record.counters
         for (file, line, branch), count in solve_object(graphs[path], firsts):
             terms[_relative(file, root), line, branch].append(count)
-    if missing := next((place for place in places if place not in terms), None):
-        raise UnknownFormat(f"gcov sees code at {missing[0]}:{missing[1]} that the fast reader does not")
-    return [add(terms[place]) for place in places]
+    return sums_at(places, {place: add(each) for place, each in terms.items()}, "gcov")
 
 
-def _prove(reader: Reader, data: bytes, ran: Sequence[bool]) -> None:
-    reading = reader.read(data)
-    ours = set(reading.points.tolist()) if reading else set()
-    theirs = {number for number, reached in enumerate(ran) if reached}
-    if not reading or theirs - ours or len(ours - theirs) > MAX_SURPLUS * len(theirs):
-        raise UnknownFormat(f"the fast reader and gcov disagree about {len(ours ^ theirs)} lines and branches")
-
-
-def _owning_functions(site: Site, graphs: Mapping[str, list[Function]]) -> dict[tuple[str, int], str]:
+def _owning_functions(site: Site, graphs: Mapping[str, list[Function]]) -> Owners:
     """The function of each line. Where several share one, as a lambda does with its host, it is the longest."""
     root = site.root
     written = [function for functions in graphs.values() for function in functions if not function.artificial]
@@ -125,25 +109,5 @@ def _owning_functions(site: Site, graphs: Mapping[str, list[Function]]) -> dict[
         for _, file, lines in function.lines
         for line in lines
     }
-    plain = dict(_demangle(site, {name for name in owners.values() if name.startswith("_Z")}))
-    return {place: plain.get(name, name) for place, name in owners.items()}
-
-
-def _demangle(site: Site, names: Collection[str]) -> Iterator[tuple[str, str]]:
-    ordered = sorted(names)
-    with Worker(site.sandbox, Room()) as worker:
-        for start in range(0, len(ordered), NAMES_AT_ONCE):
-            some = ordered[start : start + NAMES_AT_ONCE]
-            plain = worker.run(Command(["c++filt", "--no-verbose", *some])).stdout.decode(errors="replace")
-            yield from zip(some, plain.splitlines(), strict=False)
-
-
-def _nearest_functions(tally: Tally) -> dict[tuple[str, int], str]:
-    """Without the notes, a line is taken to belong to the last function that starts at or above it."""
-    owners = {}
-    for file, functions in tally.functions.items():
-        starts = sorted(functions)
-        for line in tally.report.hits.get(file, ()):
-            if above := bisect_right(starts, line):
-                owners[file, line] = functions[starts[above - 1]]
-    return owners
+    plain = demangle(site.sandbox, set(owners.values()))
+    return {place: plain[name] for place, name in owners.items()}

@@ -6,13 +6,12 @@ follows add_line_counts and output_line_details in gcc's gcov.cc.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from fuzzgen.toolchains.gcc.notes import ENTRY, EXIT, Function, UnknownFormat
-
-Sum = dict[int, int]  # the weight of each counter, by its number
-Place = tuple[str, int, int | None]  # a file, a line, and gcov's number for a branch on it
+from fuzzgen.toolchains.gcc.notes import ENTRY, EXIT, Function
+from fuzzgen.toolchains.sums import Sum, add
+from fuzzgen.toolchains.survey import Place, UnknownFormat
 
 
 @dataclass
@@ -20,15 +19,6 @@ class _Line:
     passing: list[Sum] = field(default_factory=list)  # the blocks that touch the line
     ending: list[Sum] = field(default_factory=list)  # those that end on it: if there are any, gcov counts only these
     exits: list[Sum | None] = field(default_factory=list)  # their branches, and None for calls: gcov numbers both
-
-
-def add(sums: Iterable[Sum], less: Iterable[Sum] = ()) -> Sum:
-    total: Sum = {}
-    for sign, terms in ((1, sums), (-1, less)):
-        for term in terms:
-            for counter, weight in term.items():
-                total[counter] = total.get(counter, 0) + sign * weight
-    return {counter: weight for counter, weight in total.items() if weight}
 
 
 def solve_object(functions: Sequence[Function], first_counters: Mapping[int, int]) -> Iterator[tuple[Place, Sum]]:

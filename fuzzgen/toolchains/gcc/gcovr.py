@@ -13,8 +13,8 @@ from typing import Any
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.mismatch import printable
 from fuzzgen.toolchains.coverage import Report, Share
-from fuzzgen.toolchains.gcc.flow import Place
 from fuzzgen.toolchains.gcc.gcov import Listing
+from fuzzgen.toolchains.survey import NOTHING_COUNTS, Place
 
 OPTIONS = (
     *("--gcov-use-existing-files", "--merge-lines", "--merge-mode-functions=merge-use-line-min"),
@@ -42,10 +42,7 @@ def run_gcovr(listings: Sequence[Listing]) -> Tally:
             raise FuzzgenError("gcovr failed:\n" + printable(done.stderr[-2000:], keep="\n"))
         details, summary = (json.loads((desk / f"{part}.json").read_bytes()) for part in ("details", "summary"))
     if not summary["line_total"]:
-        raise FuzzgenError(
-            "the executable has no line of source that counts: see that coverage.exclude leaves some, "
-            "and that build.command leaves the sources where it compiled them"
-        )
+        raise FuzzgenError(NOTHING_COUNTS)
     files = list(numbers)
     return _tally({files[int(file["file"])]: file for file in details["files"]}, summary)
 

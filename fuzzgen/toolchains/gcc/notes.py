@@ -4,14 +4,12 @@ import os
 import struct
 from dataclasses import dataclass, field
 
+from fuzzgen.toolchains.survey import UnknownFormat
+
 FUNCTION, BLOCKS, ARCS, LINES, ARC_COUNTS = 0x01000000, 0x01410000, 0x01430000, 0x01450000, 0x01A10000
 ON_TREE, FAKE = 1, 2
 ENTRY, EXIT = 0, 1
 OLDEST_GCC = 9
-
-
-class UnknownFormat(Exception):
-    """The fast reader cannot be trusted with these files. The message says why."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,17 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fuzzgen.toolchains.coverage import Reading
-from fuzzgen.toolchains.gcc.flow import Sum
 from fuzzgen.toolchains.gcc.notes import ARC_COUNTS, FUNCTION, Cursor
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from fuzzgen.toolchains.sums import Sum, Weights
 
 
 @dataclass(frozen=True)
@@ -44,38 +41,24 @@ class Reader:
     sizes: NDArray[np.intp]  # how many counters each record has
     firsts: NDArray[np.intp]  # the number of each record's first counter
     framing: int  # how many bytes are not counters
-    weights: "csr_array[np.int64]"  # a row for each distinct sum, and a column for each counter
-    rows: NDArray[np.intp]  # each point's row: many points share one
+    weights: Weights
 
     @classmethod
     def of(cls, sample: Sequence[bytes], sums: Sequence[Sum]) -> Self:
         """A reader for files like those of one run, and for points with the given sums."""
-        from scipy.sparse import csr_array
-
         layout = [record for data in sample for record in records(data)]
         sizes = np.array([record.counters for record in layout], np.intp)
         framing = sum(map(len, sample)) - 8 * sum(record.counters for record in layout if record.written)
-        terms = [tuple(sorted(each.items())) for each in sums]
-        # Rows of one length lie together, so that the processor can predict the end of each.
-        distinct = {row: number for number, row in enumerate(sorted(dict.fromkeys(terms), key=len))}
-        counters, weights = np.array([term for row in distinct for term in row], np.int64).reshape(-1, 2).T.copy()
-        ends = np.cumsum([0, *map(len, distinct)])
-        matrix = csr_array((weights, counters, ends), shape=(len(distinct), int(sizes.sum())))
-        return cls(sizes, sizes.cumsum() - sizes, framing, matrix, np.array([distinct[row] for row in terms], np.intp))
+        return cls(sizes, sizes.cumsum() - sizes, framing, Weights.of(sums, int(sizes.sum())))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        from scipy.sparse import csr_array, load_npz
-
-        weights = csr_array(load_npz(folder / "weights.npz"))
         with np.load(folder / "layout.npz") as saved:
-            return cls(saved["sizes"], saved["firsts"], int(saved["framing"]), weights, saved["rows"])
+            return cls(saved["sizes"], saved["firsts"], int(saved["framing"]), Weights.load(folder))
 
     def save(self, folder: Path) -> None:
-        from scipy.sparse import save_npz
-
-        save_npz(folder / "weights.npz", self.weights, compressed=False)
-        np.savez(folder / "layout.npz", sizes=self.sizes, firsts=self.firsts, framing=self.framing, rows=self.rows)
+        self.weights.save(folder)
+        np.savez(folder / "layout.npz", sizes=self.sizes, firsts=self.firsts, framing=self.framing)
 
     def read(self, data: bytes) -> Reading | None:
         """None if the files are cut short or belong to another program."""
@@ -83,9 +66,8 @@ class Reader:
             return None
         words = np.frombuffer(data, "<i4")
         tags = (words[:-1] == ARC_COUNTS).nonzero()[0]
-        if len(tags) != len(
-            self.sizes
-        ):  # a count or a checksum may look like the tag, but follows no function's record
+        # A count or a checksum may look like the tag, but follows no function's record.
+        if len(tags) != len(self.sizes):
             tags = tags[words.take(tags - 5, mode="clip") == FUNCTION]
             if len(tags) != len(self.sizes):
                 return None
@@ -101,7 +83,6 @@ class Reader:
             return None
 
         found = np.ndarray(len(words) - 1, "<i8", data, strides=(4,))[places]  # a counter may start at any word
-        counters = np.zeros(self.weights.shape[1], np.int64)
+        counters = np.zeros(self.weights.counters, np.int64)
         counters[numbers] = found
-        reached = np.asarray(self.weights @ counters) > 0
-        return Reading(reached.take(self.rows).nonzero()[0], int(found.sum()))
+        return self.weights.read(counters)

@@ -1,0 +1,26 @@
+"""What a package client in the sandbox needs in order to reach the network as the user's own would."""
+
+import os
+from pathlib import Path
+
+from fuzzgen.sandbox import Mount, Sandbox
+
+PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+SETTINGS = (
+    *PROXIES,
+    *map(str.upper, PROXIES),
+    *("CARGO_HTTP_PROXY", "CARGO_HTTP_TIMEOUT", "CARGO_HTTP_MULTIPLEXING", "CARGO_NET_RETRY"),
+    *("GOPROXY", "GONOPROXY", "GOPRIVATE", "GOSUMDB", "GONOSUMDB"),
+)
+CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO")
+SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
+
+
+def access(sandbox: Sandbox) -> tuple[tuple[Mount, ...], dict[str, str]]:
+    """The certificates that this machine trusts, and its proxy settings. No registry's token is among them."""
+    settings = {name: os.environ[name] for name in SETTINGS if name in os.environ}
+    candidates = [*(os.environ.get(name, "") for name in CERTIFICATE_VARIABLES), *SYSTEM_CERTIFICATES]
+    if not (bundle := next(filter(os.path.isfile, candidates), None)):
+        return (), settings
+    certificates = Mount(Path(bundle).resolve(), "/certificates.pem")
+    return (certificates,), settings | dict.fromkeys(CERTIFICATE_VARIABLES, sandbox.locate(certificates))

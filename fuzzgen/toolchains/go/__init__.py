@@ -1,0 +1,90 @@
+"""Go: the raw counters of `go build -cover` steer, and `go tool covdata` reports."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from fuzzgen.errors import InputError
+from fuzzgen.sandbox import Mount, Sandbox
+from fuzzgen.toolchains.coverage import Meter
+from fuzzgen.toolchains.desk import ask
+from fuzzgen.toolchains.go.calibration import calibrate
+from fuzzgen.toolchains.go.covdata import COVDATA
+from fuzzgen.toolchains.go.meter import GoMeter, counters_environment
+from fuzzgen.toolchains.toolchain import SYSTEM_PATH, Occasion, Recipe, Site, in_each_project
+
+VARIABLE = "FUZZGEN_GO"
+OLDEST = (1, 20)  # the first with `go build -cover`
+INSTALL = f"micromamba create -n go -c conda-forge go-nocgo, then put its `go` on PATH or name it in {VARIABLE}"
+FIND_GOROOT = "PATH=/usr/local/go/bin:$PATH GOTOOLCHAIN=local go env GOROOT"
+
+# Covers every package below the source's root. Go takes only a relative path for that, and from where -C leads.
+INSTRUMENTING_SHIM = """#!/bin/sh
+here=. before= builds=
+for word; do
+  case $before in -C) here=$word ;; esac
+  case $word in build | install) builds=yes ;; -C=*) here=${{word#-C=}} ;; esac
+  before=$word
+done
+if [ "$builds" ]; then
+  root=$(realpath --no-symlinks --relative-to="$here" {root})
+  case $root in .) packages=./... ;; ..|*/..) packages=$root/... ;; *) packages=./...,$root/... ;; esac
+  export GOFLAGS="$GOFLAGS -cover -covermode=atomic -coverpkg=$packages"
+fi
+exec {go} "$@"
+"""
+# Recent releases ship covdata as source. Here it is compiled once, while the cache holds most of what it needs.
+KEEP_COVDATA = f'cp "$(cd / && go tool -n covdata)" {COVDATA}'
+
+
+class Go:
+    reuses_work = True  # the standard library and the dependencies are most of a build, and the same in both
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.mounts: tuple[Mount, ...] = ()
+        self._root = _host_goroot() if sandbox.uses_host else ask(sandbox, FIND_GOROOT).strip()
+        if sandbox.uses_host and not self._root.startswith("/usr/"):
+            self.mounts = (Mount(Path(self._root), "/toolchain/go"),)
+            self._root = sandbox.locate(self.mounts[0])
+        description = ask(sandbox, 'GOROOT=$1 "$1/bin/go" version', self._root, mounts=self.mounts)
+        if not (found := re.search(r"\bgo((\d+)\.(\d+)\S*)", description)):
+            raise InputError(f"Go is not installed: {INSTALL}")
+        if (int(found[2]), int(found[3])) < OLDEST:
+            raise InputError(f"Go {found[1]} cannot measure a program's coverage, which takes 1.20 or later: {INSTALL}")
+        self.version = f"go {found[1]}"
+
+    def fetch(self, command: str, source: Path) -> str | None:
+        if "GO111MODULE=off" in command:
+            return None
+        return in_each_project("{ [ -d vendor ] || go mod download; }", "go.mod", command, source)
+
+    def recipe(self, occasion: Occasion) -> Recipe:
+        env = {"PATH": f"{self._root}/bin:{SYSTEM_PATH}", "GOROOT": self._root, "GOTOOLCHAIN": "local"}
+        env |= {"GOCACHE": f"{occasion.cache}/build", "GOMODCACHE": f"{occasion.cache}/modules"}
+        env |= {"GOFLAGS": "-modcacherw -buildvcs=false"}
+        offline = {"GOPROXY": "off"}
+        if not occasion.instrumented:
+            return Recipe({}, env, offline)
+        shim = INSTRUMENTING_SHIM.format(go=shlex.quote(f"{self._root}/bin/go"), root=shlex.quote(occasion.root))
+        return Recipe({"go": shim}, {**env, **counters_environment(occasion.counters)}, offline, KEEP_COVDATA)
+
+    def calibrate(self, site: Site) -> None:
+        calibrate(site, self.version)
+
+    def meter(self, site: Site, say: Callable[[str], None]) -> Meter:
+        return GoMeter(site, self.version).announced(say)
+
+
+def _host_goroot() -> str:
+    chosen = os.environ.get(VARIABLE)
+    if not (go := shutil.which(chosen) if chosen else shutil.which("go") or shutil.which("/usr/local/go/bin/go")):
+        raise InputError(f"{VARIABLE}: {chosen} is not a program" if chosen else f"Go is not installed: {INSTALL}")
+    done = subprocess.run([os.path.abspath(go), "env", "GOROOT"], cwd="/", capture_output=True, check=False)
+    root = Path(os.fsdecode(done.stdout.strip()))
+    if done.returncode or not (root / "bin/go").is_file():
+        raise InputError(f"{go} cannot find its own GOROOT: {INSTALL}")
+    return str(root.resolve())
