@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option, Typer
 
 from fuzzgen.cli.failure import complain
 from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Jobs, Out, SandboxChoice, TaskFile, takes_run_flags
+from fuzzgen.cli.init import init
 from fuzzgen.errors import FuzzgenError, InputError
 
 app = Typer(
@@ -82,6 +83,9 @@ def run(
         if result.stop_reason == "interrupted":
             break
     raise Exit(status)
+
+
+app.command()(init)
 
 
 @app.command()

@@ -1,0 +1,112 @@
+"""The command that writes a task file."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from fuzzgen.cli.failure import complain
+from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Out, SandboxChoice
+
+if TYPE_CHECKING:
+    from fuzzgen.seeding.init import Written
+
+MOST_OTHERS = 8
+
+
+def init(
+    source: Annotated[
+        str,
+        Argument(
+            metavar="SOURCE",
+            help="A folder, a git URL[#REF], an archive's URL, crate:NAME[@VERSION] or debian:NAME[=VERSION].",
+        ),
+    ],
+    file: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="The task file.  [default: NAME.toml]")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace the task file if it exists.")] = False,
+    executable: Annotated[str | None, Option(metavar="NAME", help="Which of several programs to test.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", envvar="FUZZGEN_MODEL", help="A litellm model, to repair a failed build.")
+    ] = None,
+    api_base: Annotated[str | None, Option(metavar="URL", envvar="FUZZGEN_API_BASE", help="Its endpoint.")] = None,
+    cost: Annotated[float, Option(metavar="USD", help="The most that the model may cost.")] = 3.0,
+    tokens: Annotated[int | None, Option(metavar="N", help="The most that it may read and write.")] = None,
+    sandbox: SandboxChoice = "auto",
+    out: Out = DEFAULT_OUT,
+    as_json: AsJson = False,
+) -> None:
+    """Write a task file for a program, and prove that it builds.
+
+    If it does not build, the file is a draft, and the exit status is 1.
+    """
+    from dataclasses import asdict
+
+    from fuzzgen.campaign.settings import parse_settings
+    from fuzzgen.cli.display import Announcer
+    from fuzzgen.cli.results import print_json
+    from fuzzgen.propose.agent import connect
+    from fuzzgen.seeding import init as seeding
+    from fuzzgen.seeding.repair import Purse
+
+    settings, say = parse_settings(cost=cost, tokens=tokens), Announcer().say
+    purse, repairer = Purse(settings.cost, settings.tokens), connect(model, api_base) if model else None
+    written = seeding.init(source, seeding.Wishes(file, force, executable, out, sandbox), repairer, purse, say)
+    attempt = written.attempt
+    spent = asdict(purse.spent) | ({} if repairer is None or repairer.priced else {"dollars": None})
+    if attempt.failure:
+        complain(f"{attempt.failure}\n\n{_advice(written, has_model=repairer is not None)}")
+    elif written.repaired:
+        say(f"{model} repaired the build, for {purse.spent.input_tokens + purse.spent.output_tokens:,} tokens")
+    if as_json:
+        print_json(
+            {
+                "task": attempt.task.name,
+                "file": str(written.file),
+                "built": attempt.failure is None,
+                "language": attempt.task.language,
+                "system": attempt.plan.system,
+                "executable": attempt.task.build.executable,
+                "other_executables": list(attempt.others),
+                "missing_packages": list(written.missing),
+                "repaired": written.repaired,
+                "failure": attempt.failure,
+                **spent,
+            }
+        )
+    elif not attempt.failure:
+        print(_summary(written, out))
+    raise Exit(1 if attempt.failure else 0)
+
+
+def _summary(written: "Written", out: Path) -> str:
+    from fuzzgen.mismatch import printable
+
+    task, others = written.attempt.task, written.attempt.others
+    named = ", ".join(others[:MOST_OTHERS]) + (", ..." if len(others) > MOST_OTHERS else "")
+    rows = {
+        "executable": task.build.executable,
+        "not chosen": others and f"{named} (choose one with --executable NAME)",
+        "packages": ", ".join(task.build.packages),
+        "docs": ", ".join(task.program.docs) or "none found: name some in program.docs",
+        "assets": ", ".join(task.program.assets),
+        "examples": ", ".join(task.program.examples),
+        "excluded": ", ".join(task.coverage.exclude),
+        "next": shlex.join(["fuzzgen", "run", str(written.file), *(["--out", str(out)] * (out != DEFAULT_OUT))]),
+    }
+    lines = [f"  {label:<12}{value}" for label, value in rows.items() if value]
+    return printable(
+        "\n".join([f"{written.file}: {task.name} builds ({written.attempt.plan.system})", *lines]), keep="\n"
+    )
+
+
+def _advice(written: "Written", has_model: bool) -> str:
+    draft = f"{written.file} is a draft."
+    if written.missing:
+        install = f"apt-get install {' '.join(written.missing)}"
+        return (
+            f"{draft} The build may need packages that are not installed: {install}\nThen run init again with --force."
+        )
+    return f"{draft} Mend its [build]" + ("." if has_model else ", or run init again with --force and --model NAME.")

@@ -1,0 +1,92 @@
+"""From what a user types as SOURCE to a task's name and a source that cannot change."""
+
+import hashlib
+import re
+import shutil
+import subprocess
+import tempfile
+import tomllib
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import urlopen
+
+from pydantic import ValidationError
+
+from fuzzgen.build.fetch import INSTALL, STALL_TIMEOUT
+from fuzzgen.errors import FuzzgenError, InputError
+from fuzzgen.schema import describe
+from fuzzgen.task import Source
+
+_ARCHIVE = re.compile(r"(?:https?|file)://[^?#]+(\.tar(\.\w+)?|\.t[gbx]z2?|\.zip)([?#].*)?")
+_GIT = re.compile(r"(?:https?|ssh|git|file)://.+|\w[\w.-]*@[\w.-]+:.+")
+_ENDINGS = re.compile(r"([-_]v?\d+\.[\d.]*\d)?(\.git|\.tar(\.\w+)?|\.t[gbx]z2?|\.zip)?$")
+_EMPTY_PACKAGE = '[workspace]\n[package]\nname = "fuzzgen-pin"\nversion = "0.0.0"\n[lib]\npath = "empty.rs"\n'
+
+
+def name_of(given: str) -> str:
+    """A valid name for the task, found without fetching anything."""
+    if package := re.match(r"(?:crate|debian):([^@=]*)", given):
+        name = package[1]
+    elif _GIT.fullmatch(given):
+        name = _ENDINGS.sub("", re.split("[/:]", re.split("[?#]", given)[0].rstrip("/"))[-1], count=1)
+    else:
+        name = Path(given).resolve().name
+    return re.sub(r"[^\w.+-]+", "-", name).strip(".+-")[:100] or "program"
+
+
+def pin(given: str) -> Source:
+    """Only a Debian package may come back without its version, which apt tells when it fetches the source."""
+    kind, _, rest = given.partition(":")
+    try:
+        if kind == "debian":
+            return Source(debian=rest)
+        if kind == "crate":
+            return Source(crate=rest if "@" in rest else f"{rest}@{_newest_version(rest)}")
+        if _ARCHIVE.fullmatch(given):
+            return Source(url=given, sha256=_hash_of(given))
+        if _GIT.fullmatch(given):
+            url, _, reference = given.partition("#")
+            return Source(git=url, commit=_commit(url, reference or "HEAD"))
+    except ValidationError as error:
+        raise InputError(describe(error)) from error
+    if not given or not Path(given).is_dir():
+        raise InputError(f"{given!r} is not a folder, a git URL, an archive's URL, crate:NAME or debian:NAME")
+    return Source(path=Path(given).resolve())
+
+
+def _newest_version(crate: str) -> str:
+    if not re.fullmatch(r"\w[\w-]*", crate):
+        raise InputError(f"{crate!r} is not a crate's name: write crate:NAME or crate:NAME@VERSION")
+    with tempfile.TemporaryDirectory() as scratch:
+        (manifest := Path(scratch, "Cargo.toml")).write_text(_EMPTY_PACKAGE)
+        Path(scratch, "empty.rs").touch()
+        _ask("cargo", "add", "--quiet", crate, folder=scratch)
+        (version,) = tomllib.loads(manifest.read_text())["dependencies"].values()
+    return str(version)
+
+
+def _commit(url: str, reference: str) -> str:
+    """A tag is followed to its commit."""
+    rows = _ask("git", "ls-remote", "--", url, reference, reference + "^{}").splitlines()
+    if rows:
+        return max(rows, key=lambda row: row.endswith("^{}")).split()[0]
+    if re.fullmatch("[0-9a-f]{7,64}", reference):
+        return reference
+    raise InputError(f"the repository has no {reference!r}: name a branch, a tag or a commit as URL#NAME")
+
+
+def _hash_of(url: str) -> str:
+    try:
+        with urlopen(url, timeout=STALL_TIMEOUT) as response:
+            return hashlib.file_digest(response, "sha256").hexdigest()
+    except (OSError, HTTPException, ValueError) as error:
+        raise FuzzgenError(f"cannot download the archive: {error}") from error
+
+
+def _ask(*argv: str, folder: str | None = None) -> str:
+    if not shutil.which(tool := argv[0]):
+        raise InputError(f"this source needs {tool}, which is not installed: {INSTALL[tool]}")
+    done = subprocess.run(argv, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise FuzzgenError(f"{tool} could not find the source:\n{done.stderr[-2000:].strip()}")
+    return done.stdout

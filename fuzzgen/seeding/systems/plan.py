@@ -1,0 +1,26 @@
+"""The seam between `init` and a build system."""
+
+from dataclasses import dataclass
+
+from fuzzgen.seeding.project import Name
+
+
+@dataclass(frozen=True)
+class Target:
+    """A program that a project's own files declare."""
+
+    executable: Name
+    home: Name  # the folder of its source
+    command: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A way to build: either `targets`, or a `command` of which only a rehearsal can tell what it makes."""
+
+    system: str
+    language: str
+    targets: tuple[Target, ...] = ()
+    command: str = ""
+    tolerant: bool = False  # whether the command ignores failures, so that only the right program proves it
+    packages: tuple[str, ...] = ()  # the build system's own
