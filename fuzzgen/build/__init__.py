@@ -44,7 +44,7 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
         _require("program.examples", task.program.examples, source.tree)
 
         settings = (task.language, task.build.model_dump(), sorted(task.coverage.exclude))
-        key = digest(LAYOUT, source.digest, settings, toolchain.version, recipes_digest(toolchain))
+        key = digest(LAYOUT, source.digest, settings, sandbox.system, toolchain.version, recipes_digest(toolchain))
         # A binary remembers the path that it was built at, and not every sandbox can show it the same one.
         home = folder / "build" / digest(key, sandbox.locate(Mount(folder, "/")))
         site = site_of(task, home, sandbox)
