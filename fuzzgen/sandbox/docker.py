@@ -19,7 +19,6 @@ from requests import RequestException
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.sandbox.docker_container import Container, remove_orphans
 from fuzzgen.sandbox.docker_image import derive_image
-from fuzzgen.sandbox.docker_libraries import library_volume
 from fuzzgen.sandbox.room import (
     NOBODY,
     SCRATCH,
@@ -73,8 +72,7 @@ class Docker:
         with _explained():
             remove_orphans(self._client)
             image = derive_image(self._client, needs, self._cache, say)
-            self.system = str(image.id)
-            self._libraries = [library_volume(self._client, self.system)] if "fuse" in engine["Driver"] else []
+        self.system = str(image.id)
         self.environment = dict(entry.partition("=")[::2] for entry in image.attrs["Config"]["Env"] or ())
 
     def locate(self, mount: Mount) -> str:
@@ -101,7 +99,7 @@ class Docker:
                 hostname=room.hostname,
                 network_mode="host" if room.network else "none",
                 read_only=True,
-                mounts=[*self._libraries, *disk, *map(_bind, mounts)],
+                mounts=[*disk, *map(_bind, mounts)],
                 tmpfs=dict.fromkeys(in_memory, f"exec,mode=1777,size={TMPFS_SIZE}"),
                 cap_drop=["ALL"],
                 cap_add=ROOT_POWERS if user == room.user == 0 else [],

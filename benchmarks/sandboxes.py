@@ -1,0 +1,78 @@
+"""Search's runs a second under Docker and under bubblewrap: python benchmarks/sandboxes.py [TASK]
+
+Both sandboxes scout the same cases in turn, so that the machine's load affects them alike. FUZZGEN_IMAGE names Docker's
+base; without it, the tests' base is made. Exits 1 if Docker falls short of its goal.
+"""
+
+import argparse
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from fuzzgen.build import prepare
+from fuzzgen.engine.runner import Runner
+from fuzzgen.engine.subject import find_checkers, make_subject
+from fuzzgen.replay import Case, Step
+from fuzzgen.sandbox import Needs, open_sandbox
+from fuzzgen.task import Task, load_task
+
+ROOT = Path(__file__).parent.parent
+GOAL = 0.7
+BATCH = 32
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def runner_in(name: str, task: Task, folder: Path) -> Runner:
+    sandbox = open_sandbox(name, Needs.of(task), say)
+    return Runner(make_subject(task, prepare(task, folder / name, sandbox, say), sandbox, find_checkers(sandbox)))
+
+
+def draw_case(draw: random.Random) -> Case:
+    """Small and mostly wrong, as search's are: the less a program does, the more its sandbox counts."""
+    args = [b"-" + bytes([draw.choice(b"abcdefghijklmnopqrstuvwxyz")]) for _ in range(draw.randrange(3))]
+    return Case((Step(tuple(args), stdin=bytes(draw.choices(b"abc 0123-.\n", k=draw.randrange(200)))),))
+
+
+def measure(runners: dict[str, Runner], rounds: int) -> dict[str, list[float]]:
+    """Each sandbox's runs a second in each round. A first round, which starts the workers, is left out."""
+    draw = random.Random(0)
+    rates: dict[str, list[float]] = {name: [] for name in runners}
+    for _ in range(rounds + 1):
+        cases = [draw_case(draw) for _ in range(BATCH)]
+        for name in draw.sample(list(runners), len(runners)):
+            started = time.perf_counter()
+            runners[name].scout(cases)
+            rates[name].append(BATCH / (time.perf_counter() - started))
+    return {name: series[1:] for name, series in rates.items()}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", nargs="?", type=Path, default=ROOT / "fuzzgen/demo/tally.toml")
+    parser.add_argument("--rounds", type=int, default=100)
+    options = parser.parse_args()
+    if "FUZZGEN_IMAGE" not in os.environ:
+        os.environ["FUZZGEN_IMAGE"] = subprocess.check_output([ROOT / "scripts/make-base-image"], text=True).strip()
+    task = load_task(options.task)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        runners = {name: stack.enter_context(closing(runner_in(name, task, folder))) for name in ("bwrap", "docker")}
+        rates = {name: statistics.harmonic_mean(series) for name, series in measure(runners, options.rounds).items()}
+    for name, rate in rates.items():
+        print(f"{name:8}{rate:6.0f} runs a second")
+    share = rates["docker"] / rates["bwrap"]
+    print(f"Docker reaches {share:.0%} of bubblewrap; the goal is {GOAL:.0%}")
+    return int(share < GOAL)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
