@@ -1,0 +1,135 @@
+"""Holds each toolchain's fast reader against its official tool, case by case.
+
+    python benchmarks/readers.py [--cases N] [--out DIR] [gcc clang rust go]
+
+Cases come from seeded mutation: of the words of a program's docs, of its examples, and of earlier cases that reached a
+new set of lines. The exit status is 1 if a reader missed any line.
+"""
+
+import argparse
+import os
+import random
+import re
+import statistics
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fuzzgen.build import Build, prepare
+from fuzzgen.replay import Case, Entry, Program, Step
+from fuzzgen.sandbox import Mount, Replay, Room, Sandbox, Worker, open_sandbox
+from fuzzgen.task import Task, load_task
+from fuzzgen.toolchains.coverage import Reading
+from fuzzgen.toolchains.meter import SurveyedMeter
+
+ROOT = Path(__file__).parent.parent
+TASKS = {
+    "gcc": "fuzzgen/demo/tally.toml",
+    "clang": "fuzzgen/demo/tally.toml",
+    "rust": "instrumented_builds/hexyl.toml",
+    "go": "instrumented_builds/gron.toml",
+}
+VALUES = [b"input", b"-", b"0", b"1", b"2", b"8", b"-3", b"0x10", b"2KiB", b"never", b"always", b""]
+SAMPLE_SIZE = 2000
+HEADING = """\
+| Toolchain | Program | Cases | Line sets | Lines reached | Missed | Surplus | Reader | Official tool | Counters |
+|---|---|---|---|---|---|---|---|---|---|"""
+
+
+@dataclass(frozen=True)
+class Breeder:
+    options: list[bytes]
+    words: list[bytes]
+    samples: list[bytes]
+    pool: list[Step] = field(default_factory=lambda: [Step()])
+    dice: random.Random = field(default_factory=lambda: random.Random(0))
+
+    def case(self) -> Case:
+        dice, parent = self.dice, self.dice.choice(self.pool)
+        args = [word for word in parent.args if dice.random() < 0.8]
+        text = parent.stdin if parent.stdin and dice.random() < 0.7 else dice.choice(self.samples)
+        for _ in range(dice.randrange(3)):
+            value = [dice.choice(dice.choice((VALUES, self.words)))] * dice.randrange(2)
+            args += dice.choice(([dice.choice(self.options), *value], [dice.choice(self.options)], value))
+        for _ in range(dice.choice((0, 0, 1, 3))):
+            at = dice.randrange(len(text) + 1)
+            text = text[:at] + dice.choice((b"", dice.randbytes(1), *VALUES)) + text[at + dice.randrange(8) :]
+        step = Step(tuple(args), text)
+        return Case((step,) * dice.choice((1, 1, 1, 2)), {b"input": Entry(data=text)})
+
+
+def breeder_for(task: Task, build: Build) -> Breeder:
+    def contents(names: tuple[str, ...]) -> list[bytes]:
+        paths = (path for name in names for path in [build.source / name, *sorted((build.source / name).rglob("*"))])
+        return [path.read_bytes() for path in paths if path.is_file()]
+
+    docs = b"\n".join(contents(task.program.docs))
+    source = b"\n".join(contents(tuple(sorted({point.file for point in build.meter.points}))))
+    options = {*re.findall(rb"(?<![\w-])--?[a-zA-Z][\w-]*", docs), *re.findall(rb"--[a-z][\w-]+", source)}
+    options |= {b"-%c" % letter for letter in b"bcenrsv"}
+    words = re.findall(rb'[`"]([a-z]{2,12})[`" ]', docs + source)
+    samples = [sample[:SAMPLE_SIZE] for sample in contents(task.program.examples)]
+    return Breeder(sorted(options), sorted(set(words)), samples)
+
+
+def compare(task: Task, build: Build, sandbox: Sandbox, cases: int) -> int:
+    """Prints a row of the table, and returns how many lines were missed."""
+    meter = build.meter
+    assert isinstance(meter, SurveyedMeter) and not meter.survey.slow_because, "the fast reader is not in use"
+
+    def lines(reading: Reading | None) -> frozenset[int]:
+        return frozenset(n for n in (reading.points.tolist() if reading else ()) if meter.points[n].branch is None)
+
+    breeder, executable = breeder_for(task, build), Mount(build.instrumented, "/program/executable")
+    tried: set[str] = set()
+    seen: set[frozenset[int]] = set()
+    fast: list[float] = []
+    slow, sizes, missed, surplus = [], [], 0, 0
+    with Worker(sandbox, Room((executable,))) as worker:
+        env = {key.encode(): value.encode() for key, value in meter.environment(worker.counters_folder).items()}
+        program = Program(os.fsencode(sandbox.locate(executable)), timeout=1, env=env)
+        while len(fast) < cases:
+            if repr(case := breeder.case()) in tried:
+                continue
+            tried.add(repr(case))
+            (run,) = worker.replay(Replay(program, [case]))
+            started = time.perf_counter()
+            ours, between = meter.read(run.counters), time.perf_counter()
+            if not (theirs := lines(meter.read_officially(run.counters))):
+                assert not ours, "the official tool cannot read what the fast reader can"
+                continue
+            fast.append(between - started)
+            slow.append(time.perf_counter() - between)
+            sizes.append(sum(map(len, run.counters.values())))
+            missed, surplus = missed + len(theirs - lines(ours)), surplus + len(lines(ours) - theirs)
+            if theirs not in seen:
+                seen.add(theirs)
+                breeder.pool.append(case.steps[0])
+    reached = f"{len(frozenset().union(*seen))} of {sum(point.branch is None for point in meter.points)}"
+    costs = [f"{1000 * statistics.median(fast):.2f} ms", f"{1000 * statistics.median(slow):.0f} ms"]
+    row = [build.toolchain, task.name, cases, len(seen), reached, missed, surplus, *costs]
+    print("|", " | ".join(map(str, row)), f"| {statistics.median(sizes) / 1024:.1f} KiB |", flush=True)
+    return missed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("toolchains", nargs="*", default=list(TASKS))
+    parser.add_argument("--cases", type=int, default=1000)
+    parser.add_argument("--out", type=Path, default=Path("fuzzgen-out"))
+    options = parser.parse_args()
+    sandbox, missed = open_sandbox("auto"), 0
+    print(HEADING)
+    for name in options.toolchains:
+        task = load_task(ROOT / TASKS[name])
+        if name == "clang":
+            settings = task.build.model_copy(update={"compiler": name})
+            task = task.model_copy(update={"name": f"{task.name}-clang", "build": settings})
+        build = prepare(task, options.out / task.name, sandbox, lambda news: print(news, file=sys.stderr))
+        missed += compare(task, build, sandbox, options.cases)
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
