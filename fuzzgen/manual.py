@@ -80,7 +80,9 @@ def find_options(text: str) -> dict[str, Option]:
         if value and value.islower() and not defines and text[found.end()] == " " and "<" not in text[found.end() + 1]:
             value = None  # in running prose, the next word is only the next word
         description = re.split(r"\n\s*-{1,2}\w", text[found.end() : found.end() + 1200])[0] if defines else ""
-        words = tuple(re.findall(r"\d[\w.:/-]*\w|[A-Za-z][\w-]*|\d", description))
+        # What is listed or quoted comes first, as it is likeliest to be a value.
+        listed = re.findall(r"""(?i)values:[^]\n]*|^\s*- [\w-]+:|["'][\w.:+-]+["']|\w+(?:\|\w+)+""", description, re.M)
+        words = tuple(re.findall(r"\d[\w.:/-]*\w|[A-Za-z][\w-]*|\d", " ".join([*listed, description])))
         for name in {found[1].replace("[no-]", "no-"): None, found[1].replace("[no-]", ""): None}:
             known = options.get(name, Option(name))
             options[name] = Option(name, known.value or value, tuple(dict.fromkeys(known.words + words))[:80])

@@ -92,6 +92,11 @@ class Outcome:
     effects: Mapping[bytes, Entry | None] = field(default_factory=dict)
     fault: Fault | None = None
 
+    @property
+    def succeeded(self) -> bool:
+        """Some programs exit with 0 after an error, so one that has only complained does not count."""
+        return self.status == 0 and bool(self.stdout or self.effects or not self.stderr)
+
 
 Observation = tuple[Outcome, ...]
 

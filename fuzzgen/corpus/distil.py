@@ -28,5 +28,5 @@ def distil(corpus: Sequence[Kept]) -> list[Kept]:
 
 def _badness(kept: Kept) -> tuple[bool, bool, int, str]:
     """A case that someone meant beats one that search found, a success beats an error, and small beats large."""
-    failed = any(outcome.status for outcome in kept.observation)
+    failed = not all(outcome.succeeded for outcome in kept.observation)
     return kept.case.origin == "search", failed, case_size(kept.case), kept.id

@@ -26,7 +26,7 @@ class Effort:
         return min(self.runs, max(self.work // (work + 1), (case_size(case) // 200).bit_length()))
 
 
-NONE, QUICK, THOROUGH = Effort(0, 0), Effort(20, 20_000_000), Effort(120, 300_000_000)
+NONE, QUICK, THOROUGH = Effort(0, 0), Effort(14, 20_000_000), Effort(120, 300_000_000)
 
 
 def minimise(runner: Runner, trial: Trial, gain: Numbers, calls: int) -> Trial:

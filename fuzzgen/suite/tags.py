@@ -19,7 +19,8 @@ def tags_for(case: Case, observation: Observation, manual: Manual, assets: Files
         "opaque": is_opaque(case, observation, assets),
         "argv0": any(step.argv0 for step in case.steps),
     }
-    given = [tag for tag in case.tags if tag not in DERIVED or case.origin not in case.tags]
+    frozen_before = case.origin in case.tags  # in which case its derived tags are out of date, and not someone's ruling
+    given = [tag for tag in case.tags if tag not in DERIVED or not frozen_before]
     return tuple(dict.fromkeys([case.origin or "given", *given, *(tag for tag in DERIVED if found[tag])]))
 
 

@@ -36,9 +36,9 @@ class Draft:
         return [*([None] if self.stdin else []), *files, *operands]
 
     def some_slot(self, rng: random.Random) -> Slot:
-        """A longer text is likelier to be the one that matters, up to a point."""
-        slots = self.slots()
-        return rng.choices(slots, [2 + min(len(self[slot]), 20) for slot in slots])[0] if slots else None
+        """A longer text is likelier to be the one that matters, up to a point. An empty stdin may matter too."""
+        slots = self.slots() if self.stdin else [None, *self.slots()]
+        return rng.choices(slots, [2 + min(len(self[slot]), 20) for slot in slots])[0]
 
     def __getitem__(self, slot: Slot) -> bytes:
         if slot is None:

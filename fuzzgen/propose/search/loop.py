@@ -15,7 +15,6 @@ from fuzzgen.case import check_case
 from fuzzgen.engine import Verdict, Why
 from fuzzgen.engine.novelty import to_numbers
 from fuzzgen.propose.proposer import Brief
-from fuzzgen.propose.search import syntax
 from fuzzgen.propose.search.aim import Sights
 from fuzzgen.propose.search.draft import Draft
 from fuzzgen.propose.search.lore import Lore
@@ -23,10 +22,12 @@ from fuzzgen.propose.search.moves import MOVES, Move, Scene
 from fuzzgen.propose.search.openings import OPENINGS, first_tries
 from fuzzgen.propose.search.pool import Bandit, Parent, Pool
 from fuzzgen.propose.search.text import Writer
+from fuzzgen.propose.search.voices import Voices
 from fuzzgen.replay import Case, Outcome, with_parents
 
 BATCH = 16
 REWEIGH_EVERY = 256  # tries
+FIRST_TRIES = 2 * BATCH  # by when help has been read, and an input that works may be known
 TIMEOUT_COST = 80.0  # runs
 
 
@@ -51,16 +52,16 @@ class Search:
         self._pool, self._writer = Pool(len(points), self._rng), Writer(self._lore, self._rng)
         self._sights = Sights(points, self._lore.literals, brief.gate.novelty, self._rng)
         self._scene = Scene(self._writer, self._pool)
+        self._voices = Voices(self._writer)
         self._urgent = deque([first_tries(self._lore)])
         self._moves = Bandit[tuple[Move, bool]](self._rng)
         for arm in itertools.product(MOVES, (False, True)):
             self._moves.add(arm, cost_of_a_gain=30)
         self._sources = Bandit[Iterator[Draft] | None](self._rng, greed=2)
         self._sources.add(None, cost_of_a_gain=5)
-        for opening in OPENINGS:
-            self._sources.add(opening(self._scene), cost_of_a_gain=1)
+        for opening in (*(start(self._scene) for start in OPENINGS), self._voices.calls(self._pool)):
+            self._sources.add(opening, cost_of_a_gain=1)
         self._adopted: set[str] = set()
-        self._voices: list[bytes] = []
         self._tries = 0
 
     def step(self) -> str | None:
@@ -83,10 +84,9 @@ class Search:
             self._adopted.add(kept.id)
             self._pool.add(kept.case, kept.observation, to_numbers(kept.points), kept.work)
             draft, last = Draft(kept.case), kept.observation[-1]
-            for text in (draft[slot] for slot in draft.slots()) if last.status == 0 else ():
-                self._lore.learn_text(text, proven=True)
-                if last.stdout and len(draft.slots()) == 1 and len(text) < 40 and len(syntax.terms(text)) > 1:
-                    self._voices.append(text)
+            self._voices.listen(kept.case, last)
+            for slot in draft.slots() if last.succeeded else ():
+                self._lore.learn_text(draft[slot], proven=True)
             if b"--help" in draft.args or b"-h" in draft.args or b"sage" in last.stdout[:200] + last.stderr[:200]:
                 own = b"\n".join(line for line in last.stderr.split(b"\n") if not any(a in line for a in draft.args))
                 self._lore.learn_help(last.stdout + own)
@@ -112,7 +112,7 @@ class Search:
             if draft := next(self._urgent[0], None):
                 return Try(draft.case())
             self._urgent.popleft()
-        while opening := self._sources.pick():
+        while self._tries > FIRST_TRIES and (opening := self._sources.pick()):
             if draft := next(opening, None):
                 return Try(draft.case(), opening)
             self._sources.remove(opening)
@@ -145,16 +145,4 @@ class Search:
             self._pool.saw(reading)
             if verdict.why is Why.DUMMY and verdict.lines:
                 self._pool.add(verdict.case, verdict.observation, reading.points, reading.work)
-                self._urgent.append(self._made_audible(verdict.case))
-
-    def _made_audible(self, case: Case) -> Iterator[Draft]:
-        """A case that reached new code but showed nothing, with its input put inside and beside one that prints."""
-        for voice in self._rng.sample(self._voices, min(len(self._voices), 2)):
-            start, end = min(syntax.terms(voice), key=lambda span: (span[0] == 0, span[0] - span[1]))
-            for inside in (True, False):
-                draft = Draft(case)
-                slot = draft.some_slot(self._rng)
-                *head, last = draft[slot].rstrip().split(b"\n")
-                tail = [voice[:start] + last + voice[end:]] if inside else [last, voice]
-                draft[slot] = b"\n".join([*head, *tail])
-                yield draft
+                self._urgent.append(self._voices.amplify(verdict.case))

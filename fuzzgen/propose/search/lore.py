@@ -46,8 +46,9 @@ class Signature:
     """Something that the docs show being called, in a program that reads a language."""
 
     name: bytes
-    arity: int
-    separator: bytes
+    parameters: tuple[bytes, ...] = (b"",)
+    separator: bytes = b", "
+    hints: tuple[bytes, ...] = ()  # what is quoted in its description
 
 
 class Lore:
@@ -76,8 +77,14 @@ class Lore:
             if name in text or string in self._read_from_environment() or b"_" in string
         )
         self.subcommands = Bag(_subcommands(text, self.names))
-        self.signatures = Bag(_signatures(text, {word for s in strings for word in re.findall(rb"\w+", s[:200])}))
-        self.by_last_name = {re.split(rb"[.:]", call.name)[-1]: call for call in reversed(self.signatures.items)}
+        calls = _signatures(text, {word for string in strings for word in re.findall(rb"\w+", string)})
+        # The mention with the richest description is likely to be the definition.
+        self.signatures = Bag(
+            {call.name: call for call in sorted(calls, key=lambda c: (len(c.hints), len(c.parameters)))}.values()
+        )
+        self.by_last_name = {
+            re.split(rb"[.:]", call.name)[-1]: call for call in sorted(self.signatures.items, key=lambda c: len(c.name))
+        }
         self.terms, self.signs, self.lines, self.quoted = Bag[bytes](), Bag[bytes](), Bag[bytes](), Bag[bytes]()
         self.proven_terms = Bag[bytes]()  # from inputs that the program accepted
         for snippet in (*self.harvest.snippets, *(arg for call in self.harvest.invocations for arg in call.args)):
@@ -93,7 +100,7 @@ class Lore:
         for option in options:
             known = self.by_name.get(name := from_name(option.name), option)
             self.by_name[name] = Option(
-                known.name, known.value or option.value, tuple(sorted({*known.words, *option.words}))
+                known.name, known.value or option.value, tuple(dict.fromkeys(option.words + known.words))
             )
         self.options[:] = self.by_name.values()
 
@@ -128,10 +135,13 @@ def _subcommands(text: str, names: Sequence[str]) -> Iterator[bytes]:
 
 def _signatures(text: str, known: set[bytes]) -> Iterator[Signature]:
     """Calls in the docs, of names that the source spells out too: the rest are prose, or the program's own API."""
-    for name, parameters in _CALL.findall(text):
-        separator = b"; " if ";" in parameters else b", "
-        if re.split(rb"[.:]", name.encode())[-1] in known and not re.search(r"\w+ \w+ \w+|\*\w", parameters):
-            yield Signature(name.encode(), len(re.findall(r"[^,;]+", parameters)), separator)
+    for call in _CALL.finditer(text):
+        name, inside = call[1].encode(), call[2].encode()
+        if re.split(rb"[.:]", name)[-1] in known and not re.search(rb"\w+ \w+ \w+|\*\w", inside):
+            parameters = tuple(part.strip(b" []") for part in re.split(rb"[,;]", inside) if part.strip(b" []"))
+            description = re.split(r"\n\W*[\w.:]+ ?\(", text[call.end() + 1 : call.end() + 2_000])[0]
+            hints = tuple(hint.encode() for hint in re.findall(r"[\"']`?([^\s\"'`]{1,12})`?[\"']", description))
+            yield Signature(name, parameters, b"; " if b";" in inside else b", ", hints)
 
 
 def _options_in_source(strings: Sequence[bytes], beside: dict[str, list[bytes]]) -> Iterator[Option]:

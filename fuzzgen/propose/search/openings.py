@@ -12,6 +12,7 @@ from fuzzgen.propose.search.moves import Scene, sample, spell
 from fuzzgen.records import from_name
 from fuzzgen.replay import Case, Entry, Step
 
+MOST_VALUES = 30
 HELP = ((b"--help",), (b"-h",), (b"-H",), (b"-help",), (b"help",), (b"-?",), (b"--version",), ())
 
 
@@ -31,14 +32,31 @@ def first_tries(lore: Lore) -> Iterator[Draft]:
         yield from plain_uses(text)
 
 
+def _working(scene: Scene) -> Draft:
+    """One of the first cases that took input and succeeded."""
+    drafts = [Draft(parent.case) for parent in scene.pool.parents[:60] if parent.observation[-1].succeeded]
+    return scene.writer.rng.choice([draft for draft in drafts if draft.slots()] or [command()])
+
+
+def option_values(scene: Scene) -> Iterator[Draft]:
+    """Each option with the words of its description, starting with those that the source spells out too."""
+    lore = scene.writer.lore
+    for rank in range(MOST_VALUES):
+        for option in lore.options:
+            words = sorted(map(from_name, option.words), key=lambda word: word not in lore.literals.strings)
+            if option.value and rank < len(words):
+                draft = _working(scene)
+                draft.args[:0] = from_name(option.name), words[rank]
+                yield draft
+
+
 def option_uses(scene: Scene) -> Iterator[Draft]:
     """Each option on a case that works, then each again, then with a value of each kind of asset."""
     lore = scene.writer.lore
     for round in range(4):
         for option in lore.options:  # which grows as help is read
             if round < 2 or option.value:
-                working = [Draft(p.case) for p in scene.pool.parents[:200] if p.observation[-1].status == 0]
-                draft = scene.writer.rng.choice([each for each in working if each.slots()] or [command()])
+                draft = _working(scene)
                 draft.args[:0] = spell(draft, scene, option)
                 yield draft
     kinds = list({os.path.splitext(name)[1]: name for name in lore.assets}.values())[:4]
@@ -81,4 +99,12 @@ def snippets_as_queries(scene: Scene) -> Iterator[Draft]:
         yield command(query, stdin=text + b"\n")
 
 
-OPENINGS = (option_uses, subcommand_uses, shown_commands, example_files, snippets_as_input, snippets_as_queries)
+OPENINGS = (
+    option_uses,
+    option_values,
+    subcommand_uses,
+    shown_commands,
+    example_files,
+    snippets_as_input,
+    snippets_as_queries,
+)

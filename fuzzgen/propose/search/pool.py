@@ -58,7 +58,7 @@ class Pool:
     def add(self, case: Case, observation: Observation, points: Numbers, work: int) -> None:
         if not len(points):
             return
-        merit = (1.0 if observation[-1].status == 0 else 0.35) / (1 + case_size(case) / 400) ** 0.25
+        merit = (1.0 if observation[-1].succeeded else 0.35) / (1 + case_size(case) / 400) ** 0.25
         rare = points[np.argsort(self._seen[points], kind="stable")[:RARE_POINTS]]
         better = points[self._nearest_merit[points] < merit]
         self._nearest[better], self._nearest_merit[better] = len(self.parents), merit

@@ -1,6 +1,7 @@
 """Makes values, and mutates text: by term, by token, by line and by byte."""
 
 import random
+import re
 from collections.abc import Callable
 
 from fuzzgen.propose.search import syntax
@@ -43,6 +44,10 @@ ODD_BYTES = (
 BINARY_NUMBERS = (b"\0", b"\xff", b"\x7f", b"\x80", b"\x01", b"\0\0\0\0", b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f")
 MAX_TEXT = 200_000
 
+_TEXT_PARAMETER = re.compile(rb"s\d?|re|fmt|sep|opt|what|mode|flags|.*(str|text|name|pattern|regex|format|message).*")
+_NUMBER_PARAMETER = re.compile(rb"[ijmnxy]|pos|init|base|level|from|upto|.*(num|int|index|count|size|len|offset).*")
+_LIST_PARAMETER = re.compile(rb"t|a\d|.*(list|table|array|items|seq).*")
+
 
 class Writer:
     """`hints` are constants that the change is aimed at; while there are any, they stand in for half of its choices."""
@@ -77,15 +82,33 @@ class Writer:
         return b"".join(self.rng.choice(makers)() for _ in range(self.rng.choice((1, 1, 2, 2, 3))))
 
     def quoted(self) -> bytes:
+        if hint := self.hint():
+            return b'"%s"' % (hint if self.chance(0.7) else hint + self.scrap())
         if self.chance(0.25):
             return self.lore.quoted.pick(self.rng, b'"a"')
         return b'"%s"' % (self.rng.choice(STRINGS) if self.chance(0.5) else self.scrap())
 
     def call(self, signature: Signature | None = None, depth: int = 0) -> bytes:
         signature = signature or self.lore.by_last_name.get(self.hint() or b"")
-        signature = signature or self.lore.signatures.pick(self.rng, Signature(self.word(), 1, b", "))
-        count = signature.arity if self.chance(0.6) else self.rng.randint(0, signature.arity + 1)
-        return b"%s(%s)" % (signature.name, signature.separator.join(self.term(depth + 1) for _ in range(count)))
+        signature = signature or self.lore.signatures.pick(self.rng, Signature(self.word()))
+        most = len(signature.parameters)
+        parameters = (*signature.parameters, b"")[
+            : most if self.chance(0.5) else self.rng.randint(min(most, 1), most + 1)
+        ]
+        return b"%s(%s)" % (signature.name, signature.separator.join(self.argument(p, depth + 1) for p in parameters))
+
+    def argument(self, parameter: bytes, depth: int) -> bytes:
+        """A term of the kind that a parameter's name suggests, most of the time."""
+        if self.chance(0.75):
+            if _TEXT_PARAMETER.fullmatch(parameter):
+                return self.quoted()
+            if _NUMBER_PARAMETER.fullmatch(parameter):
+                return self.number()
+            if _LIST_PARAMETER.fullmatch(parameter):
+                item = self.rng.choice((self.number, self.number, self.quoted))
+                items = b", ".join(item() for _ in range(self.rng.choice((1, 3, 3, 8))))
+                return self.rng.choice((b"{%s}", b"[%s]")) % items
+        return self.term(depth)
 
     def term(self, depth: int = 0) -> bytes:
         """Something that may be a value in the program's language."""
@@ -141,7 +164,7 @@ def replace_token(text: bytes, writer: Writer) -> bytes:
         return text + writer.word()
     kind, start, end = tokens[int(len(tokens) * writer.rng.random() ** (1 if len(tokens) < 60 else 4))]
     if kind == "word" and writer.chance(0.4):
-        new = writer.lore.signatures.pick(writer.rng, Signature(writer.word(), 0, b"")).name
+        new = writer.lore.signatures.pick(writer.rng, Signature(writer.word())).name
     else:
         makers = {"string": writer.quoted, "number": writer.number, "word": writer.word}
         new = makers[kind]() if kind in makers else writer.hint() or writer.lore.signs.pick(writer.rng, b"-")

@@ -1,0 +1,33 @@
+"""Measures fuzzgen beside its baselines: python -m benchmarks [coverage] [speed] [scale]
+
+docs/benchmarks.md has the method. It needs Debian, root, and the packages afl++ and clang; run it on an idle machine.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import coverage, scale, speed
+
+PARTS = {"coverage": coverage.measure, "speed": speed.measure, "scale": scale.measure}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all unless given")
+    parser.add_argument("--programs", nargs="+", default=["jq", "figlet", "lua", "lz4"])
+    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=Path(tempfile.gettempdir()) / "fuzzgen-benchmarks")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part called {unknown.pop()}")
+    os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # where the yardstick finds gcovr
+    for part in options.parts or PARTS:
+        for line in PARTS[part](options):
+            print(line, flush=True)
+
+
+main()

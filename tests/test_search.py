@@ -1,0 +1,118 @@
+"""Search, with no model, on small programs that each hide their code behind one kind of knowledge."""
+
+import random
+
+import pytest
+from conftest import write_task
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fuzzgen
+from fuzzgen.propose.search import syntax
+from fuzzgen.propose.search.harvest import Invocation, harvest
+from fuzzgen.propose.search.literals import Literals
+from fuzzgen.propose.search.pool import Bandit
+from fuzzgen.suite.folder import read_suite
+
+# Words are compared by a digest where the source must not give them away.
+PRELUDE = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+static unsigned digest(const char *text) {
+    unsigned sum = 0;
+    while (*text && *text != '\n') sum = sum * 31 + *text++;
+    return sum;
+}
+static char input[4096];
+int main(int argc, char **argv) {
+    size_t size = fread(input, 1, sizeof input - 1, stdin);
+    const char *first = argc > 1 ? argv[1] : "";
+    %s
+    return puts("nothing"), 1;
+}
+"""
+
+
+def digest(text):
+    return sum(ord(char) * 31**power for power, char in enumerate(reversed(text))) % 2**32
+
+
+def printed(folder, body, files=None, more="", runs=600, **settings):
+    task = write_task(folder, {"tool.c": PRELUDE % body, **(files or {})}, more=more)
+    result = fuzzgen.run(task, runs=runs, target=100, seed=1, jobs=1, out=folder / "out", **settings)
+    return {outcome.stdout for test in read_suite(result.suite).tests for outcome in test.expected}
+
+
+def test_options_are_learned_from_help_and_their_values_from_their_description(tmp_path):
+    body = f"""
+    if (!strcmp(first, "--help"))
+        return puts("usage: tool [OPTION]\\n  --shade WHICH   either teal or mauve, and nothing else"), 0;
+    if (argc > 2 && digest(first) == {digest("--shade")}u && digest(argv[2]) == {digest("mauve")}u)
+        return puts("found"), 0;"""
+    assert b"found\n" in printed(tmp_path, body, runs=3000)
+
+
+def test_variables_and_keywords_are_learned_from_the_source(tmp_path):
+    body = """
+    if (getenv("TOOL_MOOD"))
+        return puts("variable"), 0;
+    if (strstr(input, "abracadabra"))
+        return puts("keyword"), 0;"""
+    assert {b"variable\n", b"keyword\n"} <= printed(tmp_path, body, runs=3000)
+
+
+def test_output_is_fed_back_as_input(tmp_path):
+    body = f"""
+    if (digest(input) == {digest("Q7#zk 93")}u)
+        return puts("read back"), 0;
+    if (!strcmp(first, "--write"))
+        return printf("%c7#z%c %d\\n", 81, 107, 93), 0;"""
+    assert b"read back\n" in printed(tmp_path, body, runs=3000)
+
+
+@pytest.mark.parametrize("examples", [True, False])
+def test_no_examples_leaves_out_upstreams_examples_but_not_those_of_the_docs(tmp_path, examples):
+    body = f"""
+    if (digest(first) == {digest("open sesame")}u)
+        return puts("docs"), 0;
+    if (digest(input) == {digest("xyzzy plugh")}u)
+        return puts("examples"), 0;"""
+    files = {"README": "Try this:\n\n    $ tool 'open sesame'\n", "samples/one": "xyzzy plugh\n"}
+    found = printed(tmp_path, body, files, '[program]\ndocs = ["README"]\nexamples = ["samples"]\n', examples=examples)
+    assert (b"docs\n" in found, b"examples\n" in found) == (True, examples)
+
+
+def test_commands_in_docs_are_read_as_a_shell_would():
+    text = "```\n$ echo 'a b' | ./tool -x \"two words\" >out\ntool --query\n{}\nother -y\n```\n"
+    assert harvest(text, [], ["tool"], random.Random(0)).invocations == [
+        Invocation((b"-x", b"two words"), b"a b\n"),
+        Invocation((b"--query",), b"{}\n"),
+    ]
+
+
+def test_constants_are_found_near_their_line_and_not_in_comments():
+    literals = Literals()
+    literals.read("a.c", b'/* "no" */\n' * 20 + b"if (c == '\\n' || n > 0x40)\n  run(\"go\");\n")
+    assert literals.near("a.c", 22) == [b"\n", b"64", b"go"]
+    assert literals.near("a.c", 5) == []
+    assert literals.beside["run"] == [b"go"]
+
+
+def test_terms_are_atoms_calls_and_their_arguments():
+    text = b'f(1 + x, g("a)"))'
+    assert {text[start:end] for start, end in syntax.terms(text)} == {b"1", b"x", b"1 + x", b'"a)"', b'g("a)")', text}
+
+
+@given(st.binary() | st.text("()[]{}, \"'ab1").map(str.encode))
+def test_any_text_can_be_cut(text):
+    assert all(0 <= start <= end <= len(text) for start, end in syntax.terms(text))
+
+
+def test_effort_goes_where_the_yield_is_and_nothing_is_given_up():
+    bandit = Bandit(random.Random(0))
+    for arm, gain in (("rich", 50), ("barren", 0)):
+        bandit.add(arm, cost_of_a_gain=10)
+        bandit.record(arm, gain, cost=500)
+    bandit.reweigh()
+    assert 10 < [bandit.pick() for _ in range(1000)].count("barren") < 150
