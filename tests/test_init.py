@@ -218,6 +218,11 @@ def test_a_script_in_go_does_not_make_a_go_project(tmp_path):
     assert find_plans(Project("tool", lay_out(tmp_path, files)))[0].system == "Make"
 
 
+def test_vendored_c_does_not_make_a_c_project(tmp_path):
+    files = {"Cargo.toml": '[package]\nname = "tool"', "src/main.rs": RUST * 3, "vendor/z.c": ALONE * 9, **MAKE}
+    assert find_plans(Project("tool", lay_out(tmp_path, files)))[0].system == "Cargo"
+
+
 @given(st.text() | st.text("'\"\\\n a#"))
 @example("a\n''")
 def test_any_text_is_read_back_as_it_was_written(text):

@@ -51,7 +51,9 @@ def pin(given: str) -> Source:
         raise InputError(describe(error)) from error
     if not given or not Path(given).is_dir():
         raise InputError(f"{given!r} is not a folder, a git URL, an archive's URL, crate:NAME or debian:NAME")
-    return Source(path=Path(given).resolve())
+    if not str(folder := Path(given).resolve()).isprintable():
+        raise InputError(f"a task file cannot name {str(folder)!r}, which is not plain text: rename the folder")
+    return Source(path=folder)
 
 
 def _newest_version(crate: str) -> str:
