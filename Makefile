@@ -11,7 +11,9 @@ demo: .venv/installed
 
 test: .venv/installed
 	@scripts/install-packages gcc g++ libc6-dev bubblewrap strace faketime git dpkg-dev procps
-	$(BIN)/pytest -n auto --dist loadscope $(ARGS)
+	@scripts/install-packages cmake meson autoconf automake libtool pkg-config debootstrap
+	@scripts/install-toolchains
+	PATH="$(CURDIR)/.tools/go/bin:$$PATH" $(BIN)/pytest -n auto --dist loadscope $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -12,6 +12,7 @@ import pytest
 from conftest import write_task
 
 from fuzzgen.build import discard_other_builds, prepare
+from fuzzgen.build.executables import may_start_threads
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.replay import Case, Program
 from fuzzgen.sandbox import Mount, Replay, Room, Worker
@@ -185,3 +186,18 @@ def test_a_path_that_the_source_lacks_names_its_key(build, key):
 def test_docs_may_be_made_by_the_build(build):
     made = build(command="echo manual > tool.1; cc -o tool main.c", more='[program]\ndocs = ["tool.1"]')
     assert (made.tree / "tool.1").read_text() == "manual\n"
+
+
+@pytest.mark.parametrize(
+    ("compiler", "source", "threaded"),
+    [
+        ("cc -x c", "int main(void) {}", False),
+        ("cc -x c -static", "int main(void) {}", True),
+        ("cc -x c", "#include <pthread.h>\nvoid *f = pthread_create; int main(void) {}", True),
+        ("c++ -x c++", "#include <iostream>\nint main() { std::cout << 1; }", False),
+        ("c++ -x c++", "#include <thread>\nint main() { std::thread([] {}).join(); }", True),
+    ],
+)
+def test_counters_are_atomic_unless_no_thread_can_start(tmp_path, sandbox, compiler, source, threaded):
+    subprocess.run([*compiler.split(), "-s", "-o", tmp_path / "tool", "-"], input=source, text=True, check=True)
+    assert may_start_threads(tmp_path / "tool", sandbox) == threaded

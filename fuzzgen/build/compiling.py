@@ -4,7 +4,6 @@ import errno
 import os
 import shutil
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -37,6 +36,7 @@ class Flavour:
     moment: datetime
     user: int
     hostname: str
+    threaded: bool = True
 
     def tree(self, home: Path) -> Mount:
         return Mount(home / f"{self.name}-tree", f"/build-{self.name}")
@@ -60,32 +60,29 @@ def recipes_digest(toolchain: Toolchain) -> str:
 def build_both(
     task: Task, source: Snapshot, home: Path, sandbox: Sandbox, toolchain: Toolchain, say: Callable[[str], None]
 ) -> None:
-    """Fills `home`, which is empty. The optimiser makes gold the slower build, so it goes on beside all the rest."""
-    gold, instrumented = (_Job(task, source, home, sandbox, toolchain, flavour) for flavour in (GOLD, INSTRUMENTED))
-    with ThreadPoolExecutor(1) as pool, gold.worker, instrumented.worker:  # closing a worker ends its build
+    """Fills `home`, which is empty. Gold goes first: the other reuses its cache, and learns from it about threads."""
+    gold = _Job(task, source, home, sandbox, toolchain, GOLD)
+    with gold.worker:
         gold.set_up()
         gold.fetch(say)
-        if toolchain.reuses_work:
-            gold.build()
-        instrumented.set_up(inherit=gold.cache.source)
-        plain = pool.submit((lambda: None) if toolchain.reuses_work else gold.build)
-        try:
-            instrumented.build()
-        except FuzzgenError:
-            plain.result()  # if both fail, the plain build's log is the one that the user will recognise
-            raise
-        instrumented.deliver()
-        site = site_of(task, home, sandbox)
-        site.store.mkdir()
-        toolchain.calibrate(site)
-        plain.result()
+        gold.build()
         gold.deliver()
+    flavour = replace(INSTRUMENTED, threaded=executables.may_start_threads(home / GOLD.name, sandbox))
+    instrumented = _Job(task, source, home, sandbox, toolchain, flavour)
+    with instrumented.worker:
+        instrumented.set_up(inherit=gold.cache.source)
+        instrumented.build()
+        instrumented.deliver()
+    site = site_of(task, home, sandbox)
+    site.store.mkdir()
+    toolchain.calibrate(site)
     for spent in (gold.tree, gold.cache, instrumented.cache):
         cache.remove(spent.source)
 
 
 def _recipe(toolchain: Toolchain, flavour: Flavour, root: str, cache: str, scratch: str) -> Recipe:
-    recipe = toolchain.recipe(Occasion(flavour is INSTRUMENTED, flavour.moment, root, cache, f"{scratch}/counters"))
+    counters = f"{scratch}/counters"
+    recipe = toolchain.recipe(Occasion(flavour is not GOLD, flavour.moment, root, cache, counters, flavour.threaded))
     epoch, user = int(flavour.moment.timestamp()), f"user{flavour.user}"
     env = {"HOME": scratch, "USER": user, "LOGNAME": user, "HOSTNAME": flavour.hostname, "PATH": SYSTEM_PATH}
     env |= {"LANG": "C.UTF-8", "TZ": "UTC", "SOURCE_DATE_EPOCH": str(epoch)}

@@ -15,6 +15,14 @@ STATIC_LINKING = (
 )
 MAX_SUGGESTIONS = 5
 
+# Prints "never" if a dynamic executable and its libraries, other than the runtimes that only offer threads, ask for none.
+THREADS = r"""
+libraries=$(ldd "$0" | grep -o '/[^ ]*') || exit
+others=$(echo "$libraries" | grep -Ev '/(libc|libpthread|libstdc\+\+|libgcc_s|ld-linux[^/]*)\.so')
+grep -qE 'pthread_create|thrd_create|_M_start_thread|timer_create' "$0" $others
+[ $? = 1 ] && echo never
+"""
+
 
 def require_binary(tree: Path, executable: str) -> None:
     """`tree` must be confined."""
@@ -34,15 +42,23 @@ def take(built: Path, target: Path, sandbox: Sandbox) -> None:
     """Copies an executable to `target`, and proves that it loads without its tree."""
     shutil.copyfile(built, target)
     target.chmod(0o755)
-    alone = Mount(target, "/program/executable")
-    with Worker(sandbox, Room((alone,))) as worker:
-        libraries = worker.run(Command(["ldd", sandbox.locate(alone)])).stdout
+    libraries = _examine(target, 'ldd "$0"', sandbox)
     from_tree = re.escape(os.fsencode(target.parent))  # where nothing is isolated, it is still in sight
     if own := re.findall(rb"(\S+) => (?:not found|%s)" % from_tree, libraries):
         raise FuzzgenError(
             f"build.executable: it needs {printable(b', '.join(own))}, but must run without its build tree: "
             + STATIC_LINKING
         )
+
+
+def may_start_threads(executable: Path, sandbox: Sandbox) -> bool:
+    return _examine(executable, THREADS, sandbox) != b"never\n"
+
+
+def _examine(executable: Path, script: str, sandbox: Sandbox) -> bytes:
+    alone = Mount(executable, "/program/executable")
+    with Worker(sandbox, Room((alone,))) as worker:
+        return worker.run(Command(["sh", "-c", script, sandbox.locate(alone)])).stdout
 
 
 def _is_program(path: Path) -> bool:

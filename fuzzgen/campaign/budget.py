@@ -38,7 +38,7 @@ class Spent:
 
 
 class Budget:
-    """A proposer's `Allowance`. Its clock runs from when it is made."""
+    """A proposer's `Allowance`."""
 
     def __init__(self, settings: Settings, corpus: Corpus, priced: bool = True) -> None:
         self.spent, self.priced = Spent.load(corpus), priced
@@ -47,7 +47,15 @@ class Budget:
         self._open_ended = settings.time is None and settings.runs is None
         self.seconds = DEFAULT_SECONDS if self._open_ended else settings.time
         self._tokens = UNPRICED_TOKENS if settings.tokens is None and not priced else settings.tokens
+        self._started: float | None = None
+
+    def start(self) -> None:
+        """Starts the clock, once the proposers have read what they need."""
         self._started = time.monotonic() - self.spent.seconds
+
+    @property
+    def _elapsed(self) -> float:
+        return self.spent.seconds if self._started is None else time.monotonic() - self._started
 
     def take_runs(self, wanted: int) -> int:
         with self._lock:
@@ -74,7 +82,7 @@ class Budget:
 
     def save(self) -> None:
         with self._lock:
-            self.spent.seconds = time.monotonic() - self._started
+            self.spent.seconds = self._elapsed
             self._corpus.set_note(SPENT_NOTE, asdict(self.spent))
 
     def reason_to_stop(self, percent_of_lines: float, model_is_working: bool) -> Stop | None:
@@ -83,7 +91,7 @@ class Budget:
             return Stop.TARGET
         if settings.runs is not None and spent.runs >= settings.runs:
             return Stop.RUNS
-        if self.seconds is not None and time.monotonic() - self._started >= self.seconds:
+        if self.seconds is not None and self._elapsed >= self.seconds:
             return Stop.TIME
         barren = spent.runs - spent.runs_at_last_gain
         if self._open_ended and not model_is_working and barren > max(PLATEAU_RUNS, spent.runs_at_last_gain // 2):

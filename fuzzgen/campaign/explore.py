@@ -21,6 +21,7 @@ class Exploration:
     def run(self, jobs: int) -> Stop:
         if self.budget.seconds:  # so that freezing takes less time than exploring, however slow the program
             self.workspace.gate.deferrable = jobs * (self.budget.seconds - self.budget.spent.seconds)
+        self.budget.start()
         seats = [proposer for proposer in self.proposers for _ in range(jobs if proposer.parallel else 1)]
         with ThreadPoolExecutor(len(seats)) as pool:
             try:

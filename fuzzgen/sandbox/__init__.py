@@ -10,6 +10,7 @@ from fuzzgen.sandbox.bwrap import Bubblewrap
 from fuzzgen.sandbox.client import Worker
 from fuzzgen.sandbox.messages import Command, Counters, Finished, Replay, Run
 from fuzzgen.sandbox.none import NoSandbox
+from fuzzgen.sandbox.packages import require_on_host
 from fuzzgen.sandbox.room import BUILD_LIMITS, SCRATCH, Mount, Needs, Room, Sandbox
 
 __all__ = [
@@ -79,20 +80,10 @@ def open_sandbox(choice: str = "auto", needs: Needs | None = None, say: Say = _t
         if sandbox.uses_host:
             if needs.image:
                 say(f"--sandbox {name} ignores build.image, and uses this machine's programs and libraries instead")
-            _require_on_host(needs.packages)
+            require_on_host(needs.packages)
         return sandbox
     if "bwrap" in names:
         failures.append(ADVICE)
     elif needs.image:
         failures.append("To do without build.image, pass --sandbox bwrap.")
     raise NoSandboxWorks("\n".join(["no sandbox works here:", *failures]))
-
-
-def _require_on_host(packages: tuple[str, ...]) -> None:
-    if not packages or not shutil.which("dpkg-query"):
-        return
-    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"]
-    rows = subprocess.run(query, capture_output=True, text=True, check=False).stdout.replace(",", " ").splitlines()
-    installed = {word for row in rows if row.startswith("installed ") for word in row.split()[1:]}
-    if missing := [package for package in packages if package.partition(":")[0] not in installed]:
-        raise InputError(f"the build needs packages that are not installed: apt-get install {' '.join(missing)}")

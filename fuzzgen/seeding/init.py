@@ -10,7 +10,8 @@ from fuzzgen.build.sources import Snapshot, require_apart, snapshot
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.propose.agent import Model
 from fuzzgen.sandbox import open_sandbox
-from fuzzgen.seeding.packages import build_depends, installed_packages
+from fuzzgen.sandbox.packages import installed_packages
+from fuzzgen.seeding.packages import build_depends
 from fuzzgen.seeding.pinning import name_of, pin
 from fuzzgen.seeding.project import Project
 from fuzzgen.seeding.proving import Attempt, Setting, prove

@@ -1,8 +1,6 @@
 """Which Debian packages a build may need, by the source's Build-Depends (Debian Policy, 7.1 and 7.7)."""
 
 import re
-import shutil
-import subprocess
 from collections.abc import Collection, Iterator
 
 from fuzzgen.seeding.project import Project
@@ -15,15 +13,6 @@ _NOT_THE_BUILDS = re.compile(
     r"debhelper.*|dh-.*|dpkg.*|cdbs|quilt|d-shlibs|chrpath|fakeroot|po-debconf|autotools-dev|lsb-release"
     r"|golang(-any|-go|-[\d.]+(-go)?)?|gccgo.*|cargo|rustc|libstd-rust-dev|librust-.*"
 )
-
-
-def installed_packages() -> frozenset[str]:
-    """Those of this machine, with the names that they provide."""
-    if not shutil.which("dpkg-query"):
-        return frozenset()
-    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"]
-    rows = subprocess.run(query, capture_output=True, text=True, check=False).stdout.replace(",", " ").splitlines()
-    return frozenset(word for row in rows if row.startswith("installed ") for word in row.split()[1:])
 
 
 def build_depends(project: Project, installed: Collection[str]) -> Iterator[str]:

@@ -17,3 +17,8 @@ def clock_flags(moment: datetime) -> list[str]:
     macros = {"__DATE__": stamp[4:11] + stamp[20:], "__TIME__": stamp[11:19], "__TIMESTAMP__": stamp}
     definitions = [flag for name, text in macros.items() for flag in (f"-U{name}", f'-D{name}="{text}"')]
     return ["-Wno-builtin-macro-redefined", *definitions]
+
+
+def counter_flags(threaded: bool) -> tuple[str, ...]:
+    """Threads lose plain counts, which spoils those derived from them. Atomic ones can make a run ten times slower."""
+    return ("-fprofile-update=atomic",) if threaded else ()

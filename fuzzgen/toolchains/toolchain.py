@@ -23,6 +23,7 @@ class Occasion:
     root: str
     cache: str  # for dependencies and the compiler's own cache
     counters: str  # for the instrumented programs that the build itself runs
+    threaded: bool  # whether the program may start threads
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,6 @@ class Toolchain(Protocol):
 
     version: str  # such as "gcc 12.2.0"
     mounts: tuple[Mount, ...]  # what a build needs beyond the system's own programs
-    reuses_work: bool  # whether the second build gains so much from the first one's cache that it should wait for it
 
     def fetch(self, command: str, source: Path) -> str | None:
         """A script that puts what a build command depends on into the cache, with the network."""

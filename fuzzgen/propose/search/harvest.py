@@ -1,5 +1,6 @@
 """Finds invocations and inputs in a program's docs and in its upstream examples."""
 
+import os
 import random
 import re
 import shlex
@@ -13,7 +14,7 @@ from fuzzgen.manual import files_below
 
 MAX_SAMPLE = 64 << 10  # a larger file is only split
 MAX_SNIPPET = 1_500
-MAX_READ = 1 << 20
+MAX_READ = 4 << 20  # of all the examples together, shared evenly
 MOST_FILES, MOST_SNIPPETS, MOST_INVOCATIONS = 400, 4_000, 1_500
 
 T = TypeVar("T")
@@ -37,7 +38,7 @@ class Harvest:
     files: dict[bytes, bytes] = field(default_factory=dict)  # by base name
 
 
-def harvest(text: str, examples: Iterable[Path], names: Sequence[str], rng: random.Random) -> Harvest:
+def harvest(text: str, examples: Sequence[Path], names: Sequence[str], rng: random.Random) -> Harvest:
     """`names` are what the program may be called in a command."""
     found = Harvest(phrases=[phrase.encode() for phrase in dict.fromkeys(_INLINE.findall(text))])
     blocks = [textwrap.dedent(block) for block in _FENCED.findall(text) + _INDENTED.findall(_FENCED.sub("", text))]
@@ -45,9 +46,9 @@ def harvest(text: str, examples: Iterable[Path], names: Sequence[str], rng: rand
     found.snippets += (piece.encode() for block in blocks for piece in _pieces(block))
     for path in examples:
         with path.open("rb") as file:
-            data = file.read(MAX_READ)
-        if len(data) <= MAX_SAMPLE:
-            found.files[bytes(Path(path.name))] = data
+            data = file.read(max(min(MAX_READ // len(examples), MAX_READ // 16), MAX_SAMPLE // 4))
+        if path.stat().st_size <= MAX_SAMPLE:
+            found.files[os.fsencode(path.name)] = path.read_bytes()
         if b"\0" not in data:
             content = data.decode(errors="replace")
             found.invocations += _invocations(content, names, variables=True)

@@ -10,12 +10,11 @@ from fuzzgen.toolchains.coverage import Meter
 from fuzzgen.toolchains.desk import ask
 from fuzzgen.toolchains.gcc.calibration import calibrate
 from fuzzgen.toolchains.gcc.meter import GccMeter, counters_environment
-from fuzzgen.toolchains.shims import clock_flags, compiler_shim
+from fuzzgen.toolchains.shims import clock_flags, compiler_shim, counter_flags
 from fuzzgen.toolchains.toolchain import Occasion, Recipe, Site
 
 INSTRUMENT = (
     *("--coverage", "-O0", "-fno-lto"),
-    "-fprofile-update=atomic",  # or threads lose counts, and what is derived from them is nonsense
     "-fprofile-abs-path",  # so that a source resolves whichever folder it was compiled from
     "-Wp,-U_FORTIFY_SOURCE",  # which needs the optimiser
     # Warnings that -O0 itself can bring on. Silencing the others would change what configure scripts find.
@@ -39,7 +38,6 @@ done
 
 class Gcc:
     mounts: tuple[Mount, ...] = ()
-    reuses_work = False
 
     def __init__(self, sandbox: Sandbox) -> None:
         listing = ask(sandbox, LIST_COMPILERS)
@@ -56,7 +54,9 @@ class Gcc:
         return None
 
     def recipe(self, occasion: Occasion) -> Recipe:
-        flags, without = (INSTRUMENT, HIDES_PATHS) if occasion.instrumented else ((), ())
+        flags, without = (
+            (INSTRUMENT + counter_flags(occasion.threaded), HIDES_PATHS) if occasion.instrumented else ((), ())
+        )
         last = [*flags, *clock_flags(occasion.moment)]
         shims = {name: compiler_shim(path, last, without) for name, path in self._compilers.items()}
         return Recipe(shims, counters_environment(occasion.counters) if occasion.instrumented else {})

@@ -42,8 +42,6 @@ KEEP_COVDATA = f'cp "$(cd / && go tool -n covdata)" {COVDATA}'
 
 
 class Go:
-    reuses_work = True  # the standard library and the dependencies are most of a build, and the same in both
-
     def __init__(self, sandbox: Sandbox) -> None:
         self.mounts: tuple[Mount, ...] = ()
         self._root = _host_goroot() if sandbox.uses_host else ask(sandbox, FIND_GOROOT).strip()

@@ -14,12 +14,11 @@ from fuzzgen.toolchains.llvm.calibration import calibrate
 from fuzzgen.toolchains.llvm.meter import LlvmMeter, build_environment
 from fuzzgen.toolchains.llvm.tools import find_tools
 from fuzzgen.toolchains.ownership import is_in_tree
-from fuzzgen.toolchains.shims import clock_flags, compiler_shim
+from fuzzgen.toolchains.shims import clock_flags, compiler_shim, counter_flags
 from fuzzgen.toolchains.toolchain import Occasion, Recipe, Site
 
 INSTRUMENT = (
     *("-fprofile-instr-generate", "-fcoverage-mapping", "-O0", "-fno-lto"),
-    "-fprofile-update=atomic",  # or threads lose counts, and what is derived from them is nonsense
     *("-mllvm", "-runtime-counter-relocation"),  # lets the counters live in their file
     "-Wno-unused-command-line-argument",  # which that is, when linking
     "-Wp,-U_FORTIFY_SOURCE",  # which needs the optimiser
@@ -38,7 +37,6 @@ echo "$clang" "$(readlink -f "$clang")" "$("$clang" -dumpversion)" "$([ -f "$run
 
 class Clang:
     mounts: tuple[Mount, ...] = ()
-    reuses_work = False
 
     def __init__(self, sandbox: Sandbox) -> None:
         if not (found := re.match(r"(\S+) (\S+) ((\d+)[\d.]*) (\w+)", ask(sandbox, DESCRIBE))):
@@ -55,7 +53,9 @@ class Clang:
 
     def recipe(self, occasion: Occasion) -> Recipe:
         """Answers to gcc's names too, which many a Makefile has written into it."""
-        flags, without = (INSTRUMENT, HIDES_PATHS + STRIPS) if occasion.instrumented else ((), ())
+        flags, without = (
+            (INSTRUMENT + counter_flags(occasion.threaded), HIDES_PATHS + STRIPS) if occasion.instrumented else ((), ())
+        )
         last = [*flags, *clock_flags(occasion.moment)]
         c, cpp = (compiler_shim(self._path, [*mode, *last], without) for mode in ((), ("--driver-mode=g++",)))
         shims = dict.fromkeys(("cc", "gcc", "clang", f"clang-{self._major}"), c)
