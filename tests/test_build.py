@@ -20,7 +20,8 @@ from fuzzgen.task import load_task
 
 HELLO = {"main.c": '#include <stdio.h>\nint main(void) { return puts("hello") < 0; }\n'}
 PREPARE = """
-import sys
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # which a background job inherits as ignored
 from pathlib import Path
 from fuzzgen.build import prepare
 from fuzzgen.sandbox import open_sandbox

@@ -172,3 +172,25 @@ def test_a_missing_checker_stops_the_run_with_the_install_command(tmp_path):
     done = cli("run", write_task(tmp_path, PUPPET), "--out", tmp_path / "out", "--sandbox", "bwrap", prefix=hide)
     assert done.returncode == 2
     assert "apt-get install faketime" in done.stderr
+
+
+UNSET = """#include <stdio.h>
+#include <stdlib.h>
+static int parse(const char *text) {
+    volatile int unset[4096];
+    sscanf(text, "%d", (int *)unset);
+    return unset[0];
+}
+int main(int argc, char **argv) {
+    volatile char *fresh = malloc(4096);
+    printf("%s\\n", (argv[1][0] == 'h' ? fresh[2000] != 0 : parse(argv[1]) == (int)0xfefefefe) ? "odd" : "even");
+}
+"""
+
+
+def test_a_result_that_rests_on_memory_that_was_never_set_is_refused(tmp_path):
+    task = load_task(write_task(tmp_path, {"main.c": UNSET}))
+    with open_workspace(task, Settings(out=tmp_path / "out"), Watcher(), exclusive=True) as workspace:
+        assert judge(workspace.gate, "7").kept
+        for command in ("stack", "heap"):
+            assert "memory that the program never set" in judge(workspace.gate, command).detail

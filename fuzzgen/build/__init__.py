@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzzgen.build.cache import digest, discard_all_but, finish, is_finished, locked, start
-from fuzzgen.build.compiling import GOLD, INSTRUMENTED, build_both, recipes_digest, site_of
+from fuzzgen.build.compiling import FILLED, GOLD, INSTRUMENTED, build_all, recipes_digest, site_of
 from fuzzgen.build.sources import require_apart, snapshot
 from fuzzgen.errors import InputError
 from fuzzgen.sandbox import Mount, Sandbox
@@ -16,7 +16,7 @@ from fuzzgen.toolchains.coverage import Meter
 
 __all__ = ["Build", "discard_other_builds", "prepare"]
 
-LAYOUT = 2  # raise this when what a build stores, or how its points are numbered, changes
+LAYOUT = 3  # raise this when what a build stores, or how its points are numbered, changes
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Build:
     gold: Path
     instrumented: Path
     meter: Meter
+    filled: Path | None  # the program again, with a pattern in every variable that it does not set
 
 
 def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], None]) -> Build:
@@ -51,14 +52,16 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
         if not is_finished(home):
             say(f"building with {toolchain.version}")
             start(home)
-            build_both(task, source, home, sandbox, toolchain, say)
+            build_all(task, source, home, sandbox, toolchain, say)
             finish(home)
 
     _require("program.docs", task.program.docs, source.tree, site.tree.source)
     excluded = tuple(path for path in task.coverage.exclude if set(path).isdisjoint("*?["))
     _require("coverage.exclude", excluded, source.tree, site.tree.source)
     gold, instrumented, meter = home / GOLD.name, home / INSTRUMENTED.name, toolchain.meter(site, say)
-    return Build(key, source.tree, site.tree.source, source.revision, toolchain.version, gold, instrumented, meter)
+    filled = home / FILLED.name if toolchain.fills else None
+    tree, version = site.tree.source, toolchain.version
+    return Build(key, source.tree, tree, source.revision, version, gold, instrumented, meter, filled)
 
 
 def discard_other_builds(folder: Path, build: Build) -> None:

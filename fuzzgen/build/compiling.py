@@ -1,4 +1,4 @@
-"""Runs the task's build command twice in the sandbox: plain for the gold binary, and instrumented."""
+"""Runs the task's build command in the sandbox: plain for the gold binary, instrumented, and for C and C++ filled."""
 
 import errno
 import os
@@ -45,6 +45,7 @@ class Flavour:
 # They differ in everything, down to each field of the date, so that output which depends on any of it differs too.
 GOLD = Flavour("gold", datetime(2023, 3, 14, 9, 26, 53, tzinfo=UTC), 1001, "mint")
 INSTRUMENTED = Flavour("instrumented", datetime(2024, 11, 27, 18, 41, 7, tzinfo=UTC), 1002, "workshop")
+FILLED = replace(GOLD, name="filled")  # a program that reads what it never set finds a pattern there
 
 
 def site_of(task: Task, home: Path, sandbox: Sandbox) -> Site:
@@ -53,44 +54,47 @@ def site_of(task: Task, home: Path, sandbox: Sandbox) -> Site:
 
 def recipes_digest(toolchain: Toolchain) -> str:
     """A hash of all that fuzzgen adds to a build, wherever that takes place."""
-    recipes = [_recipe(toolchain, flavour, "/root", "/cache", "/scratch") for flavour in (GOLD, INSTRUMENTED)]
+    recipes = [_recipe(toolchain, flavour, "/root", "/cache", "/scratch") for flavour in (GOLD, INSTRUMENTED, FILLED)]
     return cache.digest([asdict(recipe) for recipe in recipes])
 
 
-def build_both(
+def build_all(
     task: Task, source: Snapshot, home: Path, sandbox: Sandbox, toolchain: Toolchain, say: Callable[[str], None]
 ) -> None:
-    """Fills `home`, which is empty. Gold goes first: the other reuses its cache, and learns from it about threads."""
-    gold = _Job(task, source, home, sandbox, toolchain, GOLD)
+    """Fills `home`, which is empty. Gold goes first: the others reuse its cache, and learn from it about threads."""
+    gold = Job(task, source, home, sandbox, toolchain, GOLD)
     with gold.worker:
         gold.set_up()
         gold.fetch(say)
         gold.build()
         gold.deliver()
-    flavour = replace(INSTRUMENTED, threaded=executables.may_start_threads(home / GOLD.name, sandbox))
-    instrumented = _Job(task, source, home, sandbox, toolchain, flavour)
-    with instrumented.worker:
-        instrumented.set_up(inherit=gold.cache.source)
-        instrumented.build()
-        instrumented.deliver()
+    instrumented = replace(INSTRUMENTED, threaded=executables.may_start_threads(home / GOLD.name, sandbox))
+    for flavour in (instrumented, FILLED) if toolchain.fills else (instrumented,):
+        job = Job(task, source, home, sandbox, toolchain, flavour)
+        with job.worker:
+            job.set_up(inherit=gold.cache.source)
+            job.build()
+            job.deliver()
+        cache.remove(job.cache.source)
     site = site_of(task, home, sandbox)
     site.store.mkdir()
     toolchain.calibrate(site)
-    for spent in (gold.tree, gold.cache, instrumented.cache):
+    for spent in (gold.tree, gold.cache, FILLED.tree(home)):
         cache.remove(spent.source)
 
 
 def _recipe(toolchain: Toolchain, flavour: Flavour, root: str, cache: str, scratch: str) -> Recipe:
     counters = f"{scratch}/counters"
-    recipe = toolchain.recipe(Occasion(flavour is not GOLD, flavour.moment, root, cache, counters, flavour.threaded))
+    instrumented, filled = flavour.name == INSTRUMENTED.name, flavour is FILLED
+    recipe = toolchain.recipe(Occasion(instrumented, flavour.moment, root, cache, counters, flavour.threaded, filled))
     epoch, user = int(flavour.moment.timestamp()), f"user{flavour.user}"
     env = {"HOME": scratch, "USER": user, "LOGNAME": user, "HOSTNAME": flavour.hostname, "PATH": SYSTEM_PATH}
     env |= {"LANG": "C.UTF-8", "TZ": "UTC", "SOURCE_DATE_EPOCH": str(epoch)}
     return replace(recipe, shims={"date": DATE_SHIM.format(epoch=epoch), **recipe.shims}, env={**env, **recipe.env})
 
 
-class _Job:
-    """One of the two builds, from a copy of the source to an executable beside it."""
+class Job:
+    """One build, from a copy of the source to an executable beside it."""
 
     def __init__(
         self, task: Task, source: Snapshot, home: Path, sandbox: Sandbox, toolchain: Toolchain, flavour: Flavour

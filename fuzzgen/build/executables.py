@@ -15,7 +15,7 @@ STATIC_LINKING = (
 )
 MAX_SUGGESTIONS = 5
 
-# Prints "never" if a dynamic executable and its libraries, other than the runtimes that only offer threads, ask for none.
+# Prints "never" if neither a dynamic executable nor its libraries ask for threads. The runtimes only offer them.
 THREADS = r"""
 libraries=$(ldd "$0" | grep -o '/[^ ]*') || exit
 others=$(echo "$libraries" | grep -Ev '/(libc|libpthread|libstdc\+\+|libgcc_s|ld-linux[^/]*)\.so')

@@ -21,6 +21,7 @@ SCOUTING_SECONDS = 0.1
 SCOUTING_PATIENCE = 6  # times the median run, for a program that is slow to start or a machine that is busy
 SCOUTING_OUTPUT = 256 << 10
 FREE_DISK = 64 << 20  # with less, a case could fail for want of space and be blamed for it
+FILLED_HEAP = {b"GLIBC_TUNABLES": b"glibc.malloc.perturb=165"}
 PINNED_CLOCK = "@2025-01-01 00:00:00"
 
 
@@ -44,6 +45,7 @@ class Runner:
         self.runs = 0
         self._patience = subject.task.program.timeout / 2
         self._instrumented = Mount(subject.build.instrumented, "/opt/instrumented/executable")
+        self._filled = Mount(subject.build.filled, "/opt/filled/executable") if subject.build.filled else None
         self._workers: dict[Conditions, Worker] = {}
         self._disks: dict[Conditions, tempfile.TemporaryDirectory[str]] = {}
 
@@ -78,6 +80,13 @@ class Runner:
         if conditions.on_disk and shutil.disk_usage(tempfile.gettempdir()).free < FREE_DISK:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), tempfile.gettempdir())
         return self._replay(conditions, Replay(program, cases, conditions.folder))
+
+    def filled(self, case: Case) -> Run | None:
+        """Runs a case with a pattern in all memory that the program has not set. None if there is no such build."""
+        if not self._filled:
+            return None
+        program = self.subject.program(self.subject.sandbox.locate(self._filled))
+        return self._replay(USUAL, Replay(replace(program, env={**program.env, **FILLED_HEAP}), [case]))[0]
 
     def trace(self, case: Case, hidden: tuple[str, ...] = ()) -> Run:
         return self._replay(USUAL, Replay(self._gold(USUAL), [case], trace=True, hidden=hidden))[0]
@@ -129,6 +138,7 @@ class Runner:
         machine, subject = conditions.machine(), self.subject
         if machine not in self._workers:
             mounts = [Mount(subject.build.gold, machine.executable), self._instrumented]
+            mounts += [self._filled] if self._filled else []
             if subject.sandbox.uses_host:
                 mounts += [Mount(Path(path), path) for path in subject.task.program.reads if os.path.exists(path)]
             if machine.on_disk:

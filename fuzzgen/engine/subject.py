@@ -46,6 +46,7 @@ class Subject:
         """The checks that the gate can make here, by name, for the manifest."""
         checks = ["repeats", "dummies", "builds agree", "working folder", "process ids", "file order", "date in output"]
         checks += ["user", "host name", "cpus", "executable's place", "file system"] if self.sandbox.isolates else []
+        checks += ["unset memory"] if self.build.filled else []
         return checks + ["clock"] * self.clock_shifts + ["trace", "host files"] * self.traced
 
     @property

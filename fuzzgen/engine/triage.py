@@ -24,6 +24,7 @@ from fuzzgen.toolchains.coverage import Meter
 
 TIME_MARGIN = 5  # a test may take this many times longer on a busy grader
 DIAGNOSIS_RUNS = 8  # a coin passes for a steady result, or for a cause, one time in 128 or fewer
+VARIES = "it varies from run to run, as with random numbers, addresses or process ids"
 
 
 def require_clean_end(run: Run, meter: Meter) -> None:
@@ -57,6 +58,11 @@ def screen(runner: Runner, case: Case, observation: Observation) -> tuple[tuple[
     if run.seconds > (limit := runner.subject.task.program.timeout * len(case.steps) / TIME_MARGIN):
         raise Refusal(Why.SLOW, f"it takes {run.seconds:.1f} s, and past {limit:g} s a busy grader may time out")
     forbid_telltales(runner.subject, case, observation)
+    if (filled := runner.filled(case)) and filled.observation != observation:
+        how = _first_difference(observation, filled.observation)
+        if any(other.observation != observation for other in runner.gold([case] * DIAGNOSIS_RUNS)):
+            raise Refusal(Why.FLAKY, f"{VARIES}: {how}")
+        raise Refusal(Why.BUILD, f"it depends on memory that the program never set: {how}")
     for dummy in () if any(outcome.effects for outcome in observation) else REAL_DUMMIES:
         if runner.stand_in(case, dummy).observation == observation:
             raise Refusal(Why.DUMMY, f"{dummy} would pass it")
@@ -82,7 +88,7 @@ def diagnose(runner: Runner, case: Case, expected: Observation, conditions: Cond
     """Finds out why a run differed, by changing one thing at a time."""
     require_clean_end(odd, runner.subject.build.meter)
     how = _first_difference(expected, odd.observation)
-    flaky = Refusal(Why.FLAKY, f"it varies from run to run, as with random numbers, addresses or process ids: {how}")
+    flaky = Refusal(Why.FLAKY, f"{VARIES}: {how}")
     usual, *others = (run.observation for run in runner.gold([case] * DIAGNOSIS_RUNS))
     if any(other != usual for other in others):
         return flaky

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Sequence
 from datetime import datetime
 
+FILL = ("-ftrivial-auto-var-init=pattern", "-O0", "-fno-lto", "-Wp,-U_FORTIFY_SOURCE")
+
 
 def compiler_shim(compiler: str, flags: Sequence[str], without: Sequence[str] = ()) -> str:
     """Runs `compiler` with `flags` last, where they win, and with no argument that matches a pattern in `without`."""

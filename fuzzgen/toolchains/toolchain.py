@@ -16,7 +16,7 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 @dataclass(frozen=True)
 class Occasion:
-    """One of the two builds, with its folders as the compiler sees them."""
+    """One of the builds, with its folders as the compiler sees them."""
 
     instrumented: bool
     moment: datetime  # what the build takes the time to be
@@ -24,6 +24,7 @@ class Occasion:
     cache: str  # for dependencies and the compiler's own cache
     counters: str  # for the instrumented programs that the build itself runs
     threaded: bool  # whether the program may start threads
+    filled: bool = False  # whether variables that the program does not set are to hold a pattern
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Toolchain(Protocol):
 
     version: str  # such as "gcc 12.2.0"
     mounts: tuple[Mount, ...]  # what a build needs beyond the system's own programs
+    fills: bool  # whether the language can read memory that was never set, and a filled build can show it
 
     def fetch(self, command: str, source: Path) -> str | None:
         """A script that puts what a build command depends on into the cache, with the network."""

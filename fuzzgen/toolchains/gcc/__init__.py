@@ -10,16 +10,20 @@ from fuzzgen.toolchains.coverage import Meter
 from fuzzgen.toolchains.desk import ask
 from fuzzgen.toolchains.gcc.calibration import calibrate
 from fuzzgen.toolchains.gcc.meter import GccMeter, counters_environment
-from fuzzgen.toolchains.shims import clock_flags, compiler_shim, counter_flags
+from fuzzgen.toolchains.shims import FILL, clock_flags, compiler_shim, counter_flags
 from fuzzgen.toolchains.toolchain import Occasion, Recipe, Site
 
+# Warnings that -O0 itself can bring on. Silencing the others would change what configure scripts find.
+TOLERATE = tuple(
+    f"-Wno-error={name}" for name in ("cpp", "maybe-uninitialized", "format-overflow", "format-truncation")
+)
 INSTRUMENT = (
     *("--coverage", "-O0", "-fno-lto"),
     "-fprofile-abs-path",  # so that a source resolves whichever folder it was compiled from
     "-Wp,-U_FORTIFY_SOURCE",  # which needs the optimiser
-    # Warnings that -O0 itself can bring on. Silencing the others would change what configure scripts find.
-    *(f"-Wno-error={name}" for name in ("cpp", "maybe-uninitialized", "format-overflow", "format-truncation")),
+    *TOLERATE,
 )
+FIRST_TO_FILL = 12
 HIDES_PATHS = ("-ffile-prefix-map=*", "-fprofile-prefix-map=*", "-fprofile-dir=*")
 
 # Prints the path and version of every native gcc and g++ on PATH, plain, versioned or with the machine's triplet.
@@ -45,6 +49,7 @@ class Gcc:
         if not found:
             raise InputError("gcc is not installed: apt-get install build-essential")
         self.version = "gcc " + ", ".join(dict.fromkeys(version for _, _, version in found))
+        self.fills = all(int(version.partition(".")[0]) >= FIRST_TO_FILL for _, _, version in found)
         paths = {name: path for path, name, _ in reversed(found)}
         self._compilers = paths | {
             alias: paths[name] for alias, name in (("cc", "gcc"), ("c++", "g++")) if name in paths
@@ -57,7 +62,7 @@ class Gcc:
         flags, without = (
             (INSTRUMENT + counter_flags(occasion.threaded), HIDES_PATHS) if occasion.instrumented else ((), ())
         )
-        last = [*flags, *clock_flags(occasion.moment)]
+        last = [*flags, *(FILL + TOLERATE if occasion.filled else ()), *clock_flags(occasion.moment)]
         shims = {name: compiler_shim(path, last, without) for name, path in self._compilers.items()}
         return Recipe(shims, counters_environment(occasion.counters) if occasion.instrumented else {})
 

@@ -42,6 +42,8 @@ KEEP_COVDATA = f'cp "$(cd / && go tool -n covdata)" {COVDATA}'
 
 
 class Go:
+    fills = False
+
     def __init__(self, sandbox: Sandbox) -> None:
         self.mounts: tuple[Mount, ...] = ()
         self._root = _host_goroot() if sandbox.uses_host else ask(sandbox, FIND_GOROOT).strip()

@@ -14,7 +14,7 @@ from fuzzgen.toolchains.llvm.calibration import calibrate
 from fuzzgen.toolchains.llvm.meter import LlvmMeter, build_environment
 from fuzzgen.toolchains.llvm.tools import find_tools
 from fuzzgen.toolchains.ownership import is_in_tree
-from fuzzgen.toolchains.shims import clock_flags, compiler_shim, counter_flags
+from fuzzgen.toolchains.shims import FILL, clock_flags, compiler_shim, counter_flags
 from fuzzgen.toolchains.toolchain import Occasion, Recipe, Site
 
 INSTRUMENT = (
@@ -37,6 +37,7 @@ echo "$clang" "$(readlink -f "$clang")" "$("$clang" -dumpversion)" "$([ -f "$run
 
 class Clang:
     mounts: tuple[Mount, ...] = ()
+    fills = True
 
     def __init__(self, sandbox: Sandbox) -> None:
         if not (found := re.match(r"(\S+) (\S+) ((\d+)[\d.]*) (\w+)", ask(sandbox, DESCRIBE))):
@@ -56,7 +57,7 @@ class Clang:
         flags, without = (
             (INSTRUMENT + counter_flags(occasion.threaded), HIDES_PATHS + STRIPS) if occasion.instrumented else ((), ())
         )
-        last = [*flags, *clock_flags(occasion.moment)]
+        last = [*flags, *(FILL if occasion.filled else ()), *clock_flags(occasion.moment)]
         c, cpp = (compiler_shim(self._path, [*mode, *last], without) for mode in ((), ("--driver-mode=g++",)))
         shims = dict.fromkeys(("cc", "gcc", "clang", f"clang-{self._major}"), c)
         shims |= dict.fromkeys(("c++", "g++", "clang++", f"clang++-{self._major}"), cpp)

@@ -44,6 +44,8 @@ PANIC_STATUS, PANIC_IN_OTHER_WORDS = 101, re.compile(rb"panic|crash", re.IGNOREC
 
 
 class Rust:
+    fills = False
+
     def __init__(self, sandbox: Sandbox) -> None:
         self.mounts: tuple[Mount, ...] = ()
         sysroot = _host_sysroot() if sandbox.uses_host else ask(sandbox, FIND_SYSROOT).strip()
