@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 from conftest import write_task
@@ -19,7 +19,7 @@ from fuzzgen.campaign.progress import Watcher
 from fuzzgen.campaign.settings import Settings
 from fuzzgen.campaign.workspace import open_workspace
 from fuzzgen.errors import InputError
-from fuzzgen.propose.agent import Agent, channel, connect
+from fuzzgen.propose.agent import Agent, channel, connect, generators
 from fuzzgen.propose.proposer import Brief
 from fuzzgen.suite.folder import read_suite
 from fuzzgen.task import load_task
@@ -137,8 +137,8 @@ def test_tools_are_called_and_answered_in_the_providers_format(stage, model):
     scene = stage(TRY_RIGHT, Say(calls=looks), Say("Done."), model=model)
     scene.steps(3)
     assert scene.kept == ["right answer"]
-    assert len(scene.script.requests[0]["tools"]) == 4
-    for words in ('>    13     fputs("Wrong.', "4     while (*text)", "doc/MANUAL:3: A quiz."):
+    assert len(scene.script.requests[0]["tools"]) == 5
+    for words in ('>13 fputs("Wrong.', "4     while (*text)", "doc/MANUAL:3: A quiz."):
         assert words in scene.script.told()
     assert scene.spent.input_tokens + scene.spent.output_tokens == scene.script.tokens
     assert 0 < scene.spent.dollars == pytest.approx(sum(entry["dollars"] for entry in scene.log))
@@ -164,17 +164,67 @@ def test_unusable_replies_are_answered_and_the_run_goes_on(stage, model):
     assert scene.steps(4) is None
     assert scene.kept == ["right answer"]
     for words in ("held no case", "There is no tool 'shell'", "path: is missing"):
-        assert words in scene.script.told()
+        assert words in scene.script.told(3)
 
 
-def test_a_cut_off_call_gives_its_whole_cases_and_goes_back_as_valid_json(stage):
+@both_formats
+def test_a_cut_off_reply_gives_its_whole_cases_and_the_model_is_told(stage, model):
     cut = json.dumps({"cases": [RIGHT, WRONG]})[:-9]
-    scene = stage(Say(calls=(("try_cases", cut),), cut_off=True), Say("Done."), model=OPENAI)
+    reply = Say(calls=(("try_cases", cut),), cut_off=True) if model == OPENAI else Say(cut, cut_off=True)
+    scene = stage(reply, Say("Done."), model=model)
     scene.steps(2)
     assert scene.kept == ["right answer"]
-    *_, call, _, note = scene.script.requests[1]["messages"]
-    assert json.loads(call["tool_calls"][0]["function"]["arguments"]) == {"cases": [RIGHT]}
-    assert "cut off" in note["content"]
+    assert "was cut off" in scene.script.told()
+
+
+def test_malformed_arguments_go_back_as_valid_json(stage):
+    scene = stage(Say(calls=(("read", '{"path": "main'),)), Say("Done."), model=OPENAI)
+    scene.steps(2)
+    assert json.loads(scene.script.requests[1]["messages"][2]["tool_calls"][0]["function"]["arguments"]) == {}
+
+
+def generating(code, **more):
+    return Say(calls=(("generate", {"code": code, **more}),))
+
+
+@both_formats
+def test_a_generator_is_drawn_from_many_times_and_the_best_cases_are_kept(stage, model):
+    words = 'st.tuples(st.sampled_from(["Pa", "Ly"]), st.sampled_from(["ris", "on"])).map("".join)'
+    code = f'cases = st.fixed_dictionaries({{"args": st.tuples({words}), "stdin": st.binary()}})'
+    scene = stage(generating(code, draws=400), Say("Done."), model=model)
+    scene.steps(2)
+    assert scene.brief.gate.novelty.lines.percent == 100
+    assert scene.spent.runs > 200 and len(scene.kept) == 2
+
+
+ONE_THEN = 'def cases():\n    yield {"name": "right answer", "args": ["Paris"]}\n    '
+
+
+@both_formats
+@pytest.mark.parametrize(
+    ("misdeed", "told"),
+    [
+        ("while True: pass", "stopped after 3 seconds"),
+        ("while True: print('x' * 99999)", "stopped after writing"),
+        ("yield {'stdin': 'x' * (1 << 31)}", "MemoryError"),
+        ("yield {'args': [open(OUTSIDE).read()]}", "FileNotFoundError"),
+        ("open(OUTSIDE + '.new', 'w')", "FileNotFoundError"),
+        ("import socket; socket.create_connection(('127.0.0.1', PORT))", "ConnectionRefusedError"),
+        ("import os; yield {'args': [os.environ['OPENAI_API_KEY']]}", "KeyError"),
+    ],
+)
+def test_a_generator_that_loops_floods_or_tries_to_leave_is_stopped(stage, task, monkeypatch, model, misdeed, told):
+    monkeypatch.setattr(generators, "SECONDS", 3.0 if "seconds" in told else 60.0)
+
+    def reply(_):
+        places = f"OUTSIDE, PORT = {str(task.parent / 'outside')!r}, {scene.script.url.rpartition(':')[2]}\n"
+        return generating(places + ONE_THEN + misdeed)
+
+    scene = stage(reply, Say("Done."), model=model)
+    scene.steps(2)
+    assert scene.kept == ["right answer"]
+    assert told in scene.script.told()
+    assert not (task.parent / "outside.new").exists()
 
 
 def test_a_server_that_rejects_tools_and_schemas_is_asked_in_words(stage):
@@ -212,8 +262,9 @@ def test_rate_limits_and_overload_are_waited_out_at_no_cost(stage, model):
     assert scene.spent.input_tokens + scene.spent.output_tokens == scene.script.tokens
 
 
-def test_a_call_that_times_out_is_tried_again_and_stays_booked(stage, monkeypatch):
-    scene = stage(Hang(), cases(RIGHT))
+@both_formats
+def test_a_call_that_times_out_is_tried_again_and_stays_booked(stage, monkeypatch, model):
+    scene = stage(Hang(), cases(RIGHT), model=model)
     monkeypatch.setattr(channel, "CALL_SECONDS", 1.0)
     scene.agent.step()
     assert scene.kept == ["right answer"]
@@ -223,8 +274,9 @@ def test_a_call_that_times_out_is_tried_again_and_stays_booked(stage, monkeypatc
 @pytest.mark.parametrize(
     ("status", "word"), [(503, "provider-down"), (401, "provider-refused"), (400, "provider-refused")]
 )
-def test_the_agent_gives_up_on_a_failing_provider_and_never_repeats_the_key(stage, status, word):
-    scene = stage(Fail(status, f"no service for {KEY}"))
+@both_formats
+def test_the_agent_gives_up_on_a_failing_provider_and_never_repeats_the_key(stage, status, word, model):
+    scene = stage(Fail(status, f"no service for {KEY}"), model=model)
     assert scene.steps(10) == word
     assert len(scene.script.requests) <= channel.ATTEMPTS
     assert "no service" in scene.said[0] and "no service" in scene.log[-1]["error"]
@@ -305,11 +357,35 @@ def test_a_run_freezes_the_models_case_beside_those_of_search(task, tmp_path, ke
     assert (result.lines.percent, result.cost) == (100, None)
 
 
-def test_search_finishes_the_run_when_the_provider_stays_down(task, tmp_path, keys):
+@both_formats
+def test_search_finishes_the_run_when_the_provider_stays_down(task, keys, model):
     with scripted_model(Fail(503), greeting=Fail(503)) as script:
-        result = fuzzgen.run(task, out=tmp_path, model=UNKNOWN, api_base=script.url, time=3, jobs=1)
+        result = fuzzgen.run(
+            task, out=task.parent / "out", fresh=True, model=model, api_base=script.url, time=3, jobs=1
+        )
     assert result.tests > 0
     assert (result.model_stop_reason, result.input_tokens) == ("provider-down", 0)
+
+
+@both_formats
+def test_the_time_budget_ends_a_call_that_never_returns(task, keys, model):
+    with scripted_model(Hang()) as script:
+        result = fuzzgen.run(
+            task, out=task.parent / "out", fresh=True, model=model, api_base=script.url, time=2, jobs=1
+        )
+    assert (result.stop_reason, result.model_stop_reason, len(script.requests)) == ("time", "time", 1)
+
+
+@both_formats
+@pytest.mark.parametrize(("flags", "word"), [({"tokens": 20_000}, "tokens"), ({"cost": 0.05}, "cost")])
+def test_what_was_spent_counts_when_a_run_is_resumed(stage, model, flags, word):
+    scene = stage(*(Say(calls=(("search", {"text": str(n)}),)) for n in range(99)), model=model, **flags)
+    assert scene.steps(100) == word
+    calls = len(scene.script.requests)
+    budget = Budget(Settings(**flags), scene.brief.gate.corpus)
+    resumed = Agent(replace(scene.brief, allowance=budget), connect(model, scene.script.url))
+    assert next(filter(None, (resumed.step() for _ in range(20)))) == word
+    assert len(scene.script.requests) == calls
 
 
 @pytest.mark.skipif("FUZZGEN_TEST_API_BASE" not in os.environ, reason="needs a real model: see docs/agent.md")

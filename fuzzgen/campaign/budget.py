@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 
@@ -42,7 +44,8 @@ class Budget:
 
     def __init__(self, settings: Settings, corpus: Corpus, priced: bool = True) -> None:
         self.spent, self.priced = Spent.load(corpus), priced
-        self.stopping = threading.Event()
+        self.stopping, self.all_jobs_free = threading.Event(), threading.Event()
+        self.all_jobs_free.set()
         self._settings, self._corpus, self._lock = settings, corpus, threading.Lock()
         self._open_ended = settings.time is None and settings.runs is None
         self.seconds = DEFAULT_SECONDS if self._open_ended else settings.time
@@ -56,6 +59,14 @@ class Budget:
     @property
     def _elapsed(self) -> float:
         return self.spent.seconds if self._started is None else time.monotonic() - self._started
+
+    @contextmanager
+    def taking_a_job(self) -> Iterator[None]:
+        self.all_jobs_free.clear()
+        try:
+            yield
+        finally:
+            self.all_jobs_free.set()
 
     def take_runs(self, wanted: int) -> int:
         with self._lock:

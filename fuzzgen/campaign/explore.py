@@ -22,10 +22,10 @@ class Exploration:
         if self.budget.seconds:  # so that freezing takes less time than exploring, however slow the program
             self.workspace.gate.deferrable = jobs * (self.budget.seconds - self.budget.spent.seconds)
         self.budget.start()
-        seats = [proposer for proposer in self.proposers for _ in range(jobs if proposer.parallel else 1)]
+        seats = [(proposer, job) for proposer in self.proposers for job in range(jobs if proposer.parallel else 1)]
         with ThreadPoolExecutor(len(seats)) as pool:
             try:
-                work = [pool.submit(self._work, proposer) for proposer in seats]
+                work = [pool.submit(self._work, *seat) for seat in seats]
                 while not self._should_stop():
                     done, going = wait(work, TICK, FIRST_EXCEPTION)
                     for future in done:
@@ -42,10 +42,14 @@ class Exploration:
         self.budget.save()
         return self._stop or Stop.PLATEAU
 
-    def _work(self, proposer: Proposer) -> None:
+    def _work(self, proposer: Proposer, job: int) -> None:
         while proposer.name not in self.finished and not self._should_stop():
+            if job == 0 and not self.budget.all_jobs_free.wait(TICK):
+                continue
             if ending := proposer.step():
                 self.finished[proposer.name] = ending
+                if not proposer.parallel:
+                    self.workspace.watcher.say(f"the model has finished ({ending})")
 
     def _should_stop(self) -> bool:
         gate = self.workspace.gate

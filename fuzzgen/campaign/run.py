@@ -25,6 +25,8 @@ from fuzzgen.replay import Case
 from fuzzgen.suite.folder import read_suite
 from fuzzgen.task import Task, load_task
 
+PROPOSERS = ("search", "agent")
+
 
 def run(task: Path | str, *, watcher: Watcher | None = None, **settings: Any) -> RunResult:
     """Makes a task's suite. `settings` are the flags of `fuzzgen run`, such as `time="90s"` and `examples=False`."""
@@ -36,7 +38,7 @@ def run_task(task: Task, settings: Settings, watcher: Watcher, harmless: bool = 
     model = connect(settings.model, settings.api_base) if settings.model and settings.time != 0 else None
     with open_workspace(task, settings, watcher, exclusive=True, harmless=harmless) as workspace:
         try:
-            for verdict in take_in(workspace, given):
+            for verdict in take_in(workspace, given, freezing_follows=True):
                 if verdict.why not in (None, Why.NO_GAIN):
                     watcher.say(f"{printable(verdict.case.name) or case_id(verdict.case)}: {verdict}")
             ending = _explore(workspace, settings, model)
@@ -65,11 +67,14 @@ def read_corpus(path: Path) -> list[tuple[Case, Reason]]:
     return [(case, "inherited") for case in (*(test.case for test in suite.tests), *suite.retired)]
 
 
-def take_in(workspace: Workspace, given: Sequence[tuple[Case, Reason]]) -> Iterator[Verdict]:
+def take_in(
+    workspace: Workspace, given: Sequence[tuple[Case, Reason]], freezing_follows: bool = False
+) -> Iterator[Verdict]:
     """Offers cases in order, so that the first to reach a line gets the credit."""
     for done, (case, reason) in enumerate(given):
         workspace.watcher.show(workspace.status("taking in", done / len(given)))
-        yield workspace.gate.offer(case, reason)
+        proven = case.origin in PROPOSERS  # an earlier gate has shrunk it, and it is likely to pass again
+        yield workspace.gate.offer(case, reason, may_shrink=not proven, may_defer=proven and freezing_follows)
     apply_retirements(workspace.gate)
 
 

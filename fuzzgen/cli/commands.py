@@ -1,12 +1,13 @@
 """The commands. Each imports what it needs when it runs, so that --help answers at once."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
 from fuzzgen.cli.failure import complain
-from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Jobs, Out, SandboxChoice, TaskFile, takes_run_flags
+from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Examples, Jobs, Out, SandboxChoice, TaskFile, takes_run_flags
 from fuzzgen.cli.init import init
 from fuzzgen.errors import FuzzgenError, InputError
 
@@ -121,6 +122,7 @@ def add(
 def gaps(
     task: TaskFile,
     limit: Annotated[int, Option(metavar="N", min=1, help="How many to show.")] = 10,
+    within: Annotated[str, Option(metavar="TEXT", help="Only files or functions with this in their name.")] = "",
     sandbox: SandboxChoice = "auto",
     out: Out = DEFAULT_OUT,
     as_json: AsJson = False,
@@ -132,12 +134,12 @@ def gaps(
     from fuzzgen.campaign.workspace import open_workspace
     from fuzzgen.cli.display import Announcer
     from fuzzgen.cli.results import print_json
-    from fuzzgen.gaps import find_gaps, render_gaps
+    from fuzzgen.gaps import GapFinder, render_gaps
     from fuzzgen.task import load_task
 
     settings = parse_settings(out=out, sandbox=sandbox)
     with open_workspace(load_task(task), settings, Announcer(), exclusive=False) as workspace:
-        found, lines = find_gaps(workspace.gate, limit), workspace.gate.novelty.lines
+        found, lines = GapFinder(workspace.gate).find(limit, within=within), workspace.gate.novelty.lines
     if as_json:
         print_json({"task": workspace.task.name, "lines": asdict(lines), "gaps": [gap.as_json() for gap in found]})
     else:
@@ -158,6 +160,46 @@ def freeze(
     with Display() as display:
         result = freeze_task(load_task(task), parse_settings(out=out, sandbox=sandbox, jobs=jobs), display)
     print_json(result.as_json()) if as_json else print(run_summary(result))
+
+
+@app.command()
+def cases(
+    task: TaskFile,
+    original: Annotated[bool, Option("--original", help="Leave out cases that copy from upstream's files.")] = False,
+    max_size: Annotated[int | None, Option(metavar="BYTES", min=0, help="Leave out the largest, to fit.")] = None,
+    sandbox: SandboxChoice = "auto",
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Print the stored cases as a cases file, for a later --corpus."""
+    from fuzzgen.campaign.settings import parse_settings
+    from fuzzgen.campaign.sharing import cases_file
+    from fuzzgen.campaign.workspace import open_workspace
+    from fuzzgen.cli.display import Announcer
+    from fuzzgen.task import load_task
+
+    settings = parse_settings(out=out, sandbox=sandbox)
+    with open_workspace(load_task(task), settings, Announcer(), exclusive=False) as workspace:
+        sys.stdout.buffer.writelines(cases_file(workspace, original, max_size))
+
+
+@app.command()
+def mcp(task: TaskFile, examples: Examples = True, sandbox: SandboxChoice = "auto", out: Out = DEFAULT_OUT) -> None:
+    """Serve the agent's tools to an MCP client, over stdio."""
+    import asyncio
+    from importlib.util import find_spec
+
+    from fuzzgen.campaign.serving import open_service
+    from fuzzgen.campaign.settings import parse_settings
+    from fuzzgen.cli.display import Announcer
+    from fuzzgen.task import load_task
+
+    if not find_spec("mcp"):
+        raise InputError("this needs the MCP SDK: pip install 'fuzzgen[mcp]'")
+    from fuzzgen.cli.mcp import serve
+
+    settings = parse_settings(out=out, sandbox=sandbox, examples=examples)
+    with open_service(load_task(task), settings, Announcer()) as service:
+        asyncio.run(serve(service))
 
 
 @app.command()

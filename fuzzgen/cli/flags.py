@@ -14,6 +14,7 @@ TaskFile = Annotated[Path, Argument(metavar="TASK", help="A task file.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Everything is kept under DIR/<task name>.")]
 SandboxChoice = Annotated[str, Option(metavar="auto|bwrap|docker|none", help="Where programs are built and run.")]
 Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Programs to run at once.  [default: one a core]")]
+Examples = Annotated[bool, Option(" /--no-examples", show_default=False, help="Ignore program.examples.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -24,7 +25,7 @@ def _run_flags(
     corpus: Annotated[
         list[Path] | None, Option(metavar="PATH", help="A cases file or an earlier suite to start from. Repeatable.")
     ] = None,
-    examples: Annotated[bool, Option(" /--no-examples", show_default=False, help="Ignore program.examples.")] = True,
+    examples: Examples = True,
     model: Annotated[
         str | None, Option(metavar="NAME", envvar="FUZZGEN_MODEL", help="A litellm model, to work beside search.")
     ] = None,

@@ -17,6 +17,7 @@ from fuzzgen.engine.conditions import UNANIMOUS_RUNS
 from fuzzgen.engine.minimise import NONE, QUICK, THOROUGH, Effort, minimise
 from fuzzgen.engine.naming import describe
 from fuzzgen.engine.novelty import Novelty, Numbers, to_bitmap, to_numbers
+from fuzzgen.engine.packing import require_one_behaviour
 from fuzzgen.engine.runner import Runner, Trial
 from fuzzgen.engine.subject import Subject
 from fuzzgen.engine.verdict import Refusal, Verdict, Why
@@ -38,6 +39,10 @@ class Terms:
     shrinking: Effort = THOROUGH
     careful: bool = True  # whether the dear checks are made now, rather than at freezing
     before_search: bool = False  # whether what only search has reached counts as new
+    meant: bool = True  # whether someone may ask why it was refused
+
+
+SIFTING = Terms(shrinking=QUICK, careful=False, meant=False)
 
 
 class Gate:
@@ -93,9 +98,14 @@ class Gate:
                 self.reload()
 
     def offer(
-        self, case: Case, reason: Reason = "coverage", may_shrink: bool = True, before_search: bool = False
+        self,
+        case: Case,
+        reason: Reason = "coverage",
+        may_shrink: bool = True,
+        before_search: bool = False,
+        may_defer: bool = False,
     ) -> Verdict:
-        """Judges one case that someone meant. Every check is made now, so the verdict is final.
+        """Judges one case that someone meant. Unless it `may_defer` the dear checks, the verdict is final.
 
         With `before_search` it is judged as if it had come before all that search has found.
         """
@@ -104,9 +114,10 @@ class Gate:
                 check_case(case)
                 with_parents({**self.subject.assets, **case.files})
             except ValueError as error:
-                return self._refuse(Verdict(case, Why.INVALID, str(error)), careful=True)
+                return self._refuse(Verdict(case, Why.INVALID, str(error)), meant=True)
             effort = THOROUGH if may_shrink and reason != "inherited" else NONE
-            return self._judge(runner, runner.measure(case), Terms(reason, effort, before_search=before_search))
+            terms = Terms(reason, effort, self.reproducible or not may_defer, before_search)
+            return self._judge(runner, runner.measure(case), terms)
 
     def sift(self, cases: Sequence[Case]) -> list[Verdict]:
         """Judges many valid cases, most of which gain nothing. The dear checks wait until freezing."""
@@ -115,7 +126,8 @@ class Gate:
 
     def withdraw(self, kept: Kept, refusal: Refusal) -> None:
         """Takes back a case that failed late. Call `reload` afterwards, to take back its coverage."""
-        self._refuse(Verdict(kept.case, refusal.why, refusal.detail), careful=True)
+        meant = kept.case.origin != "search" or kept.reason == "inherited"
+        self._refuse(Verdict(kept.case, refusal.why, refusal.detail), meant)
         self.corpus.remove(kept.id)
 
     def is_retired(self, id: str, points: BitMap) -> bool:
@@ -128,21 +140,21 @@ class Gate:
             triage.require_clean_end(trial.run, self.subject.build.meter)
         except Refusal as refusal:
             if refusal.why is Why.CRASH or refusal.why is Why.LINGERS:
-                return self._refuse(replace(verdict, why=refusal.why, detail=refusal.detail), careful=False)
+                return self._refuse(replace(verdict, why=refusal.why, detail=refusal.detail), meant=False)
             if self._hangs_awaited > (self._scouted - FIRST_HANG) / RUNS_PER_HANG:
                 return self._refuse(replace(verdict, why=Why.SLOW, detail=f"in search, {refusal.detail}"), False)
             self._hangs_awaited += 1
             trial = runner.measure(trial.case)
         else:
             if trial.reading is None:
-                return self._refuse(replace(verdict, why=Why.UNMEASURED, detail=UNMEASURED), careful=False)
+                return self._refuse(replace(verdict, why=Why.UNMEASURED, detail=UNMEASURED), meant=False)
             gain = self.novelty.gain(trial.reading.points)
             if not len(gain):
                 self._stand_by(trial.case, trial.reading.points)
                 return verdict
             if not self.novelty.worth_triage(gain):
                 return replace(verdict, detail="what it reaches has been reached before, by cases that were refused")
-        return self._judge(runner, trial, Terms(shrinking=QUICK, careful=self.reproducible or self.deferrable <= 0))
+        return self._judge(runner, trial, replace(SIFTING, careful=self.reproducible or self.deferrable <= 0))
 
     def _judge(self, runner: Runner, trial: Trial, terms: Terms) -> Verdict:
         reason, careful = terms.reason, terms.careful
@@ -165,6 +177,8 @@ class Gate:
                 self._stand_by(trial.case, trial.reading.points)
                 raise Refusal(Why.NO_GAIN, NO_GAIN)
             small = minimise(runner, trial, gain, terms.shrinking.calls(trial.case, trial.reading.work))
+            if small.case.origin == "agent" and terms.shrinking is not NONE:
+                require_one_behaviour(runner, small, gain)
             try:
                 return self._admit(runner, small, terms)
             except Refusal as refusal:
@@ -172,7 +186,7 @@ class Gate:
                     raise
                 return self._admit(runner, trial, terms)  # shrinking may be what spoiled it
         except Refusal as refusal:
-            return self._refuse(replace(verdict, why=refusal.why, detail=refusal.detail), careful)
+            return self._refuse(replace(verdict, why=refusal.why, detail=refusal.detail), terms.meant)
 
     def _admit(self, runner: Runner, trial: Trial, terms: Terms) -> Verdict:
         reason, careful = terms.reason, terms.careful
@@ -222,10 +236,9 @@ class Gate:
             self.corpus.retire(case, None)
         raise Refusal(Why.RETIRED, f"the task has retired it: {self.subject.task.retired[case_id(case)]}")
 
-    def _refuse(self, verdict: Verdict, careful: bool) -> Verdict:
+    def _refuse(self, verdict: Verdict, meant: bool) -> Verdict:
         if verdict.why and verdict.why is not Why.NO_GAIN:
             self.refusals[verdict.why] += 1
-            meant = careful and verdict.case.origin != "search"
             if verdict.why is not Why.INVALID and (meant or self.refusals[verdict.why] <= EXAMPLES):
                 self.corpus.reject(Rejected(verdict.case, verdict.why, verdict.detail), None if meant else EXAMPLES)
         return verdict

@@ -52,9 +52,9 @@ class _Shrinker:
             self._drop_args(index)
 
     def cut_texts(self, split: Callable[[bytes], list[bytes]]) -> None:
-        for text, put in sorted(self._texts(), key=lambda found: -len(found[0])):
+        for text, put in sorted(texts(self.best), key=lambda found: -len(found[0])):
             if len(text) > SHORT_TEXT:
-                self._delete(split(text), lambda parts, put=put: put(b"".join(parts)), at_least=1)  # type: ignore[misc]
+                self._delete(split(text), lambda parts, put=put: put(self.best, b"".join(parts)), at_least=1)  # type: ignore[misc]
 
     def _drop_args(self, index: int) -> None:
         """Each alone and with its neighbour, as an option and its value stand or fall together."""
@@ -65,15 +65,6 @@ class _Shrinker:
                 self._consider(self._with(index, "args", args[:position] + args[position + n :])) for n in widths
             ):
                 position += 1
-
-    def _texts(self) -> Iterator[tuple[bytes, Callable[[bytes], Case]]]:
-        for name, entry in self.best.files.items():
-            if entry.kind == "file":
-                yield entry.data, partial(self._with_file, name)
-        for index, step in enumerate(self.best.steps):
-            yield step.stdin, partial(self._with, index, "stdin")
-            for position, arg in enumerate(step.args):
-                yield arg, partial(self._with_arg, index, position)
 
     def _delete(self, parts: Sequence[Part], build: Callable[[list[Part]], Case], at_least: int = 0) -> None:
         """Tries to delete halves, then quarters, and so on down to single parts, from the end first."""
@@ -101,19 +92,36 @@ class _Shrinker:
         return True
 
     def _with(self, index: int, field: str, value: Any) -> Case:
-        steps = list(self.best.steps)
-        steps[index] = replace(steps[index], **{field: value})
-        return replace(self.best, steps=tuple(steps))
+        return _with_field(index, field, self.best, value)
 
     def _with_env(self, index: int, env: list[tuple[bytes, bytes]]) -> Case:
         return self._with(index, "env", dict(env))
 
-    def _with_arg(self, index: int, position: int, arg: bytes) -> Case:
-        args = self.best.steps[index].args
-        return self._with(index, "args", (*args[:position], arg, *args[position + 1 :]))
 
-    def _with_file(self, name: bytes, data: bytes) -> Case:
-        return replace(self.best, files={**self.best.files, name: replace(self.best.files[name], data=data)})
+def texts(case: Case) -> Iterator[tuple[bytes, Callable[[Case, bytes], Case]]]:
+    """Each file, stdin and argument, with a way to put another text in its place."""
+    for name, entry in case.files.items():
+        if entry.kind == "file":
+            yield entry.data, partial(_with_file, name)
+    for index, step in enumerate(case.steps):
+        yield step.stdin, partial(_with_field, index, "stdin")
+        for position, arg in enumerate(step.args):
+            yield arg, partial(_with_arg, index, position)
+
+
+def _with_field(index: int, field: str, case: Case, value: Any) -> Case:
+    steps = list(case.steps)
+    steps[index] = replace(steps[index], **{field: value})
+    return replace(case, steps=tuple(steps))
+
+
+def _with_arg(index: int, position: int, case: Case, arg: bytes) -> Case:
+    args = case.steps[index].args
+    return _with_field(index, "args", case, (*args[:position], arg, *args[position + 1 :]))
+
+
+def _with_file(name: bytes, case: Case, data: bytes) -> Case:
+    return replace(case, files={**case.files, name: replace(case.files[name], data=data)})
 
 
 def _lines(text: bytes) -> list[bytes]:

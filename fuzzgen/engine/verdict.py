@@ -14,6 +14,7 @@ class Why(StrEnum):
     INVALID = "invalid"
     RETIRED = "retired"
     DUMMY = "dummy"
+    PACKED = "packed"
     CRASH = "crash"
     HANG = "hang"
     FLOOD = "flood"

@@ -11,6 +11,7 @@ State = Literal["uncovered", "partial", "context"]  # a partial line has run, bu
 
 @dataclass(frozen=True)
 class SourceLine:
+    file: str
     number: int
     text: str
     state: State
@@ -18,25 +19,24 @@ class SourceLine:
 
 @dataclass(frozen=True)
 class Gap:
-    """What is left to reach in one function. One that was never entered is only a name and a size."""
+    """What is left to reach in one function."""
 
     file: str
-    line: int  # where its longest uncovered stretch begins
+    line: int  # where its most rewarding uncovered stretch begins
     function: str
-    lines: int  # uncovered lines at stake
+    lines: int  # that are uncovered in the function itself
     branches: int
+    guarded: int  # uncovered lines of the functions that it leads to, and that no better gap does
     entered: bool
-    excerpt: tuple[SourceLine, ...] = ()
-    nearest: Case | None = None  # the smallest kept case among those that come nearest to `line`
+    condition: SourceLine | None  # that decides whether `line` runs; for a function never entered, where it is named
+    way: tuple[str, ...]  # the functions that lead here, from main. Empty if none is known.
+    excerpt: tuple[SourceLine, ...]
+    nearest: Case | None  # the smallest kept case among those that come nearest to `line`
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "file": self.file,
-            "line": self.line,
-            "function": self.function,
-            "lines": self.lines,
-            "branches": self.branches,
-            "entered": self.entered,
+        shown = {key: value for key, value in vars(self).items() if key not in ("condition", "excerpt", "nearest")}
+        return shown | {
+            "condition": asdict(self.condition) if self.condition else None,
             "excerpt": [asdict(line) for line in self.excerpt],
             "nearest": encode_case(self.nearest) if self.nearest else None,
         }

@@ -1,4 +1,4 @@
-"""Gaps as plain text."""
+"""Gaps as plain text. A model pays for every character, so indentation and long ways are cut short."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,32 +6,37 @@ from fuzzgen.gaps.gap import Gap
 from fuzzgen.mismatch import excerpt, printable
 from fuzzgen.records import dumps, encode_inputs
 
-CASE_WIDTH = 300
+CASE_WIDTH = 130
+WAY_ENDS = 3  # functions shown at the end of a way, after main
 MARKS = {"uncovered": ">", "partial": "?", "context": " "}
 LEGEND = "> marks a line that no kept case runs, and ? a line with a branch that none takes."
 
 
 def render_gaps(gaps: Sequence[Gap]) -> str:
-    """Safe on a terminal, whatever the source and the cases hold."""
     if not gaps:
         return "No gaps: every line and branch that is sought has been reached."
-    legend = [LEGEND] if any(gap.excerpt for gap in gaps) else []
-    return "\n".join(map(printable, [*legend, *(line for gap in gaps for line in _lines(gap))])).strip("\n")
+    return "\n\n".join([*([LEGEND] if any(gap.excerpt for gap in gaps) else []), *map(render_gap, gaps)])
+
+
+def render_gap(gap: Gap) -> str:
+    """Safe on a terminal, whatever the source and the cases hold."""
+    return "\n".join(map(printable, _lines(gap)))
 
 
 def _lines(gap: Gap) -> Iterator[str]:
-    place, size = f"{gap.file}:{gap.line} {gap.function}", _count(gap.lines, "line", "lines")
-    if not gap.entered:
-        yield f"{place}: never entered, {size}"
-        return
-    yield f"{place}: {size} and {_count(gap.branches, 'branch', 'branches')} to reach"
-    for index, line in enumerate(gap.excerpt):
-        if index and line.number > gap.excerpt[index - 1].number + 1:
-            yield "    ..."
-        yield f"{MARKS[line.state]} {line.number:>5} {line.text}"
+    size = _count(gap.lines, "line", "lines") if gap.lines else _count(gap.branches, "branch", "branches")
+    behind = f", and {gap.guarded:,} behind" if gap.guarded else ""
+    way = gap.way[:-1] if len(gap.way) <= WAY_ENDS + 1 else (gap.way[0], "...", *gap.way[-WAY_ENDS:-1])
+    via = f", via {' > '.join(way)}" if way else ""
+    yield f"{gap.file}:{gap.line} {gap.function}: {'' if gap.entered else 'never entered, '}{size}{behind}{via}"
+    if gap.condition and not gap.entered:
+        yield f" named at {gap.condition.file}:{gap.condition.number}: {gap.condition.text.strip()}"
+    depths = sorted({len(line.text) - len(line.text.lstrip()) for line in gap.excerpt})
+    for line in gap.excerpt:
+        indent = " " * depths.index(len(line.text) - len(line.text.lstrip()))
+        yield f"{MARKS[line.state]}{line.number} {indent}{line.text.lstrip()}"
     if gap.nearest:
-        yield f"  nearest case: {excerpt(dumps(encode_inputs(gap.nearest)), CASE_WIDTH)}"
-    yield ""
+        yield f" nearest: {excerpt(dumps(encode_inputs(gap.nearest)), CASE_WIDTH)}"
 
 
 def _count(number: int, one: str, many: str) -> str:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +15,10 @@ class Allowance(Protocol):
     """What is left of a task's budgets, which add up over its runs. Safe to use from several threads."""
 
     stopping: threading.Event  # set when exploring is over, for whatever reason
+
+    def taking_a_job(self) -> AbstractContextManager[None]:
+        """For a proposer that is not parallel: one job rests while this lasts."""
+        ...
 
     def take_runs(self, wanted: int) -> int:
         """Books up to `wanted` tries of a case, and says how many were granted."""

@@ -1,7 +1,5 @@
 """Sandboxes, and the workers that run programs inside them."""
 
-import shutil
-import subprocess
 import sys
 from collections.abc import Callable
 

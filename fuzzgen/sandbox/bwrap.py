@@ -38,6 +38,7 @@ class Bubblewrap:
     isolates = True
     uses_host = True
     system = "host"
+    python = HOST_PYTHON
     environment: dict[str, str] = {}
 
     def __init__(self) -> None:

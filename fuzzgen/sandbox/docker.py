@@ -56,6 +56,7 @@ class Docker:
     name = "docker"
     isolates = True
     uses_host = False
+    python = PYTHON
 
     def __init__(self, needs: Needs, say: Callable[[str], None]) -> None:
         try:

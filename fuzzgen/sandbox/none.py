@@ -8,6 +8,7 @@ class NoSandbox:
     isolates = False
     uses_host = True
     system = "host"
+    python = HOST_PYTHON
     environment: dict[str, str] = {}
 
     def locate(self, mount: Mount) -> str:

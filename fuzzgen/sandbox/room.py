@@ -115,6 +115,7 @@ class Sandbox(Protocol):
     isolates: bool  # whether rooms hold: their user, host name, mounts and lack of network
     uses_host: bool  # whether programs and libraries are the host's, rather than an image's
     system: str  # whose they are: "host", or the image's id
+    python: str  # the path of the interpreter that workers run on
 
     @property
     def environment(self) -> Mapping[str, str]:

@@ -3,7 +3,6 @@
 from fuzzgen.mismatch import printable
 from fuzzgen.propose.agent.channel import Channel, Stopped, Unaffordable
 from fuzzgen.propose.agent.conversation import Conversation
-from fuzzgen.propose.agent.library import open_library
 from fuzzgen.propose.agent.model import Failure, Model, Reply
 from fuzzgen.propose.agent.replies import Call, find_calls
 from fuzzgen.propose.agent.tools import Bench, Result, use_tool
@@ -22,7 +21,7 @@ class Agent:
 
     def __init__(self, brief: Brief, model: Model) -> None:
         self._brief = brief
-        self._bench = Bench(brief.gate, open_library(brief.gate.subject, brief.manual, brief.examples), brief.allowance)
+        self._bench = Bench.of(brief)
         self._channel = Channel(model, brief.allowance, brief.folder / LOG)
         self._conversation = Conversation(self._bench, brief.manual, model)
         self._last_calls: list[tuple[str, object]] = []
@@ -45,10 +44,10 @@ class Agent:
 
     def _answer(self, reply: Reply) -> None:
         calls = find_calls(reply.message)
-        results = self._use(calls)
+        with self._brief.allowance.taking_a_job():
+            results = self._use(calls)
         note = prompt("repair", cut_off=reply.cut_off, called=bool(calls))
-        turn = self._conversation.dialect.turn(reply.message, calls, [result.text for result in results], note)
-        self._conversation.add(turn)
+        self._conversation.add(reply.message, calls, [result.text for result in results], note)
 
         asked = [(call.tool, call.arguments) for call in calls]
         useless = asked == self._last_calls or all(result.failed for result in results)
@@ -61,8 +60,11 @@ class Agent:
     def _use(self, calls: list[Call]) -> list[Result]:
         """Every call gets an answer, as providers insist."""
         used = calls[:MAX_CALLS]
-        room = self._conversation.answer_room // max(len(used), 1)
-        results = [use_tool(call.tool, call.arguments, self._bench, room) for call in used]
+        room, results = self._conversation.answer_room, []
+        for place, call in enumerate(used):
+            share = room // 2 if call.tool == "try_cases" and len(used) - place > 2 else room // (len(used) - place)
+            results.append(use_tool(call.tool, call.arguments, self._bench, share))
+            room = max(room - len(results[-1].text), 0)
         return results + [Result(f"Not run: make {MAX_CALLS} calls at most.", failed=True) for _ in calls[MAX_CALLS:]]
 
     def _recover(self, failure: Failure) -> str | None:

@@ -1,15 +1,17 @@
 """What the model is shown, which stays within a fixed room however long the run.
 
-First comes a prefix that does not change: the instructions and the documents. Then a briefing on where things stand,
-and then the turns. Messages are only ever appended, so providers can cache all that came before, until the room is
-full. Then the turns give way to a new briefing. The corpus is the memory, so little is lost.
+First comes a prefix that does not change, and that providers can cache: the instructions and the start of the
+documents. Then a briefing, and then any turns in which the model only looked things up. Once it has tried cases, the
+turns give way to a new briefing, with what came of those cases and the gaps as they now stand. History would be paid
+for again in every request, and the corpus is the memory, so little is lost.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fuzzgen.manual import Manual
 from fuzzgen.propose.agent.dialects import Dialect
 from fuzzgen.propose.agent.model import Message, Model, Request
+from fuzzgen.propose.agent.replies import Call
 from fuzzgen.propose.agent.tools import TOOLS, Bench, SeeGaps
 from fuzzgen.propose.agent.wording import clip, prompt
 from fuzzgen.records import dumps, to_name
@@ -18,12 +20,15 @@ LARGEST_WINDOW = 40_000  # tokens, even if the model has more: every request pay
 SMALLEST_WINDOW = 2_000  # below this, the instructions leave no room to work
 CHARACTERS_PER_TOKEN = 3  # low for prose, and about right for code and JSON
 NARROWING = 0.6
-WINDOW_PER_CASE = 2_000  # leaves each case of a batch 300 tokens, and its verdict as many
+TOKENS_PER_CASE = {True: 80, False: 300}  # by whether the model calls tools: those that cannot tend to be wordy
 
 # Shares of the window.
 OUTPUT = 0.15
-DOCUMENTS = 0.3
-ANSWERS = 0.15  # to one reply; also the gaps in a briefing
+DOCUMENTS = 0.05
+OPENING = 0.45  # more of the documents, in the first briefing
+GAPS = 0.36  # in the later ones
+ANSWERS = 0.17  # to one reply
+NOTES = 0.01
 
 
 class Conversation:
@@ -32,6 +37,7 @@ class Conversation:
         self.dialect = Dialect.TOOLS if model.calls_tools else Dialect.SCHEMA
         self.window = min(model.window or LARGEST_WINDOW, LARGEST_WINDOW)
         self._messages: list[Message] = []
+        self._notes, self._answers = "", list[str]()  # the model's own last words, and what its last calls gave
 
     @property
     def answer_room(self) -> int:
@@ -42,17 +48,19 @@ class Conversation:
         output = int(self.window * OUTPUT)
         return Request(self._messages, min(output, self.model.max_output or output), self.dialect.options(self._batch))
 
-    def add(self, turn: list[Message]) -> None:
-        """The latest turn outlives a new briefing if it fits, as the model has yet to see its answers."""
-        if self._fits(messages := [*self._messages, *turn]):
+    def add(self, reply: Message, calls: Sequence[Call], answers: Sequence[str], note: str) -> None:
+        tried = any(call.tool in TOOLS and TOOLS[call.tool].tries_cases for call in calls)
+        messages = [*self._messages, *self.dialect.turn(reply, calls, answers, note)]
+        if not tried and self._fits(messages):
             self._messages = messages
-        else:
-            opening = [self._messages[0], self._briefing()]
-            self._messages = [*opening, *turn] if self._fits([*opening, *turn]) else opening
+            return
+        self._notes = str(reply.get("content") or "") if reply.get("tool_calls") else ""
+        self._messages, self._answers = [], [*answers, note]
 
     def start_over(self) -> bool:
-        """Forgets the turns. Says whether there were any."""
-        had_turns, self._messages = len(self._messages) > 2, []
+        """Forgets the turns and their answers. Says whether there were any."""
+        had_turns = len(self._messages) > 2 or bool(self._answers)
+        self._messages, self._notes, self._answers = [], "", []
         return had_turns
 
     def narrow(self) -> bool:
@@ -74,7 +82,7 @@ class Conversation:
 
     @property
     def _batch(self) -> int:
-        return max(self.window // WINDOW_PER_CASE, 2)
+        return max(int(self.window * OUTPUT) // TOKENS_PER_CASE[self.dialect is Dialect.TOOLS], 2)
 
     def _characters(self, share: float) -> int:
         return int(self.window * share * CHARACTERS_PER_TOKEN)
@@ -89,24 +97,37 @@ class Conversation:
             "instructions",
             task=subject.task,
             assets=[to_name(name) for name, entry in subject.assets.items() if entry.kind != "folder"],
-            documents=_abridge(self.manual.documents, self._characters(DOCUMENTS)),
-            tools=None if self.dialect is Dialect.TOOLS else TOOLS,
-            batch=self._batch,
             list_room=self.answer_room // 8,
+            batch=self._batch,
+            tools=None if self.dialect is Dialect.TOOLS else TOOLS,
+            documents=self._documents(DOCUMENTS),
+            served=False,
         )
         return {"role": "system", "content": text}
 
     def _briefing(self) -> Message:
+        """The first is about the documents. Without any, or once the model has had its turn at them, about the gaps."""
         gate = self.bench.gate
+        opening = not self._answers and all(kept.case.origin != "agent" for kept in gate.kept)
+        shown, longer = self._documents(DOCUMENTS), self._documents(OPENING) if opening else ""
+        gaps_room = self._characters(GAPS) - (len(longer) if longer != shown else 0)
+        self.bench.shown.clear()
+        with_gaps = gaps_room > 0 and (gate.kept or not shown)
         text = prompt(
             "briefing",
             program=gate.subject.task.name,
             novelty=gate.novelty,
-            names=[kept.case.name for kept in reversed(gate.kept) if kept.case.origin == "agent"],
-            gaps=SeeGaps.model_validate({}).run(self.bench, self.answer_room).text,
-            list_room=self.answer_room // 4,
+            opening=opening,
+            documents=longer if longer != shown else "",
+            notes=clip(self._notes, self._characters(NOTES)),
+            answers=list(filter(None, self._answers)),
+            gaps=SeeGaps(within="", skip=0, limit=500).run(self.bench, gaps_room).text if with_gaps else "",
+            tokens=self.bench.allowance.tokens_left(),
         )
         return {"role": "user", "content": text}
+
+    def _documents(self, share: float) -> str:
+        return _abridge(self.manual.documents, self._characters(share))
 
 
 def _abridge(documents: Mapping[str, str], room: int) -> str:

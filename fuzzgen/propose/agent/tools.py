@@ -6,27 +6,26 @@ A tool is its arguments' model: the docstring and the fields are what a model is
 import difflib
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, Field, ValidationError, WithJsonSchema
 
-from fuzzgen.engine import Gate, Verdict, Why
-from fuzzgen.gaps import find_gaps, render_gaps
-from fuzzgen.mismatch import command_line, ending, excerpt, printable
-from fuzzgen.propose.agent.drafts import CASE_SCHEMA, read_draft
-from fuzzgen.propose.agent.library import Library
+from fuzzgen.engine import Gate
+from fuzzgen.gaps import Gap, GapFinder, render_gap, render_gaps
+from fuzzgen.mismatch import printable
+from fuzzgen.propose.agent import generators, trying
+from fuzzgen.propose.agent.drafts import CASE_SCHEMA
+from fuzzgen.propose.agent.library import Library, open_library
 from fuzzgen.propose.agent.wording import clip, prompt, quoted
-from fuzzgen.propose.proposer import Allowance
-from fuzzgen.records import from_name
-from fuzzgen.replay import Case
+from fuzzgen.propose.proposer import Allowance, Brief
 from fuzzgen.schema import describe
 
-MAX_BATCH = 50
+MAX_BATCH = 150
 MAX_MATCHES = 60
+MAX_CODE = 30_000  # characters, of up to four bytes, in one argument of a command
 LINE_WIDTH = 240
-OUTPUT_WIDTH = 160
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,13 @@ class Bench:
     gate: Gate
     library: Library
     allowance: Allowance
+    finder: GapFinder
+    shown: list[Gap] = field(default_factory=list)  # since cases were last tried
+
+    @classmethod
+    def of(cls, brief: Brief) -> Self:
+        library = open_library(brief.gate.subject, brief.manual, brief.examples)
+        return cls(brief.gate, library, brief.allowance, GapFinder(brief.gate))
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,8 @@ class Result:
 
 
 class Tool(BaseModel):
+    tries_cases: ClassVar[bool] = False
+
     def run(self, bench: Bench, room: int) -> Result:
         """Answers in about `room` characters at most."""
         raise NotImplementedError
@@ -69,12 +77,18 @@ class SeeGaps(Tool):
 
     within: str = Field("", description="part of a file's or function's name")
     skip: int = Field(0, ge=0, description="how many of the best to pass over")
-    limit: int = Field(10, ge=1, le=50)
+    limit: int = Field(20, ge=1, le=500)
 
     def run(self, bench: Bench, room: int) -> Result:
-        gaps = find_gaps(bench.gate, self.limit, skip=self.skip, within=self.within)
+        gaps: list[Gap] = []
+        left = room
+        for gap in islice(bench.finder.all(self.within), self.skip, self.skip + self.limit):
+            if (left := left - len(render_gap(gap)) - 2) < 0 and gaps:
+                break
+            gaps.append(gap)
         if not gaps and (self.within or self.skip):
             return Result("No gap matches.")
+        bench.shown.extend(gaps)
         return Result(quoted(clip(render_gaps(gaps), room)))
 
 
@@ -114,24 +128,43 @@ class Search(Tool):
 class TryCases(Tool):
     """Runs a batch of cases, keeps those that reach new code, and says of each what it gained or why it was refused."""
 
+    tries_cases = True
     # Each is validated by itself, so that one slip does not cost the batch.
     cases: list[Annotated[Any, WithJsonSchema(CASE_SCHEMA)]] = Field(min_length=1)
 
     def run(self, bench: Bench, room: int) -> Result:
-        # The first cases follow the docs, and make better tests than those that search found while they were written.
-        opening = all(kept.case.origin != "agent" for kept in bench.gate.kept)
-        verdicts = []
-        for draft in self.cases[:MAX_BATCH]:
-            if bench.allowance.stopping.is_set() or (verdict := _judge(draft, bench, opening)) is None:
-                break
-            verdicts.append(verdict)
-        invoked_as, share = from_name(bench.gate.subject.task.program.invoked_as), room // max(len(verdicts), 1)
-        accounts = [clip(f"{n}. {_account(verdict, invoked_as)}", share) for n, verdict in enumerate(verdicts, 1)]
+        verdicts = list(trying.offer_each(self.cases[:MAX_BATCH], bench.gate, bench.allowance))
         kept, untried = sum(verdict.kept for verdict in verdicts), len(self.cases) - len(verdicts)
+        accounts = trying.accounts(verdicts, bench.gate, room)
         return Result(prompt("tried", accounts=accounts, kept=kept, untried=untried, novelty=bench.gate.novelty), kept)
 
 
-TOOLS: Mapping[str, type[Tool]] = {"try_cases": TryCases, "gaps": SeeGaps, "read": Read, "search": Search}
+class Generate(Tool):
+    """Runs Python that defines `cases`: a Hypothesis strategy of cases (`st` is imported), or a list or generator of
+    them. A case is a dict, with bytes allowed wherever text goes. Use it for binary or large inputs, for variants of
+    one template, and to sweep a grammar or combinations of options: the machine draws thousands and keeps the best.
+    It has the standard library, 20 seconds, and no files or network."""
+
+    tries_cases = True
+    code: str = Field(min_length=1, max_length=MAX_CODE, pattern=r"^[^\x00]*$")
+    draws: int = Field(1_000, ge=1, le=10_000, description="the most cases to take")
+
+    def run(self, bench: Bench, room: int) -> Result:
+        drawn = generators.draw(self.code, self.draws, len(bench.gate.kept), bench.gate.subject.sandbox)
+        judge = trying.offer_each if len(drawn.lines) <= MAX_BATCH else trying.sift_all
+        counts, samples = trying.digest(judge(drawn.drafts(), bench.gate, bench.allowance))
+        accounts = trying.accounts(samples, bench.gate, room)
+        text = prompt("generated", drawn=drawn, counts=counts, accounts=accounts, novelty=bench.gate.novelty)
+        return Result(text, counts["kept"], failed=not drawn.lines)
+
+
+TOOLS: Mapping[str, type[Tool]] = {
+    "try_cases": TryCases,
+    "generate": Generate,
+    "gaps": SeeGaps,
+    "read": Read,
+    "search": Search,
+}
 
 
 def use_tool(name: str, arguments: Any, bench: Bench, room: int) -> Result:
@@ -142,23 +175,7 @@ def use_tool(name: str, arguments: Any, bench: Bench, room: int) -> Result:
         tool = TOOLS[name].model_validate(arguments)
     except ValidationError as error:
         return Result(f"The arguments of {name} are wrong: {printable(describe(error))}", failed=True)
+    if tool.tries_cases:
+        bench.finder.tried(bench.shown)
+        bench.shown.clear()
     return tool.run(bench, room)
-
-
-def _judge(draft: Any, bench: Bench, before_search: bool) -> Verdict | None:
-    """None when no runs are left."""
-    try:
-        case = read_draft(draft, {bench.gate.subject.task.program.invoked_as, "./executable"})
-    except ValueError as error:
-        return Verdict(Case(), Why.INVALID, str(error))
-    return bench.gate.offer(case, before_search=before_search) if bench.allowance.take_runs(1) else None
-
-
-def _account(verdict: Verdict, invoked_as: bytes) -> str:
-    """The verdict comes first, as the end may be cut off. The steps of a kept case are those left by shrinking."""
-    lines = [f"{verdict} [{verdict.case.name}]" if verdict.case.name else str(verdict)]
-    for step, outcome in zip(verdict.case.steps, verdict.observation, strict=False):
-        lines.append(f"  {command_line(step, invoked_as)[:OUTPUT_WIDTH]} {ending(outcome)}")
-        printed = {"stdout": outcome.stdout, "stderr": outcome.stderr, "changed": b", ".join(outcome.effects)}
-        lines += [f"    {label}: {excerpt(data, OUTPUT_WIDTH)}" for label, data in printed.items() if data]
-    return "\n".join(map(printable, lines))

@@ -1,0 +1,43 @@
+"""The source files that may be part of a program."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from fuzzgen.engine import Subject
+from fuzzgen.manual import files_below
+from fuzzgen.syntax import SUFFIXES
+
+MAX_SOURCE = 32 << 20
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<](?:[^">\n]*/)?([^">\n/]+)', re.MULTILINE)
+
+
+def read_sources(subject: Subject) -> Mapping[str, bytes]:
+    """By name, relative to the tree. They include code that is linked but not measured, as it may call what is."""
+    tree, task = subject.build.tree, subject.task
+    measured = {point.file for point in subject.build.meter.points}
+    present = {path.relative_to(tree).as_posix(): path for path in files_below(tree, ".")}
+    return {
+        name: path.read_bytes()
+        for name, path in sorted(present.items())
+        if (name in measured or path.suffix in SUFFIXES[task.language]) and path.stat().st_size <= MAX_SOURCE
+        if not name.endswith("_test.go") and not (task.language == "rust" and _is_cargos(path, tree))
+    }
+
+
+def included(sources: Mapping[str, bytes], names: set[str]) -> Iterator[str]:
+    """The other sources that C or C++ files may include, directly or not."""
+    by_base_name: dict[str, list[str]] = {}
+    for name in sources.keys() - names:
+        by_base_name.setdefault(Path(name).name, []).append(name)
+    unread = list(names & sources.keys())
+    while unread:
+        for wanted in _INCLUDE.findall(sources[unread.pop()]):
+            found = by_base_name.pop(wanted.decode(errors="replace"), [])
+            unread += found
+            yield from found
+
+
+def _is_cargos(path: Path, tree: Path) -> bool:
+    """Whether it is a vendored crate's, which cannot name the project's functions."""
+    return any((folder / ".cargo-checksum.json").exists() for folder in path.parents if folder.is_relative_to(tree))

@@ -1,0 +1,60 @@
+"""Runs a model's generator and prints its cases, a line of JSON each. This file is only ever run in the sandbox.
+
+usage: python -c THIS_FILE CODE COUNT SEED
+"""
+
+import base64
+import itertools
+import json
+import os
+import random
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
+from hypothesis import strategies as st
+
+
+def as_json(value: Any) -> Any:
+    if isinstance(value, (bytes, bytearray)):
+        return {"base64": base64.b64encode(value).decode()}
+    raise TypeError(f"a case cannot hold a {type(value).__name__}")
+
+
+def draw(cases: Any, count: int, emit: Callable[[Any], None]) -> None:
+    if not isinstance(cases, st.SearchStrategy):
+        for case in itertools.islice(cases, count):
+            emit(case)
+        return
+
+    @seed(random.getrandbits(64))
+    @settings(
+        max_examples=count,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        verbosity=Verbosity.quiet,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(cases)
+    def each(case: Any) -> None:
+        emit(case)
+
+    each()
+
+
+def main(code: str, count: str, chance: str) -> None:
+    random.seed(chance)
+    with open(os.dup(1), "w", buffering=1) as output:
+        os.dup2(2, 1)  # what the generator prints is no case
+        names: dict[str, Any] = {"__name__": "generator", "st": st}
+        exec(compile(code, "generator", "exec"), names)
+        if "cases" not in names:
+            sys.exit("the code must define `cases`")
+        cases = names["cases"]() if callable(names["cases"]) else names["cases"]
+        draw(cases, int(count), lambda case: print(json.dumps(case, default=as_json), file=output))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

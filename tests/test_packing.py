@@ -1,0 +1,61 @@
+"""A model's case must test one behaviour; and a corpus can be published without what it copies from upstream."""
+
+import json
+
+import pytest
+from conftest import cli, write_cases, write_task
+
+from fuzzgen.campaign.progress import Watcher
+from fuzzgen.campaign.settings import Settings
+from fuzzgen.campaign.workspace import open_workspace
+from fuzzgen.propose.agent.drafts import read_draft
+from fuzzgen.task import load_task
+
+COMMANDS = "".join(f'        if (!strcmp(line, "command {n}\\n"))\n            puts("did {n}");\n' for n in range(40))
+INTERPRETER = f"""#include <stdio.h>
+#include <string.h>
+int main(void) {{
+    char line[99];
+    int count = 0;
+    while (fgets(line, sizeof line, stdin)) {{
+{COMMANDS}
+        if (++count == 60)
+            puts("a long input");
+    }}
+}}
+"""
+SAMPLE = "command 3\nand a sentence that upstream wrote, word for word\n"
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    return write_task(tmp_path_factory.mktemp("packing"), {"main.c": INTERPRETER, "sample": SAMPLE})
+
+
+@pytest.mark.parametrize(
+    ("script", "why"),
+    [
+        ("".join(f"command {n}\n" for n in range(40)), "packed"),
+        ("".join(f"command {n}\n" for n in range(3)), None),
+        ("command 1\n" * 70, None),
+    ],
+    ids=["many checks", "a few", "long data"],
+)
+def test_a_script_of_many_checks_is_refused_but_long_data_is_not(task, script, why):
+    settings = Settings(out=task.parent / "out", fresh=True)
+    with open_workspace(load_task(task), settings, Watcher(), exclusive=True) as workspace:
+        assert workspace.gate.offer(read_draft({"stdin": script}, ())).why == why
+
+
+def test_published_cases_can_leave_out_copies_and_keep_to_a_size(task, tmp_path):
+    given = [{"name": "short", "stdin": "command 1\n"}, {"name": "copied", "stdin": SAMPLE, "origin": "search"}]
+    given += [{"name": "long", "stdin": "command 2\n" * 70}]
+    cli("add", task, write_cases(tmp_path / "given.jsonl", *given), "--out", tmp_path / "out")
+
+    def names(*flags):
+        lines = cli("cases", task, "--out", tmp_path / "out", *flags).stdout.splitlines()
+        return [json.loads(line)["name"] for line in lines]
+
+    assert names() == ["short", "copied", "long"]
+    assert names("--original") == ["short", "long"]
+    assert names("--max-size", 250) == ["short", "copied"]
