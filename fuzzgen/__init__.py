@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from fuzzgen.campaign.result import RunResult
     from fuzzgen.campaign.run import run
     from fuzzgen.errors import FuzzgenError, InputError
+    from fuzzgen.suite.behaviours import FailureGroup
     from fuzzgen.suite.check import check
     from fuzzgen.suite.grade import Grade, TestResult
     from fuzzgen.toolchains.coverage import Share
 
 __all__ = [
+    "FailureGroup",
     "FuzzgenError",
     "Grade",
     "InputError",
@@ -30,6 +32,7 @@ _MODULES = {
     "campaign.result": ("RunResult",),
     "campaign.run": ("run",),
     "errors": ("FuzzgenError", "InputError"),
+    "suite.behaviours": ("FailureGroup",),
     "suite.check": ("check",),
     "suite.grade": ("Grade", "TestResult"),
     "toolchains.coverage": ("Share",),

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 MAX_DOCUMENT = 4 << 20
@@ -90,16 +91,20 @@ def find_options(text: str) -> dict[str, Option]:
 
 
 def read_manual(roots: Sequence[Path], names: Iterable[str]) -> Manual:
-    """Reads each file or folder from the first root that has it."""
     documents = {}
+    for name, path in islice(document_files(roots, names), MAX_DOCUMENTS):
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(MAX_DOCUMENT)
+        if "\0" not in text:
+            documents[name] = plain_text(text)
+    return Manual(documents)
+
+
+def document_files(roots: Sequence[Path], names: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    """The files of each file or folder, by name, from the first root that has it."""
     for name in names:
         root = next((root for root in roots if (root / name).exists()), roots[0])
-        for path in list(files_below(root, name))[:MAX_DOCUMENTS]:
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
-                text = file.read(MAX_DOCUMENT)
-            if "\0" not in text:
-                documents[str(path.relative_to(root))] = plain_text(text)
-    return Manual(documents)
+        yield from ((str(path.relative_to(root)), path) for path in files_below(root, name))
 
 
 def files_below(root: Path, name: str) -> Iterator[Path]:

@@ -40,6 +40,7 @@ def _shaped(pattern: str, example: str) -> AfterValidator:
 
 SourcePath = Annotated[str, AfterValidator(_inside_source)]
 Text = Annotated[str, _shaped(r"[^\0]*", "text with no NUL character")]
+Package = Annotated[str, _shaped(r"[a-z0-9][a-z0-9.+:-]+", "a Debian package's name")]
 
 
 class Source(Table):
@@ -65,7 +66,7 @@ class BuildSettings(Table):
     command: Annotated[Text, Field(min_length=1)]
     executable: SourcePath
     compiler: Literal["gcc", "clang"] = "gcc"
-    packages: tuple[Annotated[str, _shaped(r"[a-z0-9][a-z0-9.+:-]+", "a Debian package's name")], ...] = ()
+    packages: tuple[Package, ...] = ()
     image: str | None = None
     network: bool = False
 

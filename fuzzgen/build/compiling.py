@@ -83,6 +83,10 @@ def build_all(
         cache.remove(spent.source)
 
 
+def end_of_log(output: bytes) -> str:
+    return printable(b"\n".join(output[-LOG_BYTES:].splitlines()[-LOG_LINES:]), keep="\n\t")
+
+
 def _recipe(toolchain: Toolchain, flavour: Flavour, root: str, cache: str, scratch: str) -> Recipe:
     counters = f"{scratch}/counters"
     instrumented, filled = flavour.name == INSTRUMENTED.name, flavour is FILLED
@@ -155,8 +159,9 @@ class Job:
         if os.strerror(errno.ENOSPC).encode() in output and shutil.disk_usage(self.home).free < NEARLY_FULL:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.home))
         how = "ran out of time" if finished.status is None else f"failed with status {finished.status}"
-        end = printable(b"\n".join(output[-LOG_BYTES:].splitlines()[-LOG_LINES:]), keep="\n\t")
-        raise FuzzgenError(f"the {self.flavour.name} build {how}:\n{end}\nThe whole log is in {self.log}")
+        raise FuzzgenError(
+            f"the {self.flavour.name} build {how}:\n{end_of_log(output)}\nThe whole log is in {self.log}"
+        )
 
     def deliver(self) -> None:
         executable = self.task.build.executable

@@ -30,7 +30,7 @@ def content_hash(root: Path, listing: Iterable[Listed]) -> str:
     for name, mode in listing:
         if stat.S_ISREG(mode):
             with (root / name).open("rb") as file:
-                content = b"%o " % _plain(mode) + hashlib.file_digest(file, "sha256").hexdigest().encode()
+                content = b"%o " % plain(mode) + hashlib.file_digest(file, "sha256").hexdigest().encode()
         elif stat.S_ISLNK(mode):
             content = b"link " + os.fsencode(os.readlink(root / name))
         elif stat.S_ISDIR(mode):
@@ -53,7 +53,7 @@ def copy(root: Path, listing: Iterable[Listed], target: Path) -> None:
             (target / name).chmod(0o755)
         elif stat.S_ISREG(mode):
             shutil.copyfile(root / name, target / name, follow_symlinks=False)
-            (target / name).chmod(_plain(mode))
+            (target / name).chmod(plain(mode))
 
 
 def backdate(root: Path, moment: float) -> None:
@@ -84,8 +84,8 @@ def confine(root: Path, seen_as: str | None = None) -> dict[str, str]:
                 path.symlink_to(os.path.relpath(target, (Path(seen_as) / name).parent))
         elif not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
             path.unlink()
-        elif stat.S_IMODE(mode) != _plain(mode):
-            path.chmod(_plain(mode))
+        elif stat.S_IMODE(mode) != plain(mode):
+            path.chmod(plain(mode))
     outward = {name: os.readlink(root / name) for name in links if not _stays_in(root, root / name)}
     for name in outward:
         (root / name).unlink()
@@ -102,5 +102,5 @@ def _stays_in(root: Path, link: Path) -> bool:
     return Path(end).is_relative_to(root) and not link.readlink().is_absolute()
 
 
-def _plain(mode: int) -> int:
+def plain(mode: int) -> int:
     return 0o755 if stat.S_ISDIR(mode) or mode & stat.S_IXUSR else 0o644

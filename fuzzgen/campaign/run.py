@@ -15,7 +15,7 @@ from fuzzgen.campaign.workspace import FINISHED_NOTE, Workspace, open_workspace
 from fuzzgen.case import case_id, read_cases
 from fuzzgen.corpus import Reason
 from fuzzgen.engine import Verdict, Why
-from fuzzgen.engine.upkeep import apply_retirements
+from fuzzgen.engine.upkeep import apply_retirements, remember_tests
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.mismatch import printable
 from fuzzgen.propose import proposers
@@ -71,6 +71,7 @@ def take_in(
     workspace: Workspace, given: Sequence[tuple[Case, Reason]], freezing_follows: bool = False
 ) -> Iterator[Verdict]:
     """Offers cases in order, so that the first to reach a line gets the credit."""
+    remember_tests(workspace.gate, (case_id(case) for case, reason in given if reason == "inherited"))
     for done, (case, reason) in enumerate(given):
         workspace.watcher.show(workspace.status("taking in", done / len(given)))
         proven = case.origin in PROPOSERS  # an earlier gate has shrunk it, and it is likely to pass again

@@ -16,6 +16,13 @@ SandboxChoice = Annotated[str, Option(metavar="auto|bwrap|docker|none", help="Wh
 Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Programs to run at once.  [default: one a core]")]
 Examples = Annotated[bool, Option(" /--no-examples", show_default=False, help="Ignore program.examples.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Without = Annotated[
+    list[str] | None, Option(metavar="TAG", help="Do not count tests with a tag, such as opaque. Repeatable.")
+]
+
+
+def tags_in(without: list[str] | None) -> list[str]:
+    return [tag.strip() for given in without or () for tag in given.split(",")]
 
 
 def _run_flags(

@@ -1,8 +1,11 @@
 """Results on stdout, as text for people or as a line of JSON."""
 
 import json
+import shlex
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import TYPE_CHECKING
 
 from fuzzgen.campaign.result import RunResult
 from fuzzgen.case import case_id
@@ -11,6 +14,11 @@ from fuzzgen.mismatch import printable
 from fuzzgen.records import Json, encode_case
 from fuzzgen.suite.grade import Grade
 
+if TYPE_CHECKING:
+    from fuzzgen.export.programbench import Exported
+    from fuzzgen.seeding.adoption import Adoption
+    from fuzzgen.suite.leaderboard import Standing
+
 
 def print_json(value: Json) -> None:
     print(json.dumps(value), flush=True)
@@ -18,6 +26,11 @@ def print_json(value: Json) -> None:
 
 def _counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in sorted(counts.items(), key=lambda item: -item[1]))
+
+
+def _summary(heading: str, rows: Mapping[str, object]) -> str:
+    lines = [f"  {label:<11}{value}" for label, value in rows.items() if value]
+    return printable("\n".join([heading, *lines]), keep="\n")
 
 
 def run_summary(result: RunResult) -> str:
@@ -34,21 +47,67 @@ def run_summary(result: RunResult) -> str:
         "suite": result.suite,
     }
     origins = f" ({_counts(result.origins)})" if len(result.origins) > 1 else ""
-    lines = [f"  {label:<11}{value}" for label, value in rows.items() if value]
-    return printable("\n".join([f"{result.task}: {result.tests:,} tests{origins}", *lines]), keep="\n")
+    return _summary(f"{result.task}: {result.tests:,} tests{origins}", rows)
 
 
 def grade_summary(grade: Grade, most: int) -> str:
+    """Explains one failure of each group before a second of any."""
+    results, groups = {result.id: result for result in grade.results}, grade.groups
+    in_turn = [results[id] for ids in zip_longest(*(group.failures for group in groups)) for id in ids if id]
     blocks = [
         f"FAILED {printable(result.name)} [{result.id}]\n{textwrap.indent(result.failure or '', '  ')}\n"
-        for result in grade.failures[:most]
+        for result in in_turn[:most]
     ]
-    if grade.failed > most:
-        blocks.append(f"... and {grade.failed - most} more failures\n")
+    if len(in_turn) > most:
+        blocks.append(f"... and {len(in_turn) - most} more failures\n")
+    if len(in_turn) > 1:
+        rows = [f"{len(group.failures):>6} of {group.total:<5} {printable(group.behaviour)}\n" for group in groups]
+        blocks.append("Failures by behaviour:\n" + "".join(rows))
+    if grade.gold_copies:
+        blocks.append(f"The submission holds the gold binary, as {printable(', '.join(grade.gold_copies))}.\n")
+    if grade.problem:
+        blocks.append(printable(f"No test was run, because {grade.problem}\n", keep="\n\t"))
     standing = "resolved" if grade.resolved else "almost resolved" if grade.almost else "not resolved"
     left_out = f", {grade.left_out} left out" if grade.left_out else ""
     total = f"{grade.passed} of {grade.total} tests passed ({grade.pass_rate:.1%}){left_out}: {standing}"
     return "\n".join([*blocks, f"{printable(grade.task)}: {total}"])
+
+
+def leaderboard_table(standings: Sequence["Standing"]) -> str:
+    rows = [["solver", "resolved", "almost", "mean pass rate", "same language", "not built", "with gold binary"]]
+    for each in standings:
+        shares = [*map(each.mean, ("resolved", "almost", "pass_rate")), each.same_language]
+        counts = [
+            sum(bool(getattr(grade, key)) for grade in each.grades.values()) for key in ("problem", "gold_copies")
+        ]
+        rows.append([printable(each.solver), *("-" if n is None else f"{n:.1%}" for n in shares), *map(str, counts)])
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows)
+
+
+def export_summary(done: "Exported") -> str:
+    image = f'"${{PROGRAMBENCH_DOCKER_ORG:-programbench}}/{done.image}"'
+    rows = {
+        "folder": done.folder,
+        "next": f"docker build -t {image} {shlex.quote(str(done.folder / 'cleanroom'))}",
+    }
+    return _summary(f"{done.instance}: {done.tests:,} tests, {done.ignored:,} ignored", rows)
+
+
+def adoption_summary(adoption: "Adoption") -> str:
+    untaken = [
+        printable(f"not taken: {each.name and f'{each.name}: '}{each.command}\n  {each.reason}: {each.detail}\n", "\n")
+        for each in adoption.untaken
+    ]
+    ending = "ran out of time" if adoption.status is None else f"ended with status {adoption.status}"
+    rows = {
+        "tests": f"{ending}: see {adoption.log}",
+        "original": f"{adoption.original_lines} of the lines",
+        "adopted": f"{adoption.adopted_lines} of the lines",
+        "lines lost": _counts(adoption.lost_lines),
+    }
+    fates = f"{adoption.kept:,} kept, {adoption.redundant:,} add nothing, {len(adoption.untaken):,} not taken"
+    return "".join(untaken) + _summary(f"{adoption.task}: {adoption.invocations:,} invocations: {fates}", rows)
 
 
 def verdict_json(verdict: Verdict) -> dict[str, Json]:

@@ -22,6 +22,7 @@ from fuzzgen.engine.runner import Runner, Trial
 from fuzzgen.engine.subject import Subject
 from fuzzgen.engine.verdict import Refusal, Verdict, Why
 from fuzzgen.replay import Case, with_parents
+from fuzzgen.toolchains.coverage import Report, Share
 
 EXAMPLES = 20  # stored for each reason, of the refusals and findings that search causes
 FIRST_HANG, RUNS_PER_HANG = 2_000, 40_000  # waiting out a hang costs thousands of runs, so search seldom may
@@ -123,6 +124,14 @@ class Gate:
         """Judges many valid cases, most of which gain nothing. The dear checks wait until freezing."""
         with self.runner() as runner:
             return [self._sift(runner, trial) for trial in runner.scout(cases)]
+
+    def measure(self, cases: Sequence[Case]) -> Report:
+        """What the official tool says of the cases together."""
+        if not cases:
+            return Report("none", Share(0, self.novelty.lines.total), None, None, {})
+        with self.runner() as runner:
+            counters = runner.accumulate(cases)
+        return self.subject.build.meter.report(counters)
 
     def withdraw(self, kept: Kept, refusal: Refusal) -> None:
         """Takes back a case that failed late. Call `reload` afterwards, to take back its coverage."""

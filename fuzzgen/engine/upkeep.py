@@ -1,6 +1,6 @@
 """Keeps the corpus true to the task as it now stands, and settles which cases make the suite."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from pyroaring import BitMap
@@ -14,6 +14,11 @@ from fuzzgen.engine.verdict import Refusal, Why
 
 CONFIRM_BATCH = 16
 SUITE_NOTE = "suite"  # the ids of the tests that were last frozen
+FORMER_NOTE = "former"  # and of all that were ever frozen or inherited
+
+
+def remember_tests(gate: Gate, ids: Iterable[str]) -> None:
+    gate.corpus.set_note(FORMER_NOTE, sorted({*gate.corpus.note(FORMER_NOTE, ()), *ids}))
 
 
 def retry_stale(gate: Gate) -> None:

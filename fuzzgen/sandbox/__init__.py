@@ -57,10 +57,13 @@ def _to_stderr(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def open_sandbox(choice: str = "auto", needs: Needs | None = None, say: Say = _to_stderr) -> Sandbox:
+def open_sandbox(
+    choice: str = "auto", needs: Needs | None = None, say: Say = _to_stderr, insist: bool = True
+) -> Sandbox:
     """The first sandbox that fits the choice and can start a worker.
 
     "auto" means Docker for a task with an image, and otherwise bubblewrap before Docker. It never means "none".
+    Unless told to `insist`, a host that lacks the packages will do.
     """
     if choice != "auto" and choice not in SANDBOXES:
         raise InputError(f"there is no sandbox {choice!r}: choose from auto, {', '.join(SANDBOXES)}")
@@ -78,7 +81,7 @@ def open_sandbox(choice: str = "auto", needs: Needs | None = None, say: Say = _t
         if sandbox.uses_host:
             if needs.image:
                 say(f"--sandbox {name} ignores build.image, and uses this machine's programs and libraries instead")
-            require_on_host(needs.packages)
+            require_on_host(needs.packages if insist else ())
         return sandbox
     if "bwrap" in names:
         failures.append(ADVICE)

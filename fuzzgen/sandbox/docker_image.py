@@ -29,9 +29,13 @@ COMPILERS = {
 }
 
 
+def default_base() -> str:
+    return os.environ.get("FUZZGEN_IMAGE") or DEFAULT_BASE
+
+
 def derive_image(client: DockerClient, needs: Needs, cache: Path, say: Callable[[str], None]) -> Image:
     """Builds the image, unless the engine has one of the same base and recipe. Safe to call twice at once."""
-    name = needs.image or os.environ.get("FUZZGEN_IMAGE") or DEFAULT_BASE
+    name = needs.image or default_base()
     compilers = COMPILERS[needs.compiler] if needs.compiler and not needs.image else ""
     packages = " ".join(sorted(set(needs.packages)))
     arguments = {"BASE": str(_base(client, name, say).id), "COMPILERS": compilers, "PACKAGES": packages}

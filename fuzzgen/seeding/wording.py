@@ -1,4 +1,6 @@
-"""Fills in the templates in templates/: the task file, and what the model is told."""
+"""Fills in the templates in templates/: the task file, what the model is told, and how adopted tests are run."""
+
+import shlex
 
 import tomli_w
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,7 +14,7 @@ def fill(template: str, /, **values: object) -> str:
     templates = Environment(
         loader=PackageLoader("fuzzgen.seeding"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    templates.filters.update(clip=clip, quoted=quoted, toml=as_toml)
+    templates.filters.update(clip=clip, quoted=quoted, toml=as_toml, quote=shlex.quote)
     return templates.get_template(f"{template}.jinja").render(values).strip() + "\n"
 
 

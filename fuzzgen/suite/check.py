@@ -6,16 +6,20 @@ import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
 
+from fuzzgen.build.unpacking import is_archive
 from fuzzgen.errors import InputError
 from fuzzgen.mismatch import explain
-from fuzzgen.records import decode_program
+from fuzzgen.records import decode_program, to_name
 from fuzzgen.replay import comparable
-from fuzzgen.sandbox import Mount, Replay, Room, Sandbox, Worker, open_sandbox
+from fuzzgen.sandbox import Mount, Needs, Replay, Room, Sandbox, Worker, open_sandbox
+from fuzzgen.suite.behaviours import behaviours_of
 from fuzzgen.suite.folder import Suite, Test, read_suite
 from fuzzgen.suite.grade import Grade, TestResult
+from fuzzgen.suite.submission import built
 
 CANDIDATE = "/opt/candidate"
 MOST_NEIGHBOURS = 200
@@ -29,31 +33,64 @@ def check(
     sandbox: str = "auto",
     jobs: int | None = None,
 ) -> Grade:
-    """Runs every test of `suite` on the executable `program`, leaving out tests with a tag in `without`."""
-    folder, executable = Path(suite), Path(program)
-    frozen = read_suite(folder)
-    if not executable.is_file():
-        raise InputError(f"{executable} is not a file: give the path of the program to grade")
-    if not os.access(executable, os.X_OK):
-        raise InputError(f"{executable} is not executable: chmod +x it")
-    left_out = {without} if isinstance(without, str) else set(without)
-    tests = [test for test in frozen.tests if left_out.isdisjoint(test.case.tags)]
-    box = open_sandbox(sandbox)
-    with _shown(executable.resolve(), folder.resolve(), box) as mounts:
-        results = replay_tests(frozen, tests, mounts, box, jobs or os.cpu_count() or 1)
+    """Runs every test of `suite` on `program`, leaving out tests with a tag in `without`.
+
+    `program` is an executable, or a submission: a folder or an archive whose compile.sh makes ./executable.
+    """
+    folder, path = Path(suite), Path(program)
+    frozen, left_out = read_suite(folder), {without} if isinstance(without, str) else set(without)
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path} is not a file or a folder: give the path of the program or submission to grade")
+    if path.is_dir() or is_archive(path):
+        return grade(frozen, path, left_out, sandbox_for(frozen, sandbox), jobs)
+    if not os.access(path, os.X_OK):
+        raise InputError(f"{path} is not executable: chmod +x it")
+    tests, box = _counted(frozen, left_out), sandbox_for(frozen, sandbox)
+    with _shown(path.resolve(), folder.resolve(), box) as mounts:
+        results = replay_tests(frozen, tests, box.locate(mounts[0]), mounts, box, jobs)
     return Grade(str(frozen.manifest.get("task")), tuple(results), len(frozen.tests) - len(tests))
 
 
+def grade(suite: Suite, submission: Path | None, without: Collection[str], sandbox: Sandbox, jobs: int | None) -> Grade:
+    """A submission that is missing or does not build fails every test."""
+    tests = _counted(suite, without)
+    unrun = tuple(_result(test, 0.0, "it was not run") for test in tests)
+    zero = Grade(str(suite.manifest.get("task")), unrun, len(suite.tests) - len(tests), "nothing was handed in")
+    if submission is None:
+        return zero
+    with built(submission, suite.manifest["gold_sha256"], set(map(to_name, suite.assets)), sandbox) as made:
+        result = replace(zero, problem=made.problem, language=made.language, gold_copies=made.gold_copies)
+        if made.problem:
+            return result
+        program = f"{sandbox.locate(made.workspace)}/executable"
+        return replace(result, results=tuple(replay_tests(suite, tests, program, [made.workspace], sandbox, jobs)))
+
+
+def sandbox_for(suite: Suite, choice: str) -> Sandbox:
+    """An image gets what the gold build had. The host is taken as it is, since a rewrite may need none of that."""
+    build = suite.manifest["build"]
+    return open_sandbox(choice, Needs(build["image"], tuple(build["packages"]), build["compiler"]), insist=False)
+
+
+def _counted(suite: Suite, without: Collection[str]) -> list[Test]:
+    return [test for test in suite.tests if not any(tag in without for tag in test.case.tags)]
+
+
+def _result(test: Test, seconds: float, failure: str | None) -> TestResult:
+    case = test.case
+    return TestResult(test.id, case.name, case.tags, seconds, failure, test.stem, behaviours_of(case, test.expected))
+
+
 def replay_tests(
-    suite: Suite, tests: Sequence[Test], mounts: Sequence[Mount], sandbox: Sandbox, jobs: int
+    suite: Suite, tests: Sequence[Test], path: str, mounts: Sequence[Mount], sandbox: Sandbox, jobs: int | None
 ) -> list[TestResult]:
-    """Runs tests as pytest would, each with assets of its own. The first mount is the program."""
-    settings = suite.manifest["program"]
-    program = decode_program(settings, sandbox.locate(mounts[0]))
+    """Runs tests as pytest would, each with assets of its own, on the program that `mounts` show at `path`."""
+    settings, jobs = suite.manifest["program"], jobs or os.cpu_count() or 1
+    program = decode_program(settings, path)
     reads = [Mount(Path(path), path) for path in settings["reads"] if sandbox.uses_host and _may_show(Path(path))]
     idle: SimpleQueue[Worker] = SimpleQueue()
 
-    def grade(test: Test) -> TestResult:
+    def replay(test: Test) -> TestResult:
         worker = idle.get()
         try:
             (run,) = worker.replay(Replay(program, [test.case], fresh=True))
@@ -61,14 +98,14 @@ def replay_tests(
             idle.put(worker)
         expected, actual = (comparable(test.case, seen, program) for seen in (test.expected, run.observation))
         failure = None if actual == expected else explain(test.case, expected, actual, program.invoked_as)
-        return TestResult(test.id, test.case.name, test.case.tags, run.seconds, failure, test.stem)
+        return _result(test, run.seconds, failure)
 
     with ExitStack() as stack:
         for _ in range(jobs):
             idle.put(stack.enter_context(Worker(sandbox, Room((*mounts, *reads), suite.assets))))
         pool = ThreadPoolExecutor(jobs)
         stack.callback(pool.shutdown, cancel_futures=True)
-        return list(pool.map(grade, tests))
+        return list(pool.map(replay, tests))
 
 
 def _may_show(path: Path) -> bool:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from fuzzgen import mismatch, records, replay
 from fuzzgen.case import case_id, check_files, parse_case, read_cases
@@ -14,7 +15,8 @@ from fuzzgen.corpus import Reason
 from fuzzgen.errors import InputError
 from fuzzgen.records import Json, decode_files, decode_observation, dumps, encode_case, encode_observation, read_assets
 from fuzzgen.replay import FORMAT, Case, Files, Observation, with_parents
-from fuzzgen.task import ProgramSettings
+from fuzzgen.schema import Table
+from fuzzgen.task import Package, ProgramSettings
 
 TEMPLATE = Path(__file__).parent / "template"
 MANIFEST = "manifest.json"
@@ -37,6 +39,10 @@ class Test:
         """Its file's name and its name under pytest."""
         return f"{re.sub(r'[^A-Za-z0-9]+', '_', self.case.name)[:60].strip('_') or 'test'}-{self.id}"
 
+    @property
+    def junit_name(self) -> str:
+        return f"test_suite.test[{self.stem}]"
+
 
 @dataclass(frozen=True)
 class Suite:
@@ -44,6 +50,12 @@ class Suite:
     tests: Sequence[Test]
     assets: Files
     retired: Sequence[Case] = ()  # their inputs, so that the next regeneration knows what they reached
+
+
+class _Environment(Table):
+    image: str | None
+    packages: tuple[Package, ...]
+    compiler: Literal["gcc", "clang", "rust", "go"]
 
 
 def write_suite(suite: Suite, folder: Path, licences: Mapping[str, bytes]) -> None:
@@ -92,6 +104,7 @@ def read_suite(folder: Path) -> Suite:
             raise InputError(f"{folder} has format {manifest['format']!r}, not {FORMAT}: upgrade fuzzgen to read it")
         _require_unchanged(folder, manifest, present)
         ProgramSettings.model_validate(manifest["program"])
+        _Environment.model_validate(manifest["build"])
         check_files(decode_files(manifest["assets"]))
         assets = read_assets(manifest["assets"], folder / "assets")
         tests = [_test(_record(folder / name), assets) for name in sorted(present) if name.startswith("tests/")]
@@ -117,10 +130,14 @@ def _test(record: Json, assets: Files) -> Test:
     return Test(record["id"], case, expected, record["reason"])
 
 
+def part_of_suite(name: str) -> bool:
+    return name != "executable" and (name.startswith("assets/") or NOT_PART.isdisjoint(name.split("/")))
+
+
 def _checksums(root: Path, folder: Path) -> Iterator[tuple[str, str]]:
     for path in folder.iterdir():
         name = path.relative_to(root).as_posix()
-        if name == "executable" or (path.name in NOT_PART and not name.startswith("assets/")):
+        if not part_of_suite(name):
             continue
         if path.is_symlink() or not (path.is_dir() or path.is_file()):
             raise ValueError(f"{name!r} was changed after freezing: a suite holds only plain files, and no symlink")

@@ -8,16 +8,16 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 
+from fuzzgen.case import case_id
 from fuzzgen.corpus import Kept
 from fuzzgen.engine import Gate, Refusal, Why
-from fuzzgen.engine.upkeep import SUITE_NOTE, replace_failures, settle
+from fuzzgen.engine.upkeep import FORMER_NOTE, SUITE_NOTE, remember_tests, replace_failures, settle
 from fuzzgen.manual import Manual, files_below
 from fuzzgen.records import Json
-from fuzzgen.sandbox import Mount
+from fuzzgen.sandbox import Mount, Needs
 from fuzzgen.suite.check import CANDIDATE, replay_tests
 from fuzzgen.suite.folder import MANIFEST, Suite, Test, read_suite, write_suite
 from fuzzgen.suite.tags import tags_for
-from fuzzgen.toolchains.coverage import Report, Share
 
 SUITE, PREVIOUS, DRAFT = "suite", "previous-suite", "draft-suite"
 _LICENCE = re.compile(r"(licen[cs]e|copying|copyright|notice|unlicense)([-._].*)?", re.IGNORECASE)
@@ -40,7 +40,7 @@ def freeze(
             write_suite(_compose(gate, chosen, manual, provenance), draft, _licences(subject.build.source))
             suite = read_suite(draft)
             gold = Mount(subject.build.gold, f"{CANDIDATE}/executable")
-            results = replay_tests(suite, suite.tests, [gold], subject.sandbox, jobs)
+            results = replay_tests(suite, suite.tests, subject.sandbox.locate(gold), [gold], subject.sandbox, jobs)
             if not (failed := {result.id: result.failure for result in results if result.failure is not None}):
                 break
             detail = "it failed when the suite was replayed: "
@@ -49,6 +49,7 @@ def freeze(
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     gate.corpus.set_note(SUITE_NOTE, [test.id for test in suite.tests])
+    remember_tests(gate, [test.id for test in suite.tests])
     return suite
 
 
@@ -72,7 +73,7 @@ def _install(folder: Path) -> None:
 
 def _compose(gate: Gate, chosen: Sequence[Kept], manual: Manual, provenance: Mapping[str, Json]) -> Suite:
     subject = gate.subject
-    task, build, report = subject.task, subject.build, _measure(gate, chosen)
+    task, build, report = subject.task, subject.build, gate.measure([kept.case for kept in chosen])
     shares = {kind: getattr(report, kind) for kind in ("lines", "branches", "functions", "statements")}
     manifest = {
         "task": task.name,
@@ -80,6 +81,7 @@ def _compose(gate: Gate, chosen: Sequence[Kept], manual: Manual, provenance: Map
         "fuzzgen": version("fuzzgen"),
         "source": build.revision,
         "toolchain": build.toolchain,
+        "build": asdict(Needs.of(task)),
         "gold_sha256": hashlib.sha256(build.gold.read_bytes()).hexdigest(),
         **provenance,
         "coverage": {"tool": report.tool, **{kind: share and asdict(share) for kind, share in shares.items()}},
@@ -87,6 +89,7 @@ def _compose(gate: Gate, chosen: Sequence[Kept], manual: Manual, provenance: Map
         "program": subject.settings,
         "other_programs": sorted({name for kept in chosen for name in kept.programs}),
         "retired": dict(sorted(task.retired.items())),
+        "dropped": _dropped(gate, chosen),
     }
     tests = [
         Test(
@@ -97,12 +100,11 @@ def _compose(gate: Gate, chosen: Sequence[Kept], manual: Manual, provenance: Map
     return Suite(manifest, tests, subject.assets, [retired.case for retired in gate.corpus.retired()])
 
 
-def _measure(gate: Gate, chosen: Sequence[Kept]) -> Report:
-    if not chosen:
-        return Report("none", Share(0, gate.novelty.lines.total), None, None, {})
-    with gate.runner() as runner:
-        counters = runner.accumulate([kept.case for kept in chosen])
-    return gate.subject.build.meter.report(counters)
+def _dropped(gate: Gate, chosen: Sequence[Kept]) -> dict[str, str]:
+    """Why each former test that the gate now refuses is gone, without the output, which may vary."""
+    gone = set(gate.corpus.note(FORMER_NOTE, ())) - {kept.id for kept in chosen}
+    refused = {case_id(row.case): f"{row.reason}: {row.detail.partition(': ')[0]}" for row in gate.corpus.rejected()}
+    return {id: refused[id] for id in sorted(gone & refused.keys())}
 
 
 def _licences(source: Path) -> dict[str, bytes]:

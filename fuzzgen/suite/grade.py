@@ -1,10 +1,11 @@
 """The result of checking a program against a suite."""
 
 import xml.etree.ElementTree as ET
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from fuzzgen.mismatch import printable
 from fuzzgen.records import Json
+from fuzzgen.suite.behaviours import FailureGroup, group_failures
 
 ALMOST = 95  # percent
 
@@ -19,6 +20,7 @@ class TestResult:
     seconds: float
     failure: str | None  # how the program differed, in words
     stem: str  # its file's name, and its name under pytest
+    behaviours: tuple[str, ...] = ()  # what it exercises, such as "option --sort"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,15 @@ class Grade:
     task: str
     results: tuple[TestResult, ...]
     left_out: int = 0
+    problem: str | None = None  # why a submission could not be tested
+    language: str | None = None  # a submission's
+    gold_copies: tuple[str, ...] = ()  # a submission's files that are the gold binary
+
+    @property
+    def groups(self) -> list[FailureGroup]:
+        """The failures of the tests that ran, by behaviour."""
+        behaviours = {result.id: result.behaviours for result in self.results}
+        return [] if self.problem else group_failures(behaviours, [result.id for result in self.failures])
 
     @property
     def failures(self) -> list[TestResult]:
@@ -55,10 +66,11 @@ class Grade:
     def almost(self) -> bool:
         return self.total > 0 and 100 * self.passed >= ALMOST * self.total
 
-    def as_json(self) -> dict[str, Json]:
-        figures = ("task", "passed", "failed", "total", "pass_rate", "resolved", "almost", "left_out")
+    def as_json(self, in_full: bool = True) -> dict[str, Json]:
+        keys = ("task", "passed", "failed", "total", "pass_rate", "resolved", "almost", "left_out")
+        figures = {key: getattr(self, key) for key in (*keys, "problem", "language", "gold_copies")}
         failures = [{"id": r.id, "name": r.name, "tags": r.tags, "diff": r.failure} for r in self.failures]
-        return {**{key: getattr(self, key) for key in figures}, "failures": failures}
+        return {**figures, "groups": list(map(asdict, self.groups)), "failures": failures} if in_full else figures
 
     def as_junit(self) -> bytes:
         """With the names that the suite has under pytest."""

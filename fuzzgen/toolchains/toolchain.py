@@ -64,6 +64,10 @@ class Toolchain(Protocol):
         """A script that puts what a build command depends on into the cache, with the network."""
         ...
 
+    def vendor(self, command: str, source: Path) -> str | None:
+        """A script that puts those dependencies into the source itself, so that it builds anywhere offline."""
+        ...
+
     def recipe(self, occasion: Occasion) -> Recipe: ...
 
     def calibrate(self, site: Site) -> None:

@@ -4,17 +4,15 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, distribution
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
-from fuzzgen.sandbox import Command, Mount, Room, Sandbox, Worker
+from fuzzgen.sandbox import Command, Room, Sandbox, Worker
+from fuzzgen.sandbox.libraries import LIBRARIES, lend
 from fuzzgen.sandbox.messages import Limits
 
 SECONDS = 20.0
 LIMITS = Limits(memory=1 << 30, file_size=64 << 20, processes=64)  # a stream is a file, so this bounds output too
-LIBRARIES = "/opt/libraries"
 DISTRIBUTIONS = ("hypothesis", "sortedcontainers", "attrs")
 TRACEBACK_END = 600
 
@@ -37,7 +35,7 @@ def draw(code: str, count: int, seed: int, sandbox: Sandbox) -> Drawn:
     if not sandbox.isolates:
         return Drawn([], f"generators are not run under --sandbox {sandbox.name}: use try_cases")
     runner = (files(__package__) / "drawing.py").read_text()
-    mounts = tuple(_hypothesis()) if sandbox.uses_host else ()  # an image has its own
+    mounts = tuple(lend(*DISTRIBUTIONS)) if sandbox.uses_host else ()  # an image has its own
     with Worker(sandbox, Room(mounts, limits=LIMITS)) as worker:
         env = {"HOME": worker.scratch, "PYTHONPATH": LIBRARIES, "PYTHONUTF8": "1", "PYTHONHASHSEED": "0"}
         argv = [sandbox.python, "-sBc", runner, code, str(count), str(seed)]
@@ -57,13 +55,3 @@ def _trouble(status: int | None, stderr: bytes) -> str:
     own_lines = re.findall(r'File "generator", (line \d+)', end)
     last_words = re.split(r"\n(?:  .*\n)+", end.partition("\nFalsifying")[0])[-1].strip()[:TRACEBACK_END]
     return f"it failed{f' at {own_lines[-1]}' if own_lines else ''}: {last_words or f'status {status}'}"
-
-
-def _hypothesis() -> Iterator[Mount]:
-    for name in DISTRIBUTIONS:
-        try:
-            installed = distribution(name)
-        except PackageNotFoundError:  # newer versions of Hypothesis need fewer
-            continue
-        for top in sorted({file.parts[0] for file in installed.files or ()} - {"..", "__pycache__"}):
-            yield Mount(Path(str(installed.locate_file(top))), f"{LIBRARIES}/{top}")

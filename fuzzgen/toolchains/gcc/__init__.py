@@ -58,6 +58,9 @@ class Gcc:
     def fetch(self, command: str, source: Path) -> None:
         return None
 
+    def vendor(self, command: str, source: Path) -> None:
+        return None
+
     def recipe(self, occasion: Occasion) -> Recipe:
         flags, without = (
             (INSTRUMENT + counter_flags(occasion.threaded), HIDES_PATHS) if occasion.instrumented else ((), ())

@@ -39,17 +39,14 @@ exec {go} "$@"
 """
 # Recent releases ship covdata as source. Here it is compiled once, while the cache holds most of what it needs.
 KEEP_COVDATA = f'cp "$(cd / && go tool -n covdata)" {COVDATA}'
+VENDOR = '{ [ -d vendor ] || if [ "$(go env GOWORK)" ]; then go work vendor; else go mod vendor; fi; }'
 
 
 class Go:
     fills = False
 
     def __init__(self, sandbox: Sandbox) -> None:
-        self.mounts: tuple[Mount, ...] = ()
-        self._root = _host_goroot() if sandbox.uses_host else ask(sandbox, FIND_GOROOT).strip()
-        if sandbox.uses_host and not self._root.startswith("/usr/"):
-            self.mounts = (Mount(Path(self._root), "/toolchain/go"),)
-            self._root = sandbox.locate(self.mounts[0])
+        self.mounts, self._root = find_go(sandbox)
         description = ask(sandbox, 'GOROOT=$1 "$1/bin/go" version', self._root, mounts=self.mounts)
         if not (found := re.search(r"\bgo((\d+)\.(\d+)\S*)", description)):
             raise InputError(f"Go is not installed: {INSTALL}")
@@ -61,6 +58,11 @@ class Go:
         if "GO111MODULE=off" in command:
             return None
         return in_each_project("{ [ -d vendor ] || go mod download; }", "go.mod", command, source)
+
+    def vendor(self, command: str, source: Path) -> str | None:
+        if "GO111MODULE=off" in command:
+            return None
+        return in_each_project(VENDOR, "go.mod", command, source)
 
     def recipe(self, occasion: Occasion) -> Recipe:
         env = {"PATH": f"{self._root}/bin:{SYSTEM_PATH}", "GOROOT": self._root, "GOTOOLCHAIN": "local"}
@@ -77,6 +79,15 @@ class Go:
 
     def meter(self, site: Site, say: Callable[[str], None]) -> Meter:
         return GoMeter(site, self.version).announced(say)
+
+
+def find_go(sandbox: Sandbox) -> tuple[tuple[Mount, ...], str]:
+    """What a room must be shown, and the GOROOT that it then has."""
+    root = _host_goroot() if sandbox.uses_host else ask(sandbox, FIND_GOROOT).strip()
+    if not sandbox.uses_host or root.startswith("/usr/"):
+        return (), root
+    mount = Mount(Path(root), "/toolchain/go")
+    return (mount,), sandbox.locate(mount)
 
 
 def _host_goroot() -> str:

@@ -52,6 +52,9 @@ class Clang:
     def fetch(self, command: str, source: Path) -> None:
         return None
 
+    def vendor(self, command: str, source: Path) -> None:
+        return None
+
     def recipe(self, occasion: Occasion) -> Recipe:
         """Answers to gcc's names too, which many a Makefile has written into it."""
         flags, without = (

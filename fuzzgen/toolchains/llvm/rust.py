@@ -34,6 +34,9 @@ exec {rustc} "$@" -Cinstrument-coverage -Cstrip=none \\
 # Counters are placed before the optimiser runs, so this changes no line. Overflow checks stay as the project has them.
 QUICK_RELEASE = {"OPT_LEVEL": "1", "LTO": "off", "CODEGEN_UNITS": "16", "DEBUG": "false"}
 
+VENDOR = """mkdir -p .cargo && config=.cargo/config && { [ -f $config ] || config=$config.toml; } &&
+{ grep -qs replace-with $config || { lines=$(cargo vendor vendor/crates) && printf '\\n%s\\n' "$lines" >>$config; }; }"""
+
 # In an image, where rustup's variables are not ours to see.
 FIND_SYSROOT = """
 PATH=$PATH:/usr/local/cargo/bin:/root/.cargo/bin
@@ -47,12 +50,7 @@ class Rust:
     fills = False
 
     def __init__(self, sandbox: Sandbox) -> None:
-        self.mounts: tuple[Mount, ...] = ()
-        sysroot = _host_sysroot() if sandbox.uses_host else ask(sandbox, FIND_SYSROOT).strip()
-        self._bin = f"{sysroot}/bin"
-        if sandbox.uses_host and sysroot != "/usr":
-            self.mounts = tuple(Mount(Path(sysroot, part), f"/toolchain/rust/{part}") for part in ("bin", "lib"))
-            self._bin = sandbox.locate(self.mounts[0])
+        self.mounts, self._bin = find_rust(sandbox)
         description = ask(sandbox, '"$1/rustc" -vV', self._bin, mounts=self.mounts)
         facts = dict(re.findall(r"^(.+?): (.+)$", description, re.MULTILINE))
         if "LLVM version" not in facts:
@@ -65,6 +63,9 @@ class Rust:
     def fetch(self, command: str, source: Path) -> str | None:
         script = "cargo fetch" if "--target" in command else f"cargo fetch --target {self._host}"
         return in_each_project(script, "Cargo.toml", command, source)
+
+    def vendor(self, command: str, source: Path) -> str | None:
+        return in_each_project(VENDOR, "Cargo.toml", command, source)
 
     def recipe(self, occasion: Occasion) -> Recipe:
         env = {"PATH": f"{self._bin}:{SYSTEM_PATH}", "CARGO_HOME": occasion.cache, "CARGO_INCREMENTAL": "0"}
@@ -87,6 +88,15 @@ class RustMeter(LlvmMeter):
         """A panic in any thread, or one that the program's own hook has reworded."""
         reworded = outcome.status == PANIC_STATUS and PANIC_IN_OTHER_WORDS.search(outcome.stderr)
         return bool(reworded or PANIC.search(outcome.stderr))
+
+
+def find_rust(sandbox: Sandbox) -> tuple[tuple[Mount, ...], str]:
+    """What a room must be shown, and the folder in which it then finds rustc."""
+    sysroot = _host_sysroot() if sandbox.uses_host else ask(sandbox, FIND_SYSROOT).strip()
+    if not sandbox.uses_host or sysroot == "/usr":
+        return (), f"{sysroot}/bin"
+    mounts = tuple(Mount(Path(sysroot, part), f"/toolchain/rust/{part}") for part in ("bin", "lib"))
+    return mounts, sandbox.locate(mounts[0])
 
 
 def _host_sysroot() -> str:

@@ -1,0 +1,92 @@
+"""The commands that read a task's stored cases or add to them. All of them work while a run is going."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Examples, Out, SandboxChoice, TaskFile
+from fuzzgen.errors import InputError
+
+
+def add(
+    task: TaskFile,
+    cases: Annotated[Path, Argument(metavar="CASES", help="A cases file, - for standard input, or an earlier suite.")],
+    sandbox: SandboxChoice = "auto",
+    out: Out = DEFAULT_OUT,
+    as_json: AsJson = False,
+) -> None:
+    """Try cases, and say of each what it gained or why it was refused."""
+    from fuzzgen.campaign.run import read_corpus, take_in
+    from fuzzgen.cli.opening import opened
+    from fuzzgen.cli.results import print_json, verdict_json
+    from fuzzgen.mismatch import printable
+
+    given, kept = read_corpus(Path("/dev/stdin") if str(cases) == "-" else cases), 0
+    with opened(task, out, sandbox) as workspace:
+        for number, verdict in enumerate(take_in(workspace, given), 1):
+            kept += verdict.kept
+            if as_json:
+                print_json(verdict_json(verdict))
+            else:
+                print(printable(f"{verdict.case.name or f'case {number}'}: {verdict}"), flush=True)
+        covered = workspace.gate.novelty.lines
+        workspace.watcher.say(f"kept {kept} of {len(given)}; the corpus covers {covered} of the lines")
+
+
+def gaps(
+    task: TaskFile,
+    limit: Annotated[int, Option(metavar="N", min=1, help="How many to show.")] = 10,
+    within: Annotated[str, Option(metavar="TEXT", help="Only files or functions with this in their name.")] = "",
+    sandbox: SandboxChoice = "auto",
+    out: Out = DEFAULT_OUT,
+    as_json: AsJson = False,
+) -> None:
+    """Show the most rewarding code that no case has reached."""
+    from dataclasses import asdict
+
+    from fuzzgen.cli.opening import opened
+    from fuzzgen.cli.results import print_json
+    from fuzzgen.gaps import GapFinder, render_gaps
+
+    with opened(task, out, sandbox) as workspace:
+        found, lines = GapFinder(workspace.gate).find(limit, within=within), workspace.gate.novelty.lines
+    if as_json:
+        print_json({"task": workspace.task.name, "lines": asdict(lines), "gaps": [gap.as_json() for gap in found]})
+    else:
+        print(f"{workspace.task.name}: the corpus covers {lines} of the lines\n\n{render_gaps(found)}")
+
+
+def cases(
+    task: TaskFile,
+    original: Annotated[bool, Option("--original", help="Leave out cases that copy from upstream's files.")] = False,
+    max_size: Annotated[int | None, Option(metavar="BYTES", min=0, help="Leave out the largest, to fit.")] = None,
+    sandbox: SandboxChoice = "auto",
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Print the stored cases as a cases file, for a later --corpus."""
+    from fuzzgen.campaign.sharing import cases_file
+    from fuzzgen.cli.opening import opened
+
+    with opened(task, out, sandbox) as workspace:
+        sys.stdout.buffer.writelines(cases_file(workspace, original, max_size))
+
+
+def mcp(task: TaskFile, examples: Examples = True, sandbox: SandboxChoice = "auto", out: Out = DEFAULT_OUT) -> None:
+    """Serve the agent's tools to an MCP client, over stdio."""
+    import asyncio
+    from importlib.util import find_spec
+
+    from fuzzgen.campaign.serving import open_service
+    from fuzzgen.campaign.settings import parse_settings
+    from fuzzgen.cli.display import Announcer
+    from fuzzgen.task import load_task
+
+    if not find_spec("mcp"):
+        raise InputError("this needs the MCP SDK: pip install 'fuzzgen[mcp]'")
+    from fuzzgen.cli.mcp import serve
+
+    settings = parse_settings(out=out, sandbox=sandbox, examples=examples)
+    with open_service(load_task(task), settings, Announcer()) as service:
+        asyncio.run(serve(service))

@@ -1,0 +1,67 @@
+"""The commands that need only suites."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from fuzzgen.cli.flags import AsJson, Jobs, SandboxChoice, Without, tags_in
+
+
+def check(
+    suite: Annotated[Path, Argument(metavar="SUITE", help="A suite's folder.")],
+    program: Annotated[
+        Path, Argument(metavar="PROGRAM", help="An executable, or a folder or archive with compile.sh.")
+    ],
+    without: Without = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the results as JUnit XML.")] = None,
+    show: Annotated[int, Option(metavar="N", min=0, help="How many failures to explain.")] = 20,
+    jobs: Jobs = None,
+    sandbox: SandboxChoice = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Grade a program or a submission against a suite. Exits 1 unless every test passes."""
+    from fuzzgen.cli.results import grade_summary, print_json
+    from fuzzgen.suite.check import check
+
+    grade = check(suite, program, without=tags_in(without), sandbox=sandbox, jobs=jobs)
+    print_json(grade.as_json()) if as_json else print(grade_summary(grade, show))
+    if junit:
+        junit.parent.mkdir(parents=True, exist_ok=True)
+        junit.write_bytes(grade.as_junit())
+    raise Exit(0 if grade.resolved else 1)
+
+
+def leaderboard(
+    suites: Annotated[Path, Argument(metavar="SUITES", help="The --out of run, or the --to of export.")],
+    submissions: Annotated[Path, Argument(metavar="SUBMISSIONS", help="A folder of SOLVER/TASK/submission.tar.gz.")],
+    without: Without = None,
+    jobs: Jobs = None,
+    sandbox: SandboxChoice = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Grade many solvers on many tasks."""
+    from fuzzgen.cli.display import Announcer
+    from fuzzgen.cli.results import leaderboard_table, print_json
+    from fuzzgen.suite.leaderboard import leaderboard
+
+    standings = leaderboard(suites, submissions, tags_in(without), sandbox, jobs, Announcer().say)
+    print_json({"solvers": [each.as_json() for each in standings]}) if as_json else print(leaderboard_table(standings))
+
+
+def diff(
+    old: Annotated[Path, Argument(metavar="OLD", help="A suite's folder.")],
+    new: Annotated[Path, Argument(metavar="NEW", help="The suite that follows it.")],
+    as_markdown: Annotated[bool, Option("--markdown", help="Print the result for a pull request.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the tests that were added, dropped and changed between two suites."""
+    from fuzzgen.cli.results import print_json
+    from fuzzgen.suite.diff import compare
+    from fuzzgen.suite.folder import read_suite
+
+    difference = compare(read_suite(old), read_suite(new))
+    if as_json:
+        print_json(difference.as_json())
+    else:
+        print(difference.as_markdown() if as_markdown else difference.as_text())

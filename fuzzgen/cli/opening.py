@@ -1,0 +1,15 @@
+"""Opens a task for a command that may share it with a run."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from fuzzgen.campaign.progress import Watcher
+from fuzzgen.campaign.settings import parse_settings
+from fuzzgen.campaign.workspace import Workspace, open_workspace
+from fuzzgen.cli.display import Announcer
+from fuzzgen.task import load_task
+
+
+def opened(task: Path, out: Path, sandbox: str, watcher: Watcher | None = None) -> AbstractContextManager[Workspace]:
+    settings = parse_settings(out=out, sandbox=sandbox)
+    return open_workspace(load_task(task), settings, watcher or Announcer(), exclusive=False)

@@ -1,0 +1,58 @@
+"""The commands that write a ProgramBench task, and take over the tests of one."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Out, SandboxChoice, TaskFile, Without, tags_in
+
+
+def export(
+    task: TaskFile,
+    to: Annotated[Path, Option(metavar="DIR", help="The folder of tasks, and of their tests.")],
+    repository: Annotated[str | None, Option(metavar="OWNER/NAME", help="If the source is not a git URL.")] = None,
+    commit: Annotated[str | None, Option(metavar="SHA", help="If the source has none.")] = None,
+    without: Without = None,
+    sandbox: SandboxChoice = "auto",
+    out: Out = DEFAULT_OUT,
+    as_json: AsJson = False,
+) -> None:
+    """Write a ProgramBench task: its tests, its gold submission and its cleanroom."""
+    from fuzzgen.cli.opening import opened
+    from fuzzgen.cli.results import export_summary, print_json
+    from fuzzgen.export.programbench import export
+    from fuzzgen.suite.freeze import SUITE
+
+    with opened(task, out, sandbox) as workspace:
+        done = export(workspace.gate.subject, workspace.folder / SUITE, to, repository, commit, tags_in(without))
+    print_json({**vars(done), "folder": str(done.folder)}) if as_json else print(export_summary(done))
+
+
+def adopt(
+    task: TaskFile,
+    tests: Annotated[Path | None, Argument(metavar="[TESTS]", help="An archive or folder with eval/run.sh.")] = None,
+    command: Annotated[str | None, Option(metavar="SHELL", help="A test command, run in the built source.")] = None,
+    keep_all: Annotated[bool, Option("--all", help="Keep fair tests even if they reach nothing new.")] = False,
+    sandbox: SandboxChoice = "auto",
+    out: Out = DEFAULT_OUT,
+    as_json: AsJson = False,
+) -> None:
+    """Measure existing tests, and take their invocations as cases."""
+    from fuzzgen.cli.display import Display
+    from fuzzgen.cli.opening import opened
+    from fuzzgen.cli.results import adoption_summary, print_json
+    from fuzzgen.engine.upkeep import apply_retirements
+    from fuzzgen.seeding.adoption import adopt
+    from fuzzgen.seeding.adoption.recording import Tests
+
+    given = Tests(tests, command)
+    with Display() as display, opened(task, out, sandbox, display) as workspace:
+
+        def progress(done: float) -> None:
+            display.show(workspace.status("adopting", done))
+
+        display.say("running the tests")
+        adoption = adopt(workspace.gate, given, workspace.folder, keep_all, progress)
+        apply_retirements(workspace.gate)
+    print_json(adoption.as_json()) if as_json else print(adoption_summary(adoption))

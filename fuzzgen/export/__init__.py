@@ -1,0 +1,1 @@
+"""A task as ProgramBench's harness wants it."""

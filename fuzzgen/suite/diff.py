@@ -1,0 +1,89 @@
+"""Compares two suites."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+
+from fuzzgen import markdown
+from fuzzgen.mismatch import command_line, explain, printable
+from fuzzgen.records import Json, from_name
+from fuzzgen.suite.folder import Suite, Test
+from fuzzgen.toolchains.coverage import Share
+
+KINDS = ("lines", "branches", "functions", "statements")
+UNEXPLAINED = "other tests reach all that it did, or the old suite was not given as --corpus"
+MOST_IN_MARKDOWN = 30  # of each kind of change, as a pull request's comment has a limit
+
+
+@dataclass(frozen=True)
+class Change:
+    id: str
+    name: str
+    detail: str  # of an added test its command, of a dropped one the reason, and of a changed one the difference
+
+
+@dataclass(frozen=True)
+class Difference:
+    task: str
+    changes: Mapping[str, list[Change]]  # those "added", "dropped" and "changed"
+    unchanged: int
+    coverage: Mapping[str, tuple[Share, Share]]
+
+    @property
+    def summary(self) -> str:
+        counts = [f"{len(changes):,} {kind}" for kind, changes in self.changes.items()]
+        return ", ".join([*counts, f"{self.unchanged:,} unchanged"])
+
+    def as_json(self) -> dict[str, Json]:
+        changes = {kind: list(map(asdict, changes)) for kind, changes in self.changes.items()}
+        coverage = {kind: {"old": asdict(old), "new": asdict(new)} for kind, (old, new) in self.coverage.items()}
+        return {"task": self.task, **changes, "unchanged": self.unchanged, "coverage": coverage}
+
+    def as_text(self) -> str:
+        lines = []
+        for kind, changes in self.changes.items():
+            for change in changes:
+                lines += [f"{kind} {printable(change.name)} [{change.id}]"]
+                lines += [f"  {printable(line)}" for line in change.detail.split("\n")]
+        lines += [""] * bool(lines) + [f"{printable(self.task)}: {self.summary}"]
+        return "\n".join(lines + [f"  {kind:<11}{old} -> {new}" for kind, (old, new) in self.coverage.items()])
+
+    def as_markdown(self) -> str:
+        rows = [f"| {kind} | {old} | {new} |" for kind, (old, new) in self.coverage.items()]
+        table = "\n".join(["| Coverage | Before | After |", "|---|---|---|", *rows])
+        return "\n\n".join([f"## Tests of {markdown.inline(self.task)}", self.summary, table, *self._sections()])
+
+    def _sections(self) -> Iterator[str]:
+        for kind, changes in self.changes.items():
+            yield from [f"### {kind.capitalize()}"] if changes else []
+            for change in changes[:MOST_IN_MARKDOWN]:
+                title = f"{markdown.inline(change.name)} ({change.id})"
+                if kind == "changed":
+                    yield f"{title}\n\n{markdown.block(change.detail)}"
+                else:
+                    yield f"- {title}: {markdown.inline(change.detail)}"
+            if len(changes) > MOST_IN_MARKDOWN:
+                yield f"... and {len(changes) - MOST_IN_MARKDOWN:,} more."
+
+
+def compare(old: Suite, new: Suite) -> Difference:
+    before, after = ({test.id: test for test in suite.tests} for suite in (old, new))
+    invoked_as = from_name(new.manifest["program"]["invoked_as"])
+    retired = {id: f"retired: {reason}" for id, reason in new.manifest["retired"].items()}
+    reasons = {**new.manifest["dropped"], **retired}
+
+    def commands(test: Test) -> str:
+        return "; ".join(command_line(step, invoked_as) for step in test.case.steps)
+
+    def difference(test: Test) -> str:
+        how = explain(test.case, before[test.id].expected, test.expected, invoked_as)
+        return how.replace("(- expected, + actual):", "(- old, + new):")
+
+    shared = [test for test in new.tests if test.id in before]
+    changes = {
+        "added": [Change(test.id, test.case.name, commands(test)) for test in new.tests if test.id not in before],
+        "dropped": [Change(id, before[id].case.name, reasons.get(id, UNEXPLAINED)) for id in before if id not in after],
+        "changed": [Change(test.id, test.case.name, how) for test in shared if (how := difference(test))],
+    }
+    pairs = {kind: [suite.manifest["coverage"].get(kind) for suite in (old, new)] for kind in KINDS}
+    coverage = {kind: (Share(**was), Share(**now)) for kind, (was, now) in pairs.items() if was and now}
+    return Difference(str(new.manifest["task"]), changes, len(shared) - len(changes["changed"]), coverage)
