@@ -73,8 +73,8 @@ def test_a_gap_shows_its_condition_and_the_smallest_case_that_gets_there(gate):
     keep(gate, ["somebody", "else"], ["ann"], [])
     (gap,) = find_gaps(gate, within="greet")
     states = [(line.number, line.state) for line in gap.excerpt]
-    assert states == [(7, "context"), (8, "partial"), (9, "uncovered"), (10, "uncovered"), (11, "uncovered")]
-    assert gap.excerpt[3].text.strip() == 'puts("kneel");'
+    assert states == [(8, "partial"), (9, "uncovered"), (10, "uncovered"), (11, "uncovered")]
+    assert gap.excerpt[2].text.strip() == 'puts("kneel");'
     assert json.loads(json.dumps(gap.as_json()))["nearest"]["args"] == ["ann"]
 
 

@@ -1,4 +1,7 @@
-"""The commands that make a suite, and the list of all. Each imports what it needs when it runs, so that --help answers at once."""
+"""The commands that make a suite, and the list of all.
+
+Each imports what it needs when it runs, so that --help answers at once.
+"""
 
 from pathlib import Path
 from typing import Annotated, Any

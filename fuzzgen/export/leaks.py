@@ -40,7 +40,7 @@ _COUNTERS = (b"GCOV_PREFIX_STRIP", b"LLVM_PROFILE_FILE", b"build\t-cover=true")
 
 def find_leaks(cleanroom: Files, subject: Subject, suite: Suite) -> dict[str, str]:
     """What each file gives away, by its name. Archives are looked into, one level deep."""
-    inspector, leaks = _Inspector(subject, suite), {}
+    inspector, leaks = _Inspector(subject, suite), dict[str, str]()
     for path, entry in sorted(cleanroom.items()):
         name = to_name(path)
         for inner, data in [(name, entry.data), *_members(name, entry.data)]:

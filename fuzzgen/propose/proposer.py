@@ -11,18 +11,10 @@ from fuzzgen.engine import Gate
 from fuzzgen.manual import Manual
 
 
-class Allowance(Protocol):
-    """What is left of a task's budgets, which add up over its runs. Safe to use from several threads."""
+class Funds(Protocol):
+    """What a model may still use. Safe to use from several threads."""
 
-    stopping: threading.Event  # set when exploring is over, for whatever reason
-
-    def taking_a_job(self) -> AbstractContextManager[None]:
-        """For a proposer that is not parallel: one job rests while this lasts."""
-        ...
-
-    def take_runs(self, wanted: int) -> int:
-        """Books up to `wanted` tries of a case, and says how many were granted."""
-        ...
+    stopping: threading.Event  # set when the work is over, for whatever reason
 
     def tokens_left(self) -> int | None:
         """Input plus output tokens. None means no limit."""
@@ -32,6 +24,18 @@ class Allowance(Protocol):
 
     def charge(self, input_tokens: int, output_tokens: int, dollars: float) -> None:
         """Books a model's call, and stores the total at once. Amounts may be negative, to correct an estimate."""
+        ...
+
+
+class Allowance(Funds, Protocol):
+    """What is left of a task's budgets, which add up over its runs."""
+
+    def taking_a_job(self) -> AbstractContextManager[None]:
+        """For a proposer that is not parallel: one job rests while this lasts."""
+        ...
+
+    def take_runs(self, wanted: int) -> int:
+        """Books up to `wanted` tries of a case, and says how many were granted."""
         ...
 
 

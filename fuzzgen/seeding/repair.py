@@ -24,15 +24,12 @@ MOST_FILES = 80
 
 @dataclass
 class Purse:
-    """The `Allowance` of one repair."""
+    """The `Funds` of one repair."""
 
     dollars: float
     tokens: int | None
     spent: Spend = field(default_factory=Spend)
     stopping: threading.Event = field(default_factory=threading.Event)
-
-    def take_runs(self, wanted: int) -> int:
-        return 0
 
     def tokens_left(self) -> int | None:
         return None if self.tokens is None else self.tokens - self.spent.input_tokens - self.spent.output_tokens

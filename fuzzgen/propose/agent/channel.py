@@ -12,7 +12,7 @@ from typing import Any
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_exponential_jitter
 
 from fuzzgen.propose.agent.model import Failure, Message, Model, Reply, Request, Spend, redact
-from fuzzgen.propose.proposer import Allowance
+from fuzzgen.propose.proposer import Funds
 from fuzzgen.records import dumps
 
 ATTEMPTS = 6  # with the pauses between them, more than half a minute
@@ -32,7 +32,7 @@ class Unaffordable(Exception):
 
 
 class Channel:
-    def __init__(self, model: Model, allowance: Allowance, log: Path) -> None:
+    def __init__(self, model: Model, allowance: Funds, log: Path) -> None:
         self.model, self.allowance, self.log = model, allowance, log
         self.failures = 0  # in a row
         self._logged: Sequence[Message] = ()

@@ -101,4 +101,4 @@ class _Places:
 
     def _place(self, path: PurePosixPath) -> str | None:
         top = next((each for each in (path, *path.parents) if each in self._moved), None)
-        return top and posixpath.normpath(f"{self._moved[top]}/{path.relative_to(top)}")
+        return posixpath.normpath(f"{self._moved[top]}/{path.relative_to(top)}") if top else None

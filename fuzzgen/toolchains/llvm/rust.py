@@ -35,7 +35,7 @@ exec {rustc} "$@" -Cinstrument-coverage -Cstrip=none \\
 QUICK_RELEASE = {"OPT_LEVEL": "1", "LTO": "off", "CODEGEN_UNITS": "16", "DEBUG": "false"}
 
 VENDOR = """mkdir -p .cargo && config=.cargo/config && { [ -f $config ] || config=$config.toml; } &&
-{ grep -qs replace-with $config || { lines=$(cargo vendor vendor/crates) && printf '\\n%s\\n' "$lines" >>$config; }; }"""
+{ grep -qs replace-with $config || { new=$(cargo vendor vendor/crates) && printf '\\n%s\\n' "$new" >>$config; }; }"""
 
 # In an image, where rustup's variables are not ours to see.
 FIND_SYSROOT = """
