@@ -54,6 +54,17 @@ class Manual:
                 found.append(name)
         return found
 
+    def unused(self, commands: Iterable[Sequence[str]]) -> list[str]:
+        """The documented options that none of the commands has, alone, with its value or in a cluster."""
+        used = set()
+        for arg in {arg for args in commands for arg in args if arg.startswith("-")}:
+            used.add(name := arg.partition("=")[0])
+            for letter in arg[1:] if name not in self.options and not arg.startswith("--") else "":
+                used.add(f"-{letter}")
+                if self.options.get(f"-{letter}", Option("")).value:
+                    break
+        return [name for name in self.options if name not in used]
+
     def _is_cluster(self, arg: str) -> bool:
         """As in -xvf, -w80 and -12."""
         for position, letter in enumerate(arg[1:], 1):

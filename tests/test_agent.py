@@ -234,7 +234,10 @@ def test_a_server_that_rejects_tools_and_schemas_is_asked_in_words(stage):
 
 
 def test_context_is_bounded_and_its_prefix_never_changes(stage):
-    reads = [Say(json.dumps({"tool": "read", "arguments": {"path": "doc/HISTORY", "line": n, "count": 20}})) for n in range(1, 30)]
+    reads = [
+        Say(json.dumps({"tool": "read", "arguments": {"path": "doc/HISTORY", "line": n, "count": 20}}))
+        for n in range(1, 30)
+    ]
     scene = stage(*reads, window=8192)
     assert scene.steps(100) == "stalled"
     requests = scene.script.requests

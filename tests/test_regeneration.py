@@ -13,8 +13,8 @@ from fuzzgen.suite.folder import read_suite
 
 EDITS = {
     '"no entries"': '"nothing `to` <b>sum</b>"',
-    '{"version", no_argument, NULL, \'V\'},': '{"version", no_argument, NULL, \'V\'}, {"motto", no_argument, NULL, 1},',
-    "case 'V': puts": 'case 1: puts("count what counts"); exit(EXIT_SUCCESS);\n        case \'V\': puts',
+    "{\"version\", no_argument, NULL, 'V'},": '{"version", no_argument, NULL, \'V\'}, {"motto", no_argument, NULL, 1},',
+    "case 'V': puts": "case 1: puts(\"count what counts\"); exit(EXIT_SUCCESS);\n        case 'V': puts",
 }
 
 

@@ -59,7 +59,7 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
     excluded = tuple(path for path in task.coverage.exclude if set(path).isdisjoint("*?["))
     _require("coverage.exclude", excluded, source.tree, site.tree.source)
     gold, instrumented, meter = home / GOLD.name, home / INSTRUMENTED.name, toolchain.meter(site, say)
-    filled = home / FILLED.name if toolchain.fills else None
+    filled = home / FILLED.name if (home / FILLED.name).exists() else None
     tree, version = site.tree.source, toolchain.version
     return Build(key, source.tree, tree, source.revision, version, gold, instrumented, meter, filled)
 

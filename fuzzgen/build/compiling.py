@@ -73,8 +73,14 @@ def build_all(
         job = Job(task, source, home, sandbox, toolchain, flavour)
         with job.worker:
             job.set_up(inherit=gold.cache.source)
-            job.build()
-            job.deliver()
+            try:
+                job.build()
+                job.deliver()
+            except FuzzgenError:
+                if flavour is not FILLED:
+                    raise
+                (home / FILLED.name).unlink(missing_ok=True)
+                say(f"tests will not be checked for unset memory, as the build for that failed: see {job.log}")
         cache.remove(job.cache.source)
     site = site_of(task, home, sandbox)
     site.store.mkdir()
@@ -118,7 +124,7 @@ class Job:
 
     def set_up(self, inherit: Path | None = None) -> None:
         """Lays out the tree, the shims and the cache, which starts as a copy of `inherit`. Starts the worker."""
-        self._copy_source()
+        self.copy_source()
         trees.copy(inherit or self.home, trees.walk(inherit) if inherit else (), self.cache.source)
         self.shims.source.mkdir()
         self.shims.source.chmod(0o755)
@@ -142,11 +148,14 @@ class Job:
                 except FuzzgenError:
                     say(f"could not fetch the dependencies, so building without them; see {self.log}")
 
+    @property
+    def environment(self) -> dict[str, str]:
+        return {**self.recipe.env, **({} if self.task.build.network else self.recipe.offline)}
+
     def build(self) -> None:
-        env = {**self.recipe.env, **({} if self.task.build.network else self.recipe.offline)}
-        self.run(self.task.build.command, env)
+        self.run(self.task.build.command, self.environment)
         if self.recipe.epilogue:
-            self.run(self.recipe.epilogue, env)
+            self.run(self.recipe.epilogue, self.environment)
 
     def run(self, script: str, env: dict[str, str], worker: Worker | None = None) -> None:
         command = Command(["sh", "-c", 'exec sh -ec "$0" 2>&1', script], self.root, env, BUILD_TIMEOUT)
@@ -171,7 +180,7 @@ class Job:
             self.run('strip -- "$EXECUTABLE"', {"PATH": SYSTEM_PATH, "EXECUTABLE": executable})
         executables.take(self.tree.source / executable, self.home / self.flavour.name, self.sandbox)
 
-    def _copy_source(self) -> None:
+    def copy_source(self) -> None:
         """An executable that came with the source is left behind, so that it cannot pass for the one to be built."""
         root, old = self.source.tree, self.source.tree / self.task.build.executable
         stale = os.path.isfile(old) and trees.is_compiled(old) and old.resolve()

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from enum import StrEnum
@@ -35,15 +35,16 @@ class Spent:
     runs_at_last_gain: int = 0
 
     @classmethod
-    def load(cls, corpus: Corpus) -> "Spent":
-        return cls(**corpus.note(SPENT_NOTE, {}))
+    def load(cls, corpus: Corpus, note: str = SPENT_NOTE) -> "Spent":
+        return cls(**corpus.note(note, {}))
 
 
 class Budget:
     """A proposer's `Allowance`."""
 
-    def __init__(self, settings: Settings, corpus: Corpus, priced: bool = True) -> None:
-        self.spent, self.priced = Spent.load(corpus), priced
+    def __init__(self, settings: Settings, corpus: Corpus, priced: bool = True, note: str = SPENT_NOTE) -> None:
+        self.spent, self.priced, self._note = Spent.load(corpus, note), priced, note
+        self.on_charge: Callable[[], None] = lambda: None
         self.stopping, self.all_jobs_free = threading.Event(), threading.Event()
         self.all_jobs_free.set()
         self._settings, self._corpus, self._lock = settings, corpus, threading.Lock()
@@ -87,6 +88,7 @@ class Budget:
             self.spent.output_tokens += output_tokens
             self.spent.dollars += dollars
         self.save()
+        self.on_charge()
 
     def gained(self) -> None:
         self.spent.runs_at_last_gain = self.spent.runs
@@ -94,7 +96,7 @@ class Budget:
     def save(self) -> None:
         with self._lock:
             self.spent.seconds = self._elapsed
-            self._corpus.set_note(SPENT_NOTE, asdict(self.spent))
+            self._corpus.set_note(self._note, asdict(self.spent))
 
     def reason_to_stop(self, percent_of_lines: float, model_is_working: bool) -> Stop | None:
         settings, spent = self._settings, self.spent

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from fuzzgen.campaign.progress import Watcher
 from fuzzgen.campaign.result import RunResult
-from fuzzgen.campaign.run import run_task
 from fuzzgen.campaign.settings import Settings
+from fuzzgen.campaign.start import run_task
 from fuzzgen.sandbox import NoSandboxWorks, open_sandbox
 from fuzzgen.sandbox.room import HOST_PYTHON
 from fuzzgen.suite.check import check

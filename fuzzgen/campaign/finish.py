@@ -1,4 +1,4 @@
-"""The end of a run: the suite, the lists of what was rejected, and the result."""
+"""The end of a run: the suite, the lists of what was rejected, the report, and the result."""
 
 import hashlib
 import time
@@ -6,18 +6,24 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from fuzzgen.campaign.budget import Spent
 from fuzzgen.campaign.result import RunResult
 from fuzzgen.campaign.settings import Settings
-from fuzzgen.campaign.workspace import Workspace
+from fuzzgen.campaign.workspace import FINISHED_NOTE, Workspace
+from fuzzgen.corpus import Corpus
+from fuzzgen.corpus.history import read_history
 from fuzzgen.engine import FINDINGS
+from fuzzgen.engine.upkeep import SUITE_NOTE
 from fuzzgen.errors import InputError
 from fuzzgen.records import dumps, encode_case
+from fuzzgen.report import write_report
 from fuzzgen.suite.folder import Suite, read_suite
-from fuzzgen.suite.freeze import SUITE, freeze
+from fuzzgen.suite.freeze import OFFICIAL_NOTE, SUITE, current_suite, freeze
 from fuzzgen.toolchains.coverage import Share
 
+REFUSALS_FILE, FINDINGS_FILE = "refusals.jsonl", "findings.jsonl"
 FROZEN_NOTE = "frozen"  # a hash of all that the last suite was made from
 
 
@@ -32,9 +38,15 @@ class Ending:
     priced: bool = True
 
 
+def last_ending(corpus: Corpus) -> Ending:
+    finished = corpus.note(FINISHED_NOTE)
+    return Ending(**finished["ending"]) if finished else Ending()
+
+
 def finish(workspace: Workspace, settings: Settings, ending: Ending) -> RunResult:
     gate, started = workspace.gate, time.monotonic()
-    suite = _freeze_if_changed(workspace, settings, ending)
+    suite = freeze_if_changed(workspace, settings.jobs, ending)
+    freezing_seconds = round(time.monotonic() - started, 1)
     refusals, findings = write_rejections(workspace)
     spent = Spent.load(gate.corpus)
     shares = {kind: share and Share(**share) for kind, share in suite.manifest["coverage"].items() if kind != "tool"}
@@ -46,7 +58,7 @@ def finish(workspace: Workspace, settings: Settings, ending: Ending) -> RunResul
         executions=spent.runs,
         stop_reason=str(ending.stop_reason),
         seconds=round(spent.seconds, 1),
-        freezing_seconds=round(time.monotonic() - started, 1),
+        freezing_seconds=freezing_seconds,
         origins=dict(Counter(test.case.origin for test in suite.tests)),
         refusals=refusals,
         findings=findings,
@@ -57,10 +69,21 @@ def finish(workspace: Workspace, settings: Settings, ending: Ending) -> RunResul
         input_tokens=spent.input_tokens,
         output_tokens=spent.output_tokens,
         cost=spent.dollars if ending.priced else None,
+        report=write_report(gate, suite, workspace.manual, workspace.folder),
+        history=tuple(read_history(gate.corpus)),
     )
 
 
-def _freeze_if_changed(workspace: Workspace, settings: Settings, ending: Ending) -> Suite:
+def report_again(workspace: Workspace) -> Path:
+    gate, suite = workspace.gate, current_suite(workspace.gate.subject, workspace.folder)
+    if {test.id for test in suite.tests} != set(gate.corpus.note(SUITE_NOTE, ())) or not gate.corpus.note(
+        OFFICIAL_NOTE
+    ):
+        raise InputError(f"{workspace.folder / SUITE} was not frozen from this corpus: use `fuzzgen freeze` first")
+    return write_report(gate, suite, workspace.manual, workspace.folder)
+
+
+def freeze_if_changed(workspace: Workspace, jobs: int, ending: Ending) -> Suite:
     gate, provenance = workspace.gate, {"seed": ending.seed, "model": ending.model}
 
     def ingredients() -> str:
@@ -76,7 +99,7 @@ def _freeze_if_changed(workspace: Workspace, settings: Settings, ending: Ending)
         with suppress(InputError):  # it has been changed or removed since, so it is made again
             return read_suite(workspace.folder / SUITE)
     progress(0, 1)
-    suite = freeze(gate, workspace.manual, workspace.folder, provenance, settings.jobs, progress)
+    suite = freeze(gate, workspace.manual, workspace.folder, provenance, jobs, progress)
     gate.corpus.set_note(FROZEN_NOTE, ingredients())
     return suite
 
@@ -84,7 +107,7 @@ def _freeze_if_changed(workspace: Workspace, settings: Settings, ending: Ending)
 def write_rejections(workspace: Workspace) -> Iterable[dict[str, int]]:
     """Writes refusals.jsonl and findings.jsonl, and counts what each holds by reason."""
     rejected, counts = workspace.gate.corpus.rejected(), []
-    for name, is_finding in (("refusals.jsonl", False), ("findings.jsonl", True)):
+    for name, is_finding in ((REFUSALS_FILE, False), (FINDINGS_FILE, True)):
         rows = [row for row in rejected if (row.reason in FINDINGS) == is_finding]
         lines = (dumps({"reason": row.reason, "detail": row.detail, "case": encode_case(row.case)}) for row in rows)
         (workspace.folder / name).write_bytes(b"".join(line + b"\n" for line in lines))

@@ -1,6 +1,7 @@
 """What a run tells whoever is watching."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from fuzzgen.toolchains.coverage import Share
 
@@ -18,6 +19,11 @@ class Status:
     done: float | None = None  # how far the phase has got, from 0 to 1
     dollars: float | None = None  # None without a model, or where its price is unknown
     tokens: int | None = None
+    detail: str = ""  # a figure of the phase's own
+
+    @classmethod
+    def starting(cls, task: str) -> Self:
+        return cls(task, "building", Share(0, 0), Share(0, 0), 0, 0)
 
 
 class Watcher:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from fuzzgen.corpus.history import Moment
 from fuzzgen.records import Json
 from fuzzgen.toolchains.coverage import Share
 
@@ -33,6 +34,10 @@ class RunResult:
     input_tokens: int
     output_tokens: int
     cost: float | None  # in dollars; None where the model's price is unknown
+    report: Path
+    history: tuple[Moment, ...]
 
     def as_json(self) -> dict[str, Json]:
-        return {**asdict(self), "suite": str(self.suite), "gold": str(self.gold)}
+        """Without the history, which is long."""
+        paths = {key: str(getattr(self, key)) for key in ("suite", "gold", "report")}
+        return {key: value for key, value in asdict(self).items() if key != "history"} | paths

@@ -14,6 +14,10 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
 _AMOUNT = r"(\d+(?:\.\d*)?|\.\d+) *(ms|s|m|h|$) *"
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -31,23 +35,26 @@ class Settings(Table):
     time: Annotated[float, Field(ge=0), BeforeValidator(_seconds)] | None = None
     runs: Annotated[int, Field(ge=0)] | None = None
     cost: Annotated[float, Field(ge=0)] = 3.0
+    total_cost: Annotated[float, Field(ge=0)] | None = None
     tokens: Annotated[int, Field(ge=0)] | None = None
     target: Annotated[float, Field(gt=0, le=100)] | None = None
-    jobs: Annotated[int, Field(ge=1, le=1024)] = Field(default_factory=lambda: _cores())
+    jobs: Annotated[int, Field(ge=1, le=1024)] = Field(default_factory=cores)
     seed: int | None = None
     corpus: tuple[Path, ...] = ()
     examples: bool = True
     sandbox: str = "auto"
+    cluster: str | None = None
     fresh: bool = False
+
+    @property
+    def asked(self) -> dict[str, Any]:
+        """A finished run goes on only if one of these has changed."""
+        return self.model_dump(include={"model", "time", "runs", "cost", "total_cost", "tokens", "target", "examples"})
 
     @property
     def reproducible(self) -> bool:
         """Whether the user has asked for a run that counted work alone decides."""
         return self.seed is not None and self.runs is not None and self.jobs == 1
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def parse_settings(**given: Any) -> Settings:

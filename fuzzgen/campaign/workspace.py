@@ -13,6 +13,7 @@ from fuzzgen.campaign.budget import SPENT_NOTE
 from fuzzgen.campaign.progress import Status, Watcher
 from fuzzgen.campaign.settings import Settings
 from fuzzgen.corpus import Corpus
+from fuzzgen.corpus.history import HISTORY_NOTE
 from fuzzgen.engine import Gate, Subject
 from fuzzgen.engine.subject import find_checkers, make_subject
 from fuzzgen.engine.upkeep import apply_retirements, retry_stale
@@ -22,6 +23,7 @@ from fuzzgen.sandbox import Needs, open_sandbox
 from fuzzgen.suite.freeze import recover
 from fuzzgen.task import Task
 
+CORPUS = "corpus.db"
 BASIS_NOTE = "basis"  # the keys of the build and the subject that the corpus holds for
 FINISHED_NOTE = "finished"
 
@@ -56,18 +58,14 @@ def open_workspace(
     A `harmless` task goes on without a checker that is missing.
     """
     folder = settings.out.absolute() / task.name
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"cannot make {folder}: {error.strerror}. Choose another --out") from error
+    _make(folder)
     with ExitStack() as stack:
         if exclusive:
-            stack.enter_context(_sole_run(folder, "Wait for it, or choose another --out"))
-            recover(folder)
+            stack.enter_context(claim_folder(folder))
         sandbox = open_sandbox(settings.sandbox, Needs.of(task), watcher.say)
         checkers = find_checkers(sandbox, forgive=watcher.say if harmless else None)
         subject = make_subject(task, prepare(task, folder, sandbox, watcher.say), sandbox, checkers)
-        corpus = stack.enter_context(closing(Corpus(folder / "corpus.db")))
+        corpus = stack.enter_context(closing(Corpus(folder / CORPUS)))
         with ExitStack() as upkeep:
             if exclusive:
                 discard_other_builds(folder, subject.build)
@@ -81,6 +79,22 @@ def open_workspace(
                 gate.reload()
             _renew(gate, watcher)
         yield Workspace(folder, gate, watcher)
+
+
+@contextmanager
+def claim_folder(folder: Path) -> Iterator[None]:
+    """Holds a task's folder against other runs, and mends what one that was killed has left."""
+    _make(folder)
+    with _sole_run(folder, "Wait for it, or choose another --out"):
+        recover(folder)
+        yield
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"cannot make {folder}: {error.strerror}. Choose another --out") from error
 
 
 @contextmanager
@@ -99,8 +113,8 @@ def _basis(subject: Subject) -> list[str]:
 
 def _rebase(corpus: Corpus, subject: Subject) -> None:
     if (old := corpus.note(BASIS_NOTE)) != (new := _basis(subject)):
-        budgets: dict[str, object] = {SPENT_NOTE: {}, FINISHED_NOTE: None} if old is None or old[0] != new[0] else {}
-        corpus.rebase({BASIS_NOTE: new, **budgets})
+        afresh: dict[str, object] = {SPENT_NOTE: {}, HISTORY_NOTE: [], FINISHED_NOTE: None}
+        corpus.rebase({BASIS_NOTE: new, **(afresh if old is None or old[0] != new[0] else {})})
 
 
 def _renew(gate: Gate, watcher: Watcher) -> None:

@@ -9,12 +9,11 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 from fuzzgen.cli.corpus import add, cases, gaps, mcp
-from fuzzgen.cli.failure import complain
 from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Jobs, Out, SandboxChoice, TaskFile, takes_run_flags
 from fuzzgen.cli.grading import check, diff, leaderboard
 from fuzzgen.cli.init import init
+from fuzzgen.cli.judging import mutate, report
 from fuzzgen.cli.programbench import adopt, export
-from fuzzgen.errors import FuzzgenError, InputError
 
 app = Typer(
     help="Makes behavioural test suites for command-line programs, guided by coverage.",
@@ -59,34 +58,28 @@ def demo(as_json: AsJson = False, **flags: Any) -> None:
 @app.command()
 @takes_run_flags
 def run(
-    tasks: Annotated[list[Path], Argument(metavar="TASK...", help="Task files.")], as_json: AsJson = False, **flags: Any
+    tasks: Annotated[list[Path], Argument(metavar="TASK...", help="Task files, or folders of them.")],
+    as_json: AsJson = False,
+    **flags: Any,
 ) -> None:
     """Build each task, explore it, and freeze its suite.
 
     Budgets add up over a task's runs, so run it again to resume, or with more time to go further.
     Without --time or --runs, it stops on a plateau or at 10 minutes. Ctrl-C freezes what there is.
     """
-    from fuzzgen.campaign.run import run_task
     from fuzzgen.campaign.settings import parse_settings
+    from fuzzgen.campaign.start import run_task
+    from fuzzgen.cli.batch import run_all, task_files
     from fuzzgen.cli.display import Display
     from fuzzgen.cli.results import print_json, run_summary
     from fuzzgen.task import load_task
 
-    settings, loaded, status = parse_settings(**flags), [load_task(path) for path in tasks], 0
-    if len({task.name for task in loaded}) < len(loaded):
-        raise InputError("two tasks have the same name, and would share a folder: rename one")
-    for task in loaded:
-        try:
-            with Display() as display:
-                result = run_task(task, settings, display)
-        except FuzzgenError as error:
-            complain(f"{task.name}: {error}")
-            status = max(status, error.exit_status)
-            continue
-        print_json(result.as_json()) if as_json else print(run_summary(result), flush=True)
-        if result.stop_reason == "interrupted":
-            break
-    raise Exit(status)
+    settings, files = parse_settings(**flags), list(dict.fromkeys(task_files(tasks)))
+    if len(files) > 1 or tasks[0].is_dir():
+        raise Exit(run_all(files, settings, as_json))
+    with Display() as display:
+        result = run_task(load_task(files[0]), settings, display)
+    print_json(result.as_json()) if as_json else print(run_summary(result))
 
 
 @app.command()
@@ -105,5 +98,5 @@ def freeze(
     print_json(result.as_json()) if as_json else print(run_summary(result))
 
 
-for command in (init, gaps, add, cases, mcp, check, leaderboard, diff, adopt, export):
+for command in (init, gaps, add, cases, mcp, mutate, report, check, leaderboard, diff, adopt, export):
     app.command()(command)

@@ -18,7 +18,8 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Try cases, and say of each what it gained or why it was refused."""
-    from fuzzgen.campaign.run import read_corpus, take_in
+    from fuzzgen.campaign.assignment import read_corpus
+    from fuzzgen.campaign.run import take_in
     from fuzzgen.cli.opening import opened
     from fuzzgen.cli.results import print_json, verdict_json
     from fuzzgen.mismatch import printable

@@ -15,6 +15,12 @@ Out = Annotated[Path, Option(metavar="DIR", help="Everything is kept under DIR/<
 SandboxChoice = Annotated[str, Option(metavar="auto|bwrap|docker|none", help="Where programs are built and run.")]
 Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Programs to run at once.  [default: one a core]")]
 Examples = Annotated[bool, Option(" /--no-examples", show_default=False, help="Ignore program.examples.")]
+ModelName = Annotated[
+    str | None, Option(metavar="NAME", envvar="FUZZGEN_MODEL", help="A litellm model, to work beside search.")
+]
+ApiBase = Annotated[str | None, Option(metavar="URL", envvar="FUZZGEN_API_BASE", help="Its endpoint.")]
+Cost = Annotated[float, Option(metavar="USD", help="The most that the model may cost for a task.")]
+Tokens = Annotated[int | None, Option(metavar="N", help="The most that it may read and write for a task.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Without = Annotated[
     list[str] | None, Option(metavar="TAG", help="Do not count tests with a tag, such as opaque. Repeatable.")
@@ -30,18 +36,19 @@ def _run_flags(
     runs: Annotated[int | None, Option(metavar="N", help="How many cases to try.")] = None,
     target: Annotated[float | None, Option(metavar="PERCENT", help="Stop at this line coverage.")] = None,
     corpus: Annotated[
-        list[Path] | None, Option(metavar="PATH", help="A cases file or an earlier suite to start from. Repeatable.")
+        list[Path] | None,
+        Option(metavar="PATH", help="A cases file, an earlier suite, or a folder of either by task. Repeatable."),
     ] = None,
     examples: Examples = True,
-    model: Annotated[
-        str | None, Option(metavar="NAME", envvar="FUZZGEN_MODEL", help="A litellm model, to work beside search.")
-    ] = None,
-    api_base: Annotated[str | None, Option(metavar="URL", envvar="FUZZGEN_API_BASE", help="Its endpoint.")] = None,
-    cost: Annotated[float, Option(metavar="USD", help="The most that the model may cost.")] = 3.0,
-    tokens: Annotated[int | None, Option(metavar="N", help="The most that it may read and write.")] = None,
+    model: ModelName = None,
+    api_base: ApiBase = None,
+    cost: Cost = 3.0,
+    total_cost: Annotated[float | None, Option(metavar="USD", help="The same, for all tasks together.")] = None,
+    tokens: Tokens = None,
     seed: Annotated[int | None, Option(metavar="N", help="With --runs and --jobs 1, fixes the suite.")] = None,
     jobs: Jobs = None,
     sandbox: SandboxChoice = "auto",
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler, to run the tasks on.")] = None,
     fresh: Annotated[bool, Option("--fresh", help="Forget the stored cases and what has been spent.")] = False,
     out: Out = DEFAULT_OUT,
 ) -> None: ...

@@ -22,10 +22,9 @@ def export(
     from fuzzgen.cli.opening import opened
     from fuzzgen.cli.results import export_summary, print_json
     from fuzzgen.export.programbench import export
-    from fuzzgen.suite.freeze import SUITE
 
     with opened(task, out, sandbox) as workspace:
-        done = export(workspace.gate.subject, workspace.folder / SUITE, to, repository, commit, tags_in(without))
+        done = export(workspace.gate.subject, workspace.folder, to, repository, commit, tags_in(without))
     print_json({**vars(done), "folder": str(done.folder)}) if as_json else print(export_summary(done))
 
 

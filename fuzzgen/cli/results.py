@@ -2,9 +2,11 @@
 
 import json
 import shlex
+import statistics
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fuzzgen.campaign.result import RunResult
@@ -13,9 +15,12 @@ from fuzzgen.engine import Verdict
 from fuzzgen.mismatch import printable
 from fuzzgen.records import Json, encode_case
 from fuzzgen.suite.grade import Grade
+from fuzzgen.toolchains.coverage import Share
 
 if TYPE_CHECKING:
     from fuzzgen.export.programbench import Exported
+    from fuzzgen.mutation.score import MutationResult
+    from fuzzgen.report import Summary
     from fuzzgen.seeding.adoption import Adoption
     from fuzzgen.suite.leaderboard import Standing
 
@@ -33,6 +38,15 @@ def _summary(heading: str, rows: Mapping[str, object]) -> str:
     return printable("\n".join([heading, *lines]), keep="\n")
 
 
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows)
+
+
+def _percent(share: Share | None) -> str:
+    return f"{share.percent:.1f}%" if share and share.total else "-"
+
+
 def run_summary(result: RunResult) -> str:
     price = "an unknown price" if result.cost is None else f"${result.cost:.2f}"
     tokens = f"{result.input_tokens:,} tokens in and {result.output_tokens:,} out"
@@ -45,9 +59,46 @@ def run_summary(result: RunResult) -> str:
         "refused": result.refusals and f"{_counts(result.refusals)}: see {result.suite.with_name('refusals.jsonl')}",
         "findings": result.findings and f"{_counts(result.findings)}: see {result.suite.with_name('findings.jsonl')}",
         "suite": result.suite,
+        "report": result.report,
     }
     origins = f" ({_counts(result.origins)})" if len(result.origins) > 1 else ""
     return _summary(f"{result.task}: {result.tests:,} tests{origins}", rows)
+
+
+def batch_summary(results: Sequence[RunResult], failures: Mapping[str, str], left: int, index: Path | None) -> str:
+    rows = [["task", "tests", "lines", "branches", "stopped"]]
+    for each in sorted(results, key=lambda result: result.task):
+        rows.append([each.task, f"{each.tests:,}", _percent(each.lines), _percent(each.branches), each.stop_reason])
+    rows += [[printable(name), "-", "-", "-", "failed"] for name in sorted(failures)]
+    tokens = sum(each.input_tokens + each.output_tokens for each in results)
+    costs = [each.cost for each in results if each.cost is not None]
+    price = f"${sum(costs):.2f}" if len(costs) == len(results) else "an unknown price"
+    facts = {
+        "lines": results and f"{statistics.mean(each.lines.percent for each in results):.1f}% on average",
+        "model": tokens and f"{tokens:,} tokens, for {price}",
+        "left": left and f"{left}: run the same command again to go on",
+        "index": index,
+    }
+    return f"{_table(rows)}\n\n" + _summary(f"{len(results)} done, {len(failures)} failed", facts)
+
+
+def mutation_summary(result: "MutationResult") -> str:
+    rows = {
+        **result.operators,
+        "before": result.before and f"{result.before} with {result.before.tests:,} tests, on another sample",
+        "uncounted": _counts(result.uncounted),
+    }
+    heading = f"{result.task}: {result.tests:,} tests kill {result} of the mutants"
+    return "\n\n".join([*(survivor.diff for survivor in result.survivors), _summary(heading, rows)])
+
+
+def report_summary(summaries: Mapping[Path, "Summary"], index: Path) -> str:
+    rows = [["task", "tests", "lines", "branches", "functions", "mutants killed"]]
+    for each in summaries.values():
+        shares = (each.lines, each.branches, each.functions, each.mutants)
+        rows.append([printable(each.task), f"{each.tests:,}", *map(_percent, shares)])
+    reports = next(iter(summaries)) if len(summaries) == 1 else index.parent / "<task>/report"
+    return _summary(_table(rows) + "\n", {"reports": reports, "index": index})
 
 
 def grade_summary(grade: Grade, most: int) -> str:
@@ -81,8 +132,7 @@ def leaderboard_table(standings: Sequence["Standing"]) -> str:
             sum(bool(getattr(grade, key)) for grade in each.grades.values()) for key in ("problem", "gold_copies")
         ]
         rows.append([printable(each.solver), *("-" if n is None else f"{n:.1%}" for n in shares), *map(str, counts)])
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows)
+    return _table(rows)
 
 
 def export_summary(done: "Exported") -> str:

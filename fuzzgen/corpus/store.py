@@ -71,7 +71,7 @@ class Corpus:
             self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = NORMAL")
-        with self._transaction() as db:
+        with self.transaction() as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             for statement in SCHEMA.split(";") if version == 0 else ():
                 db.execute(statement)
@@ -85,7 +85,7 @@ class Corpus:
         row = (kept.id, _inputs(kept.case), kept.reason, kept.points.serialize(), kept.work, kept.confirmed)
         results = (dumps(encode_observation(kept.observation)), json.dumps(kept.programs))
         columns = "id, inputs, reason, points, work, confirmed, observation, programs, state"
-        with self._transaction() as db:
+        with self.transaction() as db:
             db.execute(f"REPLACE INTO cases ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'kept')", row + results)
             db.execute("DELETE FROM rejected WHERE id = ?", [kept.id])
 
@@ -138,7 +138,7 @@ class Corpus:
 
     def rebase(self, notes: dict[str, Any]) -> None:
         """Forgets all that was learned from the last build, but no case, and sets `notes` in the same transaction."""
-        with self._transaction() as db:
+        with self.transaction() as db:
             db.execute("DELETE FROM cases WHERE state = 'reserve'")
             db.execute("UPDATE cases SET state = iif(state = 'kept', 'stale', state), points = NULL, confirmed = 0")
             db.execute("DELETE FROM rejected")
@@ -146,7 +146,7 @@ class Corpus:
 
     def clear(self, but: str) -> None:
         """Forgets everything except what is retired and the note named `but`."""
-        with self._transaction() as db:
+        with self.transaction() as db:
             db.execute("DELETE FROM cases WHERE state != 'retired'")
             db.execute("DELETE FROM rejected")
             db.execute("DELETE FROM notes WHERE key != ?", [but])
@@ -154,7 +154,7 @@ class Corpus:
     def reject(self, rejected: Rejected, most: int | None = None) -> None:
         """Stores a refusal or finding, unless `most` with its reason are stored already."""
         row = (case_id(rejected.case), rejected.reason, dumps(rejected.detail), _inputs(rejected.case))
-        with self._transaction() as db:
+        with self.transaction() as db:
             (count,) = db.execute("SELECT count(*) FROM rejected WHERE reason = ?", [rejected.reason]).fetchone()
             if most is None or count < most:
                 db.execute("REPLACE INTO rejected VALUES (?, ?, ?, ?)", row)
@@ -175,11 +175,11 @@ class Corpus:
             return self._db.execute(sql, parameters).fetchall()
 
     def _change(self, sql: str, *parameters: object) -> None:
-        with self._transaction() as db:
+        with self.transaction() as db:
             db.execute(sql, parameters)
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock, self._explained(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield self._db

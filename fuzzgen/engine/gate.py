@@ -14,7 +14,7 @@ from fuzzgen.case import case_id, case_size, check_case
 from fuzzgen.corpus import Corpus, Kept, Reason, Rejected
 from fuzzgen.engine import triage
 from fuzzgen.engine.conditions import UNANIMOUS_RUNS
-from fuzzgen.engine.minimise import NONE, QUICK, THOROUGH, Effort, minimise
+from fuzzgen.engine.minimise import NONE, QUICK, THOROUGH, Effort, Foil, minimise
 from fuzzgen.engine.naming import describe
 from fuzzgen.engine.novelty import Novelty, Numbers, to_bitmap, to_numbers
 from fuzzgen.engine.packing import require_one_behaviour
@@ -41,6 +41,7 @@ class Terms:
     careful: bool = True  # whether the dear checks are made now, rather than at freezing
     before_search: bool = False  # whether what only search has reached counts as new
     meant: bool = True  # whether someone may ask why it was refused
+    foil: Foil | None = None
 
 
 SIFTING = Terms(shrinking=QUICK, careful=False, meant=False)
@@ -120,10 +121,16 @@ class Gate:
             terms = Terms(reason, effort, self.reproducible or not may_defer, before_search)
             return self._judge(runner, runner.measure(case), terms)
 
+    def offer_for(self, foil: Foil, case: Case) -> Verdict:
+        """Judges a valid case that kills a mutant. It needs no gain, and is shrunk only while it still kills."""
+        with self.runner() as runner:
+            terms = Terms("mutant", QUICK, careful=self.deferrable <= 0, meant=case.origin != "search", foil=foil)
+            return self._judge(runner, runner.measure(case), terms)
+
     def sift(self, cases: Sequence[Case]) -> list[Verdict]:
         """Judges many valid cases, most of which gain nothing. The dear checks wait until freezing."""
         with self.runner() as runner:
-            return [self._sift(runner, trial) for trial in runner.scout(cases)]
+            return [self._sift(runner, trial) for trial in runner.scout(cases)] if cases else []
 
     def measure(self, cases: Sequence[Case]) -> Report:
         """What the official tool says of the cases together."""
@@ -185,7 +192,8 @@ class Gate:
             if reason == "coverage" and not len(gain):
                 self._stand_by(trial.case, trial.reading.points)
                 raise Refusal(Why.NO_GAIN, NO_GAIN)
-            small = minimise(runner, trial, gain, terms.shrinking.calls(trial.case, trial.reading.work))
+            gain = np.union1d(gain, [terms.foil.point]) if terms.foil else gain
+            small = minimise(runner, trial, gain, terms.shrinking.calls(trial.case, trial.reading.work), terms.foil)
             if small.case.origin == "agent" and terms.shrinking is not NONE:
                 require_one_behaviour(runner, small, gain)
             try:
@@ -218,8 +226,8 @@ class Gate:
             gain = self._gain(points, terms)
             if reason == "coverage" and not len(gain):
                 raise Refusal(Why.NO_GAIN, "another case got there first")
-            meter_points = self.subject.build.meter.points
-            named = replace(case, name=case.name or describe(case, observation, (meter_points[n] for n in gain)))
+            about = (self.subject.build.meter.points[n] for n in ([terms.foil.point] if terms.foil else gain))
+            named = replace(case, name=case.name or describe(case, observation, about))
             self.corpus.keep(kept := replace(kept, case=named))
             self.kept.append(kept)
             self._newest = self.corpus.newest()

@@ -1,5 +1,6 @@
 """What shrinking must preserve of a case: its gain, its exit statuses and its kinds of output and side effect."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +30,15 @@ class Effort:
 NONE, QUICK, THOROUGH = Effort(0, 0), Effort(14, 20_000_000), Effort(120, 300_000_000)
 
 
-def minimise(runner: Runner, trial: Trial, gain: Numbers, calls: int) -> Trial:
+@dataclass(frozen=True)
+class Foil:
+    """A mutant that a case is kept for."""
+
+    point: int  # of its line
+    is_killed: Callable[[Case, Observation], bool]
+
+
+def minimise(runner: Runner, trial: Trial, gain: Numbers, calls: int, foil: Foil | None = None) -> Trial:
     """The trial of the smallest case found, which is `trial` itself if nothing could go."""
     best, shape = trial, _shape(trial.run.observation)
 
@@ -42,6 +51,7 @@ def minimise(runner: Runner, trial: Trial, gain: Numbers, calls: int) -> Trial:
             and _keeps_shape(_shape(observation), shape)
             and bool(np.isin(gain, attempt.reading.points, assume_unique=True, kind="table").all())
             and not simple_dummy_that_passes(case, observation)
+            and (foil is None or foil.is_killed(case, observation))
         )
         best = attempt if good else best
         return good

@@ -27,6 +27,7 @@ class Novelty:
 
     def __init__(self, points: Sequence[Point]) -> None:
         self.is_line = np.array([point.branch is None for point in points], dtype=bool)
+        self.all_lines = to_bitmap(self.is_line.nonzero()[0])
         self.credited = np.zeros(len(points), dtype=bool)
         self.wanted = np.ones(len(points), dtype=bool)  # neither credited nor reached only by a retired test
         self._unbacked = np.zeros(len(points), dtype=bool)  # credited to an unconfirmed case that has no reserve

@@ -137,10 +137,8 @@ class Runner:
     def _worker(self, conditions: Conditions) -> Worker:
         machine, subject = conditions.machine(), self.subject
         if machine not in self._workers:
-            mounts = [Mount(subject.build.gold, machine.executable), self._instrumented]
+            mounts = [Mount(subject.build.gold, machine.executable), self._instrumented, *subject.reads]
             mounts += [self._filled] if self._filled else []
-            if subject.sandbox.uses_host:
-                mounts += [Mount(Path(path), path) for path in subject.task.program.reads if os.path.exists(path)]
             if machine.on_disk:
                 self._disks[machine] = tempfile.TemporaryDirectory(prefix="fuzzgen-")
                 mounts.append(Mount(Path(self._disks[machine].name), SCRATCH, writable=True))

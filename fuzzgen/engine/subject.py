@@ -14,7 +14,7 @@ from fuzzgen.case import MAX_FILE, check_files
 from fuzzgen.errors import InputError
 from fuzzgen.records import Json, decode_program, dumps, encode_files
 from fuzzgen.replay import FOLDER, Entry, Files, Program
-from fuzzgen.sandbox import Command, Room, Sandbox, Worker
+from fuzzgen.sandbox import Command, Mount, Room, Sandbox, Worker
 from fuzzgen.task import Task
 
 MAX_ASSETS = 256 << 20
@@ -40,6 +40,12 @@ class Subject:
     def settings(self) -> dict[str, Json]:
         """How the program is run, as a manifest records it."""
         return self.task.program.model_dump(mode="json", include={"invoked_as", "timeout", "env", "reads"})
+
+    @property
+    def reads(self) -> list[Mount]:
+        """The host's files that the task lets tests rely on."""
+        paths = self.task.program.reads if self.sandbox.uses_host else ()
+        return [Mount(Path(path), path) for path in paths if os.path.exists(path)]
 
     @property
     def checks(self) -> list[str]:

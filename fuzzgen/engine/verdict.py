@@ -57,5 +57,5 @@ class Verdict:
 
     def __str__(self) -> str:
         if self.kept:
-            return f"kept: +{self.lines} lines, +{self.branches} branches"
+            return f"kept: {self.detail or f'+{self.lines} lines, +{self.branches} branches'}"
         return f"refused ({self.why}): {self.detail}"

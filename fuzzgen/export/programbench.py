@@ -19,7 +19,8 @@ from fuzzgen.export.gold import gold_submission
 from fuzzgen.export.wording import fill
 from fuzzgen.records import Json
 from fuzzgen.replay import Case, Entry
-from fuzzgen.suite.folder import MANIFEST, Suite, Test, part_of_suite, read_suite
+from fuzzgen.suite.folder import MANIFEST, Suite, Test, part_of_suite
+from fuzzgen.suite.freeze import SUITE, current_suite
 
 IMAGE_TAG = "task_cleanroom_v6"
 LANGUAGES = {"c": "c", "cpp": "cpp", "rust": "rs", "go": "go"}
@@ -36,14 +37,10 @@ class Exported:
 
 
 def export(
-    subject: Subject, frozen: Path, to: Path, repository: str | None, commit: str | None, without: Collection[str]
+    subject: Subject, folder: Path, to: Path, repository: str | None, commit: str | None, without: Collection[str]
 ) -> Exported:
-    """`frozen` is the suite's folder. Tests with a tag in `without` are run, and listed as ignored."""
-    task, suite = subject.task, read_suite(frozen)
-    gold_sha256 = hashlib.sha256(subject.build.gold.read_bytes()).hexdigest()
-    recorded = (suite.manifest["gold_sha256"], suite.manifest["program"], suite.assets, suite.manifest["retired"])
-    if recorded != (gold_sha256, subject.settings, subject.assets, task.retired):
-        raise InputError(f"the task has changed since {frozen} was frozen: use `fuzzgen run` or `fuzzgen freeze` first")
+    """`folder` is the task's output. Tests with a tag in `without` are run, and listed as ignored."""
+    task, suite, frozen = subject.task, current_suite(subject, folder), folder / SUITE
     repository, commit = _identity(subject.build.revision, repository, commit)
     instance = f"{repository.lower().replace('/', '__')}.{commit[:7]}"
     image = f"{instance.replace('__', '_1776_')}:{IMAGE_TAG}"
@@ -54,7 +51,9 @@ def export(
     listing = _listing(suite, without)
     archive = {f"eval/{branch}/".encode() + name: entry for name, entry in tests.items()}
     contents = {
-        "task.yaml": yaml.safe_dump({**facts, "eval_clean_hashes": [gold_sha256]}, sort_keys=False).encode(),
+        "task.yaml": yaml.safe_dump(
+            {**facts, "eval_clean_hashes": [suite.manifest["gold_sha256"]]}, sort_keys=False
+        ).encode(),
         "tests.json": json.dumps({"branches": {branch: listing}}, indent=2).encode() + b"\n",
     }
     files = {b"cleanroom/" + name: entry for name, entry in cleanroom(subject, suite, image).items()}

@@ -1,13 +1,13 @@
 """The seam between a run and whatever proposes its cases."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from fuzzgen.engine import Gate
+from fuzzgen.engine import Gate, Verdict
 from fuzzgen.manual import Manual
 
 
@@ -39,6 +39,18 @@ class Allowance(Funds, Protocol):
         ...
 
 
+class Quarry(Protocol):
+    """The mutants that no test tells from gold."""
+
+    def describe(self) -> Iterator[str]:
+        """One text for each, the most promising first."""
+        ...
+
+    def follow_up(self, verdict: Verdict) -> Verdict:
+        """Keeps a case that gained no coverage after all, if it kills one of them."""
+        ...
+
+
 @dataclass(frozen=True)
 class Brief:
     gate: Gate
@@ -48,6 +60,7 @@ class Brief:
     seed: int
     examples: bool  # whether `program.examples` may be read
     say: Callable[[str], None]  # tells the user something, on a line of its own
+    quarry: Quarry | None = None  # to be aimed at in place of the gaps
 
 
 class Proposer(Protocol):

@@ -7,7 +7,7 @@ USER root
 SHELL ["/bin/sh", "-efc", "add() { dpkg -s \"$@\" >/dev/null 2>&1 || { apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends -- \"$@\"; apt-get clean; }; }; eval \"$0\""]
 
 RUN command -v apt-get || { echo "the image must be based on Debian or Ubuntu"; exit 1; }; \
-    add python3 python3-hypothesis strace faketime bash binutils ca-certificates; \
+    add python3 python3-hypothesis strace faketime ccache bash binutils ca-certificates; \
     /usr/bin/python3 -c 'import sys; sys.version_info >= (3, 10) or sys.exit("the image needs Python 3.10 or later")'; \
     install -d -m 1777 /scratch
 

@@ -10,16 +10,19 @@ from pathlib import Path
 
 from fuzzgen.case import case_id
 from fuzzgen.corpus import Kept
-from fuzzgen.engine import Gate, Refusal, Why
+from fuzzgen.engine import Gate, Refusal, Subject, Why
 from fuzzgen.engine.upkeep import FORMER_NOTE, SUITE_NOTE, remember_tests, replace_failures, settle
+from fuzzgen.errors import InputError
 from fuzzgen.manual import Manual, files_below
 from fuzzgen.records import Json
 from fuzzgen.sandbox import Mount, Needs
 from fuzzgen.suite.check import CANDIDATE, replay_tests
 from fuzzgen.suite.folder import MANIFEST, Suite, Test, read_suite, write_suite
 from fuzzgen.suite.tags import tags_for
+from fuzzgen.toolchains.coverage import Report
 
 SUITE, PREVIOUS, DRAFT = "suite", "previous-suite", "draft-suite"
+OFFICIAL_NOTE = "official"  # what the official tool said of each line, branch and function of the last suite
 _LICENCE = re.compile(r"(licen[cs]e|copying|copyright|notice|unlicense)([-._].*)?", re.IGNORECASE)
 
 
@@ -37,7 +40,8 @@ def freeze(
         while True:
             chosen = settle(gate, jobs, progress)
             shutil.rmtree(draft, ignore_errors=True)
-            write_suite(_compose(gate, chosen, manual, provenance), draft, _licences(subject.build.source))
+            report = gate.measure([kept.case for kept in chosen])
+            write_suite(_compose(gate, chosen, report, manual, provenance), draft, _licences(subject.build.source))
             suite = read_suite(draft)
             gold = Mount(subject.build.gold, f"{CANDIDATE}/executable")
             results = replay_tests(suite, suite.tests, subject.sandbox.locate(gold), [gold], subject.sandbox, jobs)
@@ -45,11 +49,21 @@ def freeze(
                 break
             detail = "it failed when the suite was replayed: "
             replace_failures(gate, [(k, Refusal(Why.FLAKY, detail + failed[k.id])) for k in chosen if k.id in failed])
-        _install(folder)
+        install(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     gate.corpus.set_note(SUITE_NOTE, [test.id for test in suite.tests])
+    gate.corpus.set_note(OFFICIAL_NOTE, {key: getattr(report, key) for key in ("hits", "taken", "calls")})
     remember_tests(gate, [test.id for test in suite.tests])
+    return suite
+
+
+def current_suite(subject: Subject, folder: Path) -> Suite:
+    """The suite below a task's `folder`, which must be of the task as it now stands."""
+    suite, gold = read_suite(folder / SUITE), hashlib.sha256(subject.build.gold.read_bytes()).hexdigest()
+    recorded = (suite.manifest["gold_sha256"], suite.manifest["program"], suite.assets, suite.manifest["retired"])
+    if recorded != (gold, subject.settings, subject.assets, subject.task.retired):
+        raise InputError(f"the task has changed since {folder / SUITE} was frozen: use `fuzzgen freeze` or `run` first")
     return suite
 
 
@@ -60,7 +74,7 @@ def recover(folder: Path) -> None:
     shutil.rmtree(folder / DRAFT, ignore_errors=True)
 
 
-def _install(folder: Path) -> None:
+def install(folder: Path) -> None:
     suite, previous, draft = folder / SUITE, folder / PREVIOUS, folder / DRAFT
     if suite.exists():
         if (suite / MANIFEST).is_file() and (suite / MANIFEST).read_bytes() == (draft / MANIFEST).read_bytes():
@@ -71,9 +85,11 @@ def _install(folder: Path) -> None:
     shutil.rmtree(folder / "same-suite", ignore_errors=True)
 
 
-def _compose(gate: Gate, chosen: Sequence[Kept], manual: Manual, provenance: Mapping[str, Json]) -> Suite:
+def _compose(
+    gate: Gate, chosen: Sequence[Kept], report: Report, manual: Manual, provenance: Mapping[str, Json]
+) -> Suite:
     subject = gate.subject
-    task, build, report = subject.task, subject.build, gate.measure([kept.case for kept in chosen])
+    task, build = subject.task, subject.build
     shares = {kind: getattr(report, kind) for kind in ("lines", "branches", "functions", "statements")}
     manifest = {
         "task": task.name,

@@ -1,7 +1,7 @@
 """Coverage as every toolchain tells it: points for the fast path, and a report from the official tool."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 import numpy as np
@@ -55,6 +55,8 @@ class Report:
     functions: Share | None
     hits: Mapping[str, Mapping[int, int]]  # how often each line ran, by file and line
     statements: Share | None = None
+    taken: Mapping[str, Mapping[int, Sequence[int]]] = field(default_factory=dict)  # each branch, by file and line
+    calls: Mapping[str, Sequence[tuple[str, int, int]]] = field(default_factory=dict)  # name, line and count, by file
 
 
 class Meter(Protocol):

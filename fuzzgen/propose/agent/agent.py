@@ -29,7 +29,7 @@ class Agent:
 
     def step(self) -> str | None:
         """One exchange. Finishes with "done", "stalled", "tokens", "cost", "provider-down" or "provider-refused"."""
-        if not self._brief.gate.novelty.wanted.any():
+        if not self._brief.gate.novelty.wanted.any() and not self._brief.quarry:
             return "done"
         try:
             reply = self._channel.ask(self._conversation.request())

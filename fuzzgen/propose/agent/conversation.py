@@ -107,12 +107,12 @@ class Conversation:
 
     def _briefing(self) -> Message:
         """The first is about the documents. Without any, or once the model has had its turn at them, about the gaps."""
-        gate = self.bench.gate
-        opening = not self._answers and all(kept.case.origin != "agent" for kept in gate.kept)
+        gate, survivors = self.bench.gate, self._survivors()
+        opening = not self._answers and not survivors and all(kept.case.origin != "agent" for kept in gate.kept)
         shown, longer = self._documents(DOCUMENTS), self._documents(OPENING) if opening else ""
         gaps_room = self._characters(GAPS) - (len(longer) if longer != shown else 0)
         self.bench.shown.clear()
-        with_gaps = gaps_room > 0 and (gate.kept or not shown)
+        with_gaps = gaps_room > 0 and not survivors and (gate.kept or not shown)
         text = prompt(
             "briefing",
             program=gate.subject.task.name,
@@ -122,9 +122,18 @@ class Conversation:
             notes=clip(self._notes, self._characters(NOTES)),
             answers=list(filter(None, self._answers)),
             gaps=SeeGaps(within="", skip=0, limit=500).run(self.bench, gaps_room).text if with_gaps else "",
+            survivors=survivors,
             tokens=self.bench.allowance.tokens_left(),
         )
         return {"role": "user", "content": text}
+
+    def _survivors(self) -> str:
+        shown, room = [], self._characters(GAPS)
+        for text in self.bench.quarry.describe() if self.bench.quarry else ():
+            if (room := room - len(text)) < 0:
+                break
+            shown.append(text)
+        return "\n\n".join(shown)
 
     def _documents(self, share: float) -> str:
         return _abridge(self.manual.documents, self._characters(share))

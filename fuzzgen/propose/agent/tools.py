@@ -5,21 +5,21 @@ A tool is its arguments' model: the docstring and the fields are what a model is
 
 import difflib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, Field, ValidationError, WithJsonSchema
 
-from fuzzgen.engine import Gate
+from fuzzgen.engine import Gate, Verdict
 from fuzzgen.gaps import Gap, GapFinder, render_gap, render_gaps
 from fuzzgen.mismatch import printable
 from fuzzgen.propose.agent import generators, trying
 from fuzzgen.propose.agent.drafts import CASE_SCHEMA
 from fuzzgen.propose.agent.library import Library, open_library
 from fuzzgen.propose.agent.wording import clip, prompt, quoted
-from fuzzgen.propose.proposer import Allowance, Brief
+from fuzzgen.propose.proposer import Allowance, Brief, Quarry
 from fuzzgen.schema import describe
 
 MAX_BATCH = 150
@@ -36,12 +36,16 @@ class Bench:
     library: Library
     allowance: Allowance
     finder: GapFinder
+    quarry: Quarry | None = None
     shown: list[Gap] = field(default_factory=list)  # since cases were last tried
 
     @classmethod
     def of(cls, brief: Brief) -> Self:
         library = open_library(brief.gate.subject, brief.manual, brief.examples)
-        return cls(brief.gate, library, brief.allowance, GapFinder(brief.gate))
+        return cls(brief.gate, library, brief.allowance, GapFinder(brief.gate), brief.quarry)
+
+    def settled(self, verdicts: Iterator[Verdict]) -> Iterator[Verdict]:
+        return map(self.quarry.follow_up, verdicts) if self.quarry else verdicts
 
 
 @dataclass(frozen=True)
@@ -133,7 +137,7 @@ class TryCases(Tool):
     cases: list[Annotated[Any, WithJsonSchema(CASE_SCHEMA)]] = Field(min_length=1)
 
     def run(self, bench: Bench, room: int) -> Result:
-        verdicts = list(trying.offer_each(self.cases[:MAX_BATCH], bench.gate, bench.allowance))
+        verdicts = list(bench.settled(trying.offer_each(self.cases[:MAX_BATCH], bench.gate, bench.allowance)))
         kept, untried = sum(verdict.kept for verdict in verdicts), len(self.cases) - len(verdicts)
         accounts = trying.accounts(verdicts, bench.gate, room)
         return Result(prompt("tried", accounts=accounts, kept=kept, untried=untried, novelty=bench.gate.novelty), kept)
@@ -152,7 +156,7 @@ class Generate(Tool):
     def run(self, bench: Bench, room: int) -> Result:
         drawn = generators.draw(self.code, self.draws, len(bench.gate.kept), bench.gate.subject.sandbox)
         judge = trying.offer_each if len(drawn.lines) <= MAX_BATCH else trying.sift_all
-        counts, samples = trying.digest(judge(drawn.drafts(), bench.gate, bench.allowance))
+        counts, samples = trying.digest(bench.settled(judge(drawn.drafts(), bench.gate, bench.allowance)))
         accounts = trying.accounts(samples, bench.gate, room)
         text = prompt("generated", drawn=drawn, counts=counts, accounts=accounts, novelty=bench.gate.novelty)
         return Result(text, counts["kept"], failed=not drawn.lines)

@@ -5,7 +5,7 @@ import math
 import random
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +23,7 @@ from fuzzgen.propose.search.openings import OPENINGS, first_tries
 from fuzzgen.propose.search.pool import Bandit, Parent, Pool
 from fuzzgen.propose.search.text import Writer
 from fuzzgen.propose.search.voices import Voices
-from fuzzgen.replay import Case, Outcome, with_parents
+from fuzzgen.replay import Case, Observation, Outcome, with_parents
 
 BATCH = 16
 REWEIGH_EVERY = 256  # tries
@@ -78,6 +78,18 @@ class Search:
                 self._learn(attempt, verdict)
         return None
 
+    def around(self, point: int, parents: Sequence[tuple[Case, Observation]], count: int) -> list[Case]:
+        """Up to `count` variations on cases that reach a point, with the constants that stand near it."""
+        place = self._gate.subject.build.meter.points[point]
+        with self._lock:
+            self._adopt()
+            near, cases = self._lore.literals.near(place.file, place.line), []
+            for case, observation in self._rng.choices(parents, k=count):
+                parent = Parent(case, observation, np.array([point]), 1.0, 0)
+                self._writer.hints = near if self._rng.random() < 0.5 else []
+                cases.append(self._mutate(parent, self._moves.pick()).case)
+        return list(filter(self._is_valid, cases))
+
     def _adopt(self) -> None:
         """Every kept case becomes a parent, whoever proposed it."""
         for kept in itertools.takewhile(lambda kept: kept.id not in self._adopted, reversed(self._gate.kept)):
@@ -97,14 +109,17 @@ class Search:
             if self._tries % (BATCH * 2 if self._tries < 2_000 else REWEIGH_EVERY) == 1:
                 self._pool.reweigh()
                 self._sights.survey()
-            attempt = self._next()
-            try:
-                if attempt.case.files:
-                    check_case(attempt.case)
-                    with_parents({**self._gate.subject.assets, **attempt.case.files})
-            except ValueError:
-                continue
-            return attempt
+            if self._is_valid((attempt := self._next()).case):
+                return attempt
+
+    def _is_valid(self, case: Case) -> bool:
+        try:
+            if case.files:
+                check_case(case)
+                with_parents({**self._gate.subject.assets, **case.files})
+        except ValueError:
+            return False
+        return True
 
     def _next(self) -> Try:
         self._writer.hints = []
@@ -120,10 +135,12 @@ class Search:
             self._pool.add(Case(), (Outcome(1),), np.zeros(1, dtype=np.intp), 0)
         move, aimed = self._moves.pick()
         nearest, self._writer.hints = self._sights.aim(self._pool) if aimed else (None, [])
-        parent = nearest or self._pool.pick()
-        draft, arms, scene = Draft(parent.case), [(move, aimed)], Scene(self._writer, self._pool, parent)
+        return self._mutate(nearest or self._pool.pick(), (move, aimed))
+
+    def _mutate(self, parent: Parent, first: tuple[Move, bool]) -> Try:
+        draft, arms, scene = Draft(parent.case), [first], Scene(self._writer, self._pool, parent)
         while len(arms) < 4 and self._rng.random() < 0.35:
-            arms.append((self._moves.pick()[0], aimed))
+            arms.append((self._moves.pick()[0], first[1]))
         for move, _ in arms:
             move(draft, scene)
         parent.children += 1

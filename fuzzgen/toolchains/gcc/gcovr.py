@@ -50,6 +50,7 @@ def run_gcovr(listings: Sequence[Listing]) -> Tally:
 def _tally(files: Mapping[str, Any], summary: Mapping[str, int]) -> Tally:
     counts: dict[Place, int] = {}
     hits: dict[str, dict[int, int]] = {}
+    taken: dict[str, dict[int, list[int]]] = {file: {} for file in files}
     for file in sorted(files):
         for line in filter(_counts, files[file]["lines"]):
             number = line["line_number"]  # which comes again for each function that has the line
@@ -58,14 +59,20 @@ def _tally(files: Mapping[str, Any], summary: Mapping[str, int]) -> Tally:
             for branch in filter(_counts, line["branches"]):
                 place = (file, number, branch["branchno"])
                 counts[place] = counts.get(place, 0) + branch["count"]
+                taken[file].setdefault(number, []).append(branch["count"])
+    calls = {file: list(map(_call, filter(_counts, found["functions"]))) for file, found in files.items()}
     functions = {
-        file: {each["lineno"]: each.get("demangled_name") or each["name"] for each in found["functions"]}
-        for file, found in files.items()
+        file: {line: name for name, line, _ in map(_call, found["functions"])} for file, found in files.items()
     }
     lines, branches, called = (
         Share(summary[f"{of}_covered"], summary[f"{of}_total"]) for of in ("line", "branch", "function")
     )
-    return Tally(Report(f"gcovr {version('gcovr')}", lines, branches, called, hits), counts, functions)
+    report = Report(f"gcovr {version('gcovr')}", lines, branches, called, hits, taken=taken, calls=calls)
+    return Tally(report, counts, functions)
+
+
+def _call(function: Mapping[str, Any]) -> tuple[str, int, int]:
+    return function.get("demangled_name") or function["name"], function["lineno"], function.get("execution_count") or 0
 
 
 def _counts(item: Mapping[str, Any]) -> bool:

@@ -57,8 +57,28 @@ def run_cov(site: Site, tools: Tools, desk: Desk, counters: Counters, counts: Ca
     if not hits:
         raise FuzzgenError(NOTHING_COUNTS)
     texts = [record for _, record in records]
-    report = Report(f"llvm-cov {tools.version}", Share.of_lines(hits), _share("BR", texts), _share("FN", texts), hits)
+    report = Report(
+        f"llvm-cov {tools.version}", Share.of_lines(hits), _share("BR", texts), _share("FN", texts), hits,
+        taken={file: _taken(record) for file, record in records},
+        calls={file: _calls(record) for file, record in records},
+    )  # fmt: skip
     return Export(report, functions)
+
+
+def _taken(record: str) -> dict[int, list[int]]:
+    taken: dict[int, list[int]] = {}
+    for line, count in re.findall(r"\nBRDA:(\d+),\d+,\d+,(\d*)", record):
+        taken.setdefault(int(line), []).append(int(count or 0))
+    return taken
+
+
+def _calls(record: str) -> list[tuple[str, int, int]]:
+    """The instances of a generic function count as one, as they do in llvm-cov's totals."""
+    counts = {name: int(count) for count, name in re.findall(r"\nFNDA:(\d+),(.*)", record)}
+    names: dict[int, list[str]] = {}
+    for line, name in re.findall(r"\nFN:(\d+),(.*)", record):
+        names.setdefault(int(line), []).append(name)
+    return [(group[0], line, sum(counts.get(name, 0) for name in group)) for line, group in sorted(names.items())]
 
 
 def _share(kind: str, records: Sequence[str]) -> Share | None:

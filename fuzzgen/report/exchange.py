@@ -1,0 +1,96 @@
+"""Coverage for other tools. A report holds gcovr's JSON, and the other formats are made from that when asked for."""
+
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from fuzzgen import markdown
+from fuzzgen.errors import FuzzgenError
+from fuzzgen.mismatch import printable
+from fuzzgen.records import Json
+from fuzzgen.report.files import MeasuredFile
+from fuzzgen.report.summary import Summary
+
+TRACEFILE, LCOV, COBERTURA, MARKDOWN, SOURCE = "coverage.json", "lcov.info", "cobertura.xml", "summary.md", "source"
+
+
+def write_tracefile(report: Path, files: Sequence[MeasuredFile]) -> None:
+    """With a copy of each file, where genhtml and Cobertura's readers will look for it."""
+    from gcovr.data_model.version import FORMAT_VERSION  # gcovr is slow to import
+
+    (report / SOURCE).mkdir()
+    for file in files:
+        if file.text:
+            (copy := report / SOURCE / printable(file.name)).parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(file.text)
+    (report / TRACEFILE).write_text(
+        json.dumps({"gcovr/format_version": FORMAT_VERSION, "files": [*map(_entry, files)]})
+    )
+
+
+def _entry(file: MeasuredFile) -> Json:
+    def branches(line: int) -> list[Json]:
+        counts = enumerate(file.taken.get(line, ()))
+        return [{"branchno": number, "count": count, "fallthrough": False, "throw": False} for number, count in counts]
+
+    namesakes = Counter(name for name, *_ in file.calls)
+    return {
+        "file": printable(file.name),
+        "lines": [
+            {"line_number": n, "count": count, "branches": branches(n)} for n, count in sorted(file.hits.items())
+        ],
+        "functions": [
+            {"name": printable(name) + f" #{number}" * (namesakes[name] > 1), "lineno": line, "execution_count": count}
+            for number, (name, line, count) in enumerate(file.calls)
+        ],
+    }
+
+
+def write_exchange_formats(report: Path, summary: Summary) -> None:
+    files = json.loads((report / TRACEFILE).read_bytes())["files"]
+    (report / LCOV).write_text("".join(f"{line}\n" for file in files for line in _lcov(file)), encoding="utf-8")
+    (report / MARKDOWN).write_text(_markdown(summary), encoding="utf-8")
+    options = [f"--config={os.devnull}", f"--root={SOURCE}", f"--add-tracefile={TRACEFILE}", f"--cobertura={COBERTURA}"]
+    done = subprocess.run([sys.executable, "-m", "gcovr", *options], cwd=report, capture_output=True, check=False)
+    if done.returncode:
+        advice = "`fuzzgen report TASK` writes it again for this gcovr"
+        raise FuzzgenError(
+            f"gcovr cannot read {report / TRACEFILE}; {advice}:\n{printable(done.stderr[-1000:], chr(10))}"
+        )
+
+
+def _lcov(file: Json) -> Iterator[str]:
+    """gcovr's own writer adds a line for each function's start, so its totals differ from those that it reports."""
+    yield f"SF:{file['file']}"
+    for function in file["functions"]:
+        name = function["name"].replace(",", ";")  # genhtml ends a name at a comma
+        yield from (f"FN:{function['lineno']},{name}", f"FNDA:{function['execution_count']},{name}")
+    branches = [(line["line_number"], branch) for line in file["lines"] for branch in line["branches"]]
+    yield from (f"BRDA:{number},0,{branch['branchno']},{branch['count']}" for number, branch in branches)
+    yield from (f"DA:{line['line_number']},{line['count']}" for line in file["lines"])
+    counts = {
+        "FN": [function["execution_count"] for function in file["functions"]],
+        "BR": [branch["count"] for _, branch in branches],
+        "L": [line["count"] for line in file["lines"]],
+    }
+    for kind, found in counts.items():
+        yield from (f"{kind}F:{len(found)}", f"{kind}H:{sum(count > 0 for count in found)}")
+    yield "end_of_record"
+
+
+def _markdown(summary: Summary) -> str:
+    rows = [
+        f"| {name} | {share.percent:.1f}% | {share.covered:,} | {share.total:,} |"
+        for name, share in summary.shares.items()
+    ]
+    heading = [
+        f"## Tests of {markdown.inline(summary.task)}",
+        "",
+        f"{summary.tests:,} tests, measured by {summary.tool}.",
+        "",
+    ]
+    return "\n".join([*heading, "| | Share | Reached | Of |", "|---|--:|--:|--:|", *rows, ""])

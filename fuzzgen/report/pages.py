@@ -1,0 +1,101 @@
+"""The HTML pages. Each is one file that needs no network, and runs no script but its own."""
+
+import base64
+import hashlib
+import os
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from fuzzgen.corpus import Rejected
+from fuzzgen.corpus.history import lines_by_origin, read_history
+from fuzzgen.engine import FINDINGS, Gate
+from fuzzgen.gaps import GapFinder
+from fuzzgen.manual import Manual
+from fuzzgen.mismatch import printable
+from fuzzgen.records import from_name, to_name
+from fuzzgen.report.charts import draw_charts
+from fuzzgen.report.files import MeasuredFile
+from fuzzgen.report.payload import case_payload, source_payloads, tests_payload
+from fuzzgen.report.summary import Summary, read_summaries, recall_score
+from fuzzgen.suite.folder import Suite
+
+PAGE = "index.html"
+SIGNATURE = b'<meta name="generator" content="fuzzgen">'
+GAPS = 10
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def write_task_page(
+    report: Path, gate: Gate, suite: Suite, manual: Manual, files: Sequence[MeasuredFile], summary: Summary
+) -> None:
+    history, firsts = read_history(gate.corpus), lines_by_origin(gate.kept, gate.novelty.all_lines)
+    origins = sorted({*firsts, *(origin for moment in history for origin in moment.lines)}, key=lambda o: o != "search")
+    rejected: dict[str, list[Rejected]] = defaultdict(list)
+    for row in gate.corpus.rejected():
+        rejected[row.reason].append(row)
+    invoked_as = from_name(suite.manifest["program"]["invoked_as"])
+    commands = ([to_name(arg) for arg in step.args] for test in suite.tests for step in test.case.steps)
+    page = _render(
+        "task",
+        ["tables.js", "browse.js"],
+        summary=summary,
+        manifest=suite.manifest,
+        files=files,
+        file_numbers={file.name: number for number, file in enumerate(files)},
+        origins=origins,
+        first_lines=firsts,
+        origin_tests=Counter(test.case.origin or "given" for test in suite.tests),
+        charts=draw_charts(history, origins, gate.novelty.lines.total),
+        gaps=GapFinder(gate).find(GAPS),
+        options=manual.options,
+        unused=manual.unused(commands),
+        tags=Counter(tag for test in suite.tests for tag in test.case.tags),
+        refusals={reason: rows for reason, rows in rejected.items() if reason not in FINDINGS},
+        findings={reason: rows for reason, rows in rejected.items() if reason in FINDINGS},
+        inputs_of=lambda case: case_payload(case, (), invoked_as),
+        score=recall_score(gate),
+        sources=source_payloads(gate, suite, files),
+        tests=tests_payload(suite),
+    )
+    (report / PAGE).write_text(page, encoding="utf-8")
+
+
+def write_index(out: Path, failures: dict[str, str] | None = None) -> Path:
+    """Of all reports below `out`, and of tasks that have failed. A page of someone else's is never replaced."""
+    tasks = {quote(os.fsencode(report.relative_to(out) / PAGE)): each for report, each in read_summaries(out).items()}
+    index = out / PAGE
+    if index.exists() and SIGNATURE not in index.read_bytes():
+        index = out / f"fuzzgen-{PAGE}"
+    with tempfile.TemporaryDirectory(dir=out) as scratch:  # another run may be writing it too
+        (draft := Path(scratch, PAGE)).write_text(
+            _render("index", ["tables.js"], tasks=tasks, failures=failures or {}), encoding="utf-8"
+        )
+        return draft.replace(index)
+
+
+def _render(template: str, scripts: Sequence[str], **values: object) -> str:
+    script = "\n".join((TEMPLATES / name).read_text(encoding="utf-8") for name in scripts)
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return _templates().get_template(f"{template}.jinja").render(values, script=Markup(script), script_hash=script_hash)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("fuzzgen.report"),
+        autoescape=True,
+        finalize=lambda value: printable(value, keep="\n\t") if type(value) is str else value,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.filters.update(grouped="{:,.0f}".format, percent="{:.1f}%".format)
+    return templates
