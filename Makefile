@@ -7,7 +7,7 @@ BIN := .venv/bin
 demo: .venv/installed
 	@scripts/install-packages --optional bubblewrap strace faketime
 	@scripts/install-packages gcc libc6-dev
-	$(BIN)/fuzzgen demo --fresh
+	$(BIN)/fuzzgen demo --fresh $(ARGS)
 
 test: .venv/installed
 	@scripts/install-packages gcc g++ libc6-dev bubblewrap strace faketime git dpkg-dev procps

@@ -1,7 +1,10 @@
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,20 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["LITELLM_OFFLINE_MODE"] = "true"
+
+VERBS = r"""
+#include <stdio.h>
+#include <string.h>
+int main(int argc, char **argv) {
+    if (argc > 1 && !strcmp(argv[1], "one"))
+        puts("first");
+    else if (argc > 1 && !strcmp(argv[1], "two"))
+        puts("second");
+    else
+        puts("usage: tool one|two");
+    return 0;
+}
+"""
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +52,16 @@ def write_task(folder: Path, files: dict, command="cc -O2 -o tool *.c", language
     return task
 
 
+def write_tasks(folder: Path, **sources):
+    """Writes a folder of task files, each for one C source and named by its keyword."""
+    for name, source in sources.items():
+        text = write_task(folder / name, {"tool.c": source}).read_text()
+        (folder / f"{name}.toml").write_text(
+            text.replace('"tool"', f'"{name}"', 1).replace('"source"', f'"{name}/source"')
+        )
+    return folder
+
+
 def write_cases(path: Path, *cases):
     path.write_text("".join(json.dumps(case) + "\n" for case in cases))
     return path
@@ -48,6 +75,33 @@ def cli(*args, prefix=(), **options):
     done = subprocess.run([*prefix, *FUZZGEN, *map(str, args)], capture_output=True, text=True, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+@contextmanager
+def running(*args, **options):
+    command = [*FUZZGEN, *map(str, args)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (answer := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return answer
+
+
+def stored(out, task="tally"):
+    """The ids of a task's kept cases, even while it runs."""
+    try:
+        with closing(sqlite3.connect(f"file:{out / task / 'corpus.db'}?mode=rw", uri=True, timeout=30)) as db:
+            return {id for (id,) in db.execute("SELECT id FROM cases WHERE state = 'kept'")}
+    except sqlite3.OperationalError:
+        return set()
 
 
 def bare_pytest(suite, program, *args, prefix=()):

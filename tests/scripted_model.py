@@ -39,6 +39,7 @@ class Script:
     window: int | None = None  # what the list of models says
     url: str = ""
     requests: list = field(default_factory=list)  # without the greeting
+    keys: set = field(default_factory=set)  # the Authorization headers that it has seen
     tokens: int = 0  # all that it has billed
     closing: threading.Event = field(default_factory=threading.Event)
 
@@ -97,6 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         script, body = self.server.script, self.rfile.read(int(self.headers["Content-Length"]))
         request = json.loads(body)
+        script.keys.add(self.headers["Authorization"])
         match reply := script.answer(request):
             case Hang():
                 script.closing.wait()

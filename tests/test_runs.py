@@ -3,58 +3,16 @@
 import json
 import shlex
 import signal
-import sqlite3
 import subprocess
-import time
-from contextlib import closing, contextmanager
 
 import pytest
-from conftest import FUZZGEN, cli, processes_naming, write_cases, write_task
+from conftest import FUZZGEN, VERBS, cli, processes_naming, running, stored, until, write_cases, write_task
 
 import fuzzgen
 from fuzzgen.campaign.demo import DEMO
 from fuzzgen.suite.folder import read_suite
 
 TALLY = DEMO / "tally.toml"
-VERBS = r"""
-#include <stdio.h>
-#include <string.h>
-int main(int argc, char **argv) {
-    if (argc > 1 && !strcmp(argv[1], "one"))
-        puts("first");
-    else if (argc > 1 && !strcmp(argv[1], "two"))
-        puts("second");
-    else
-        puts("usage: tool one|two");
-    return 0;
-}
-"""
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (answer := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return answer
-
-
-def stored(out, task="tally"):
-    try:
-        with closing(sqlite3.connect(f"file:{out / task / 'corpus.db'}?mode=rw", uri=True, timeout=30)) as db:
-            return {id for (id,) in db.execute("SELECT id FROM cases WHERE state = 'kept'")}
-    except sqlite3.OperationalError:
-        return set()
-
-
-@contextmanager
-def running(*args):
-    command = [*FUZZGEN, *map(str, args)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 def outputs(result):
@@ -226,13 +184,6 @@ def test_add_says_what_each_case_gained_and_freeze_writes_the_suite(tmp_path):
         "case 2: refused (no-gain): it reaches no new line or branch",
     ]
     assert json.loads(cli("freeze", task, "--json", *out).stdout)["lines"] == {"covered": 4, "total": 7}
-
-
-def test_a_task_that_fails_stops_no_other(tmp_path):
-    broken = write_task(tmp_path, {"tool.c": "not C"})
-    done = cli("run", broken, TALLY, "--runs", 20, "--json", "--out", tmp_path / "out")
-    assert done.returncode == 1
-    assert [json.loads(line)["task"] for line in done.stdout.splitlines()] == ["tally"]
 
 
 def test_the_demo_covers_its_program_and_catches_the_lookalike(tmp_path):

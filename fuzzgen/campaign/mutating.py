@@ -28,6 +28,7 @@ from fuzzgen.mutation.score import MutationResult, summarise
 from fuzzgen.mutation.scoring import KILLED, SURVIVED, Scorer
 from fuzzgen.propose import Agent, Brief, Model
 from fuzzgen.propose.agent import connect
+from fuzzgen.propose.proposer import Proposer
 from fuzzgen.report import remember_score, write_report
 from fuzzgen.suite.folder import Suite
 from fuzzgen.task import load_task
@@ -96,7 +97,7 @@ class Trials:
             workspace.gate, workspace.manual, budget, workspace.folder, seed, settings.examples, workspace.watcher.say
         )
         hunt = Hunt(brief, self._arenas(), self._scorer, self._survivors, self._undrawn)
-        hunters = [hunt, *([Agent(replace(brief, quarry=hunt), model)] if model else [])]
+        hunters: list[Proposer] = [hunt, *([Agent(replace(brief, quarry=hunt), model)] if model else [])]
         stop = Exploration(workspace, budget, hunters, "strengthening").run(settings.jobs)
         self.suite = self._freeze()
         if stop is Stop.INTERRUPTED:

@@ -59,7 +59,8 @@ def supervise(assignment: Assignment, answer: Callable[[Event], Order]) -> Outco
 
 def serve(descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    line, outcome = Connection(descriptor), None
+    line = Connection(descriptor)
+    outcome: Outcome | None = None
     assignment, messenger = line.recv(), Messenger(line)
     with suppress(KeyboardInterrupt):
         try:

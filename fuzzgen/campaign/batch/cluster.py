@@ -78,9 +78,9 @@ class Switchboard:
 
     def __init__(self, coordinator: Coordinator, client: Client) -> None:
         self._coordinator, self._client = coordinator, client
-        self._open: dict[str, tuple[Task, Future]] = {}
+        self._open: dict[str, tuple[Task, Future[None]]] = {}
         self._proxies: dict[str, Proxy] = {}
-        self._leaving: list[Future] = []  # of tasks that have ended, until their workers have cleared up
+        self._leaving: list[Future[None]] = []  # of tasks that have ended, until their workers have cleared up
 
     def close(self) -> None:
         for proxy in self._proxies.values():
@@ -143,7 +143,7 @@ class Switchboard:
         self._coordinator.end(task, outcome)
 
 
-def _failure(future: Future) -> FuzzgenError:
+def _failure(future: "Future[None]") -> FuzzgenError:
     error = "it was cancelled" if future.cancelled() else future.exception()
     if isinstance(error, KilledWorker):
         error = "several workers died while they ran it"

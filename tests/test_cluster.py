@@ -1,0 +1,132 @@
+"""Batches on a real Dask scheduler and real workers, on loopback."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+from conftest import VERBS, cli, running, stored, until, write_tasks
+from scripted_model import cases, scripted_model
+
+import fuzzgen
+from fuzzgen.corpus import Corpus
+from fuzzgen.corpus.mirror import Mirror
+from fuzzgen.replay import Case, Step
+from fuzzgen.suite.folder import read_suite
+
+ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+@contextmanager
+def dask(*args, prefix=(), **env):
+    command = [*map(str, prefix), sys.executable, "-m", "dask", *map(str, args), *ON_LOOPBACK]
+    with subprocess.Popen(command, env={**os.environ, **env}, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    with dask("scheduler", "--port", 0, "--scheduler-file", file := tmp_path / "scheduler.json"):
+        yield until(lambda: file.exists() and re.search(r"tcp://[\d.:]+", file.read_text()))[0]
+
+
+def worker(scheduler, folder, hidden=(), **env):
+    """It sees nothing in the `hidden` folders, as if it were on another machine."""
+    hiding = "".join(f"mount -t tmpfs none '{each}' && " for each in hidden)
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", f'{hiding} exec "$@"', "sh"] if hidden else []
+    options = ["--no-nanny", "--nthreads", 1, "--name", folder.name, "--local-directory", folder]
+    return dask("worker", scheduler, *options, prefix=prefix, **env)
+
+
+def test_six_tasks_on_two_workers_one_of_which_is_killed(tmp_path, scheduler):
+    home = tmp_path / "coordinator"
+    tasks = write_tasks(home / "tasks", **dict.fromkeys(["t1", "t2", "t3", "t4", "t5"], VERBS), broken="not C")
+    out, places, told = home / "out", {}, ""
+    command = ("run", tasks, "--cluster", scheduler, "--time", "4s", "--json", "--out", out)
+    with ExitStack() as stack:
+        workers = {name: stack.enter_context(worker(scheduler, tmp_path / name, [home])) for name in ("w1", "w2")}
+        process = stack.enter_context(running(*command))
+        for line in process.stderr:
+            told += line
+            places |= dict(re.findall(r"(\w+): begins at (\w+)", line))
+            if len(set(places.values())) == 2 and (exploring := re.match(r"(\w+): exploring", line)):
+                break
+        victim = exploring[1]
+        reported = until(lambda: stored(out, victim))
+        workers[places[victim]].kill()
+        stdout, rest = process.communicate(timeout=200)
+
+        results = {line["task"]: line for line in map(json.loads, stdout.splitlines())}
+        assert process.returncode == 1
+        assert results.keys() == {"t1", "t2", "t3", "t4", "t5"}, told + rest
+        assert f"{victim}: its worker was lost" in rest
+        assert reported <= stored(out, victim)
+        for task, result in results.items():
+            assert {test.id for test in read_suite(out / task / "suite").tests} <= stored(out, task)
+            assert fuzzgen.check(result["suite"], result["gold"]).resolved
+        with open(re.search(r"The whole log is in (.*)", told + rest)[1]) as log:
+            assert "not C" in log.read()
+        assert (out / "t1/report/index.html").exists()
+
+        again = cli(*command)
+        assert re.findall(r"(\w+): begins at", again.stderr) == ["broken"]
+        assert sorted(again.stdout.splitlines()) == sorted(stdout.splitlines())
+
+
+def test_a_task_goes_on_with_its_budget_and_the_key_of_its_worker(tmp_path, scheduler):
+    task = write_tasks(tmp_path / "tasks", a=VERBS.replace("argc > 1", "argc > 5000", 1)) / "a.toml"
+    out, keyless = tmp_path / "out", {name: value for name, value in os.environ.items() if "API_KEY" not in name}
+    with scripted_model(cases({"args": ["two"]})) as script, ExitStack() as stack:
+        first = stack.enter_context(worker(scheduler, tmp_path / "w1", OPENAI_API_KEY="sk-of-the-worker"))
+        model = ("--model", "openai/gpt-4o", "--api-base", script.url, "--tokens", 20_000)
+        command = ("run", task, "--cluster", scheduler, *model, "--time", "12s", "--fresh", "--json", "--out", out)
+        process = stack.enter_context(running(*command, env=keyless))
+        until(lambda: len(script.requests) >= 3)
+        first.kill()
+        stack.enter_context(worker(scheduler, tmp_path / "w2", OPENAI_API_KEY="sk-of-the-worker"))
+        result = json.loads(process.communicate(timeout=200)[0])
+    assert script.keys == {"Bearer sk-of-the-worker"}
+    assert result["model_stop_reason"] == "tokens"
+    assert script.tokens <= result["input_tokens"] + result["output_tokens"] <= 20_000
+    assert len((out / "a/exchanges.jsonl").read_text().splitlines()) >= len(script.requests)
+
+
+def test_a_worker_with_another_version_is_named(tmp_path, scheduler):
+    (tmp_path / "other/fuzzgen-9.9.dist-info").mkdir(parents=True)
+    (tmp_path / "other/fuzzgen-9.9.dist-info/METADATA").write_text("Name: fuzzgen\nVersion: 9.9\n")
+    task = write_tasks(tmp_path / "tasks", a=VERBS) / "a.toml"
+    with worker(scheduler, tmp_path / "w1", PYTHONPATH=str(tmp_path / "other")):
+        for _ in ("whether it joins late", "or is there already"):
+            done = cli("run", task, "--cluster", scheduler, "--out", tmp_path / "out")
+            assert done.returncode == 2
+            assert "has fuzzgen 9.9, and this machine has" in done.stderr
+
+
+def test_an_unreachable_scheduler_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("fuzzgen.campaign.batch.cluster.CONNECTING_SECONDS", 1)
+    task = write_tasks(tmp_path / "tasks", a=VERBS) / "a.toml"
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(fuzzgen.InputError, match="cannot reach a Dask scheduler"):
+            fuzzgen.run(task, cluster=f"tcp://127.0.0.1:{deaf.getsockname()[1]}", out=tmp_path / "out")
+
+
+def test_a_mirror_sends_only_what_has_changed_removals_too(tmp_path):
+    first, second = (Case((Step((word,)),)) for word in (b"one", b"two"))
+    with closing(Corpus(tmp_path / "here")) as here, closing(Corpus(tmp_path / "there")) as there:
+        sender, receiver = Mirror(here), Mirror(there)
+        here.retire(first, None)
+        here.set_note("constant", 1)
+        receiver.apply(sender.changes())
+        here.remove(here.retired()[0].id)
+        here.retire(second, None)
+        receiver.apply(changes := sender.changes())
+        assert [retired.case for retired in there.retired()] == [second]
+        assert (there.note("constant"), changes.rows["notes"]) == (1, [])

@@ -1,0 +1,180 @@
+"""Mutants, the score, and strengthening, with real compilers."""
+
+import json
+import re
+import signal
+
+import pytest
+import tally
+from conftest import cli, running, write_cases, write_task
+from needs import need
+from scripted_model import Say, cases, scripted_model
+
+import fuzzgen
+from fuzzgen.errors import InputError
+from fuzzgen.mutation.mutants import sample, sites_in
+from fuzzgen.mutation.score import Score
+from fuzzgen.suite.folder import read_suite
+from fuzzgen.task import load_task
+from fuzzgen.toolchains import find_toolchain
+
+# Each counts its arguments. With one or with four, `n < 3` and `n <= 3` agree.
+C = """#include <stdio.h>
+int main(int n, char **argv) {
+    int many = 1;
+    if (n < 3 && argv)
+        many = 0;
+    printf("many: %d\\n", many + n);
+    return 0;
+}
+"""
+RUST = """fn main() {
+    let (n, mut many) = (std::env::args().count(), 1);
+    if n < 3 {
+        many = 0;
+    }
+    println!("many: {}", many + n);
+}
+"""
+GO = """package main
+
+import "os"
+
+func main() {
+	n, many := len(os.Args), 1
+	if n < 3 {
+		many = 0
+	}
+	println("many:", many+n)
+}
+"""
+CARGO = '[package]\nname = "tool"\nversion = "0.1.0"\nedition = "2021"\n'
+PROJECTS = {
+    "c": {"files": {"tool.c": C, "other.c": "int unused;\n"}},
+    "cpp": {"files": {"tool.cpp": C}, "command": "c++ -O2 -o tool tool.cpp"},
+    "rust": {
+        "files": {"src/main.rs": RUST, "Cargo.toml": CARGO},
+        "command": "cargo build --release",
+        "executable": "target/release/tool",
+    },
+    "go": {"files": {"main.go": GO, "go.mod": "module tool\ngo 1.20\n"}, "command": "go build -o tool"},
+}
+FEW_AND_MANY = [{}, {"args": ["a", "b", "c"]}]
+
+
+def frozen(folder, given=FEW_AND_MANY, **project):
+    task = write_task(folder, **project)
+    fuzzgen.run(task, out=folder / "out", corpus=[write_cases(folder / "cases.jsonl", *given)], time=0)
+    return task, folder / "out"
+
+
+def changed_lines(source, language):
+    every_line = {line: line for line in range(1, source.count("\n") + 1)}
+    mutants = [mutant for site in sites_in("f", source.encode(), language, every_line) for mutant in site]
+    return {(mutant.operator, mutant.source.decode().split("\n")[mutant.line - 1].strip()) for mutant in mutants}
+
+
+def test_each_operator_changes_one_thing():
+    assert changed_lines(C, "c") >= {
+        ("boundary", "if (n <= 3 && argv)"),
+        ("comparison", "if (n >= 3 && argv)"),
+        ("condition", "if (n < 3 || argv)"),
+        ("condition", "if (!(n < 3 && argv))"),
+        ("constant", "if (n < 4 && argv)"),
+        ("deletion", ";"),
+        ("arithmetic", 'printf("many: %d\\n", many - n);'),
+        ("message", 'printf("Xmany: %d\\n", many + n);'),
+    }
+
+
+def test_a_sample_is_seeded_and_takes_each_site_once():
+    sites = list(sites_in("f", C.encode(), "c", {line: line for line in range(9)}))
+    drawn = list(sample(sites, 1))
+    assert drawn == list(sample(sites, 1)) != list(sample(sites, 2))
+    assert sorted(next(n for n, site in enumerate(sites) if mutant in site) for mutant in drawn) == [*range(len(sites))]
+
+
+def test_the_interval_is_wilsons_and_uncounted_mutants_do_not_count():
+    score = Score.of(["killed"] * 8 + ["survived"] * 2 + ["does not compile"])
+    assert (score.killed, score.survived, score.score, score.interval) == (8, 2, 0.8, (0.4902, 0.9433))
+
+
+@pytest.mark.parametrize("language", PROJECTS)
+def test_a_boundary_that_no_test_touches_survives(tmp_path, sandbox, language):
+    try:
+        find_toolchain(load_task(write_task(tmp_path, language=language, **PROJECTS[language])), sandbox)
+    except InputError as lack:
+        need(False, str(lack))
+    task, out = frozen(tmp_path, language=language, **PROJECTS[language])
+    result = fuzzgen.mutate(task, out=out, jobs=1)
+    assert result.killed >= 5
+    assert result.operators["message"].score == result.operators["deletion"].score == 1
+    assert any(re.search(r"\n\+.*n < 4", survivor.diff) for survivor in result.survivors)
+
+
+def test_mutants_that_do_not_compile_or_change_nothing_do_not_count(tmp_path):
+    source = C.replace(
+        "    return 0;", "    char *unused = argv[0] + 1;\n    return (int)(argv - argv) * (int)sizeof(char[1 - 1]);"
+    )
+    task, out = frozen(tmp_path, files={"tool.c": source})
+    assert fuzzgen.mutate(task, out=out).uncounted.keys() == {"does not compile", "same binary"}
+
+
+def test_a_suite_with_half_of_its_tests_removed_scores_lower_on_the_same_lines(tmp_path):
+    counts = [{"args": ["x"] * count} for count in (0, 5, 1, 2)]
+    scores = []
+    for kept in (counts, counts[:2]):
+        folder = tmp_path / str(len(kept))
+        task = write_task(folder, {"tool.c": C.replace("return 0;", "return n == 2 ? 7 : n == 3 ? 8 : 0;")})
+        result = fuzzgen.run(task, out=folder / "out", corpus=[write_cases(folder / "cases.jsonl", *kept)], time=0)
+        assert (result.tests, result.lines.percent) == (len(kept), 100)
+        scores.append(fuzzgen.mutate(task, out=folder / "out").score)
+    assert scores[0] > scores[1] + 0.1
+
+
+def test_strengthening_adds_tests_that_stay_and_scores_afresh(tmp_path):
+    task, out = frozen(tmp_path, **PROJECTS["c"])
+    result = json.loads(cli("mutate", task, "--strengthen", "--time", "6s", "--json", "--out", out).stdout)
+    killers = {test.id for test in read_suite(out / "tool/suite").tests if test.reason == "mutant"}
+    assert killers
+    assert not any("n < 4" in survivor["diff"] for survivor in result["survivors"])
+    assert any("n < 4" in survivor["diff"] for survivor in result["before"]["survivors"])
+    assert json.loads((out / "tool/report/summary.json").read_text())["mutants"]["covered"] == result["killed"]
+    assert killers <= {test.id for test in read_suite(fuzzgen.run(task, out=out, runs=200).suite).tests}
+
+
+def test_a_model_is_shown_survivors_and_its_case_is_kept_for_a_kill(tmp_path):
+    # Only the word whose digest this is tells the first constant from the next, and search cannot guess it.
+    source = """#include <stdio.h>
+int main(int n, char **argv) {
+    unsigned sum = 0;
+    for (char *c = argv[n - 1]; *c; c++) sum = sum * 31 + (*c | 32);
+    printf("capital: %d\\n", sum == 106437003);
+}
+"""
+    task, out = frozen(tmp_path, [{"args": ["Lyon"]}], files={"tool.c": source})
+    with scripted_model(cases({"name": "the capital", "args": ["Paris"]}), Say("Done.")) as script:
+        result = fuzzgen.mutate(task, out=out, strengthen=True, time=6, model="openai/scripted", api_base=script.url)
+    assert "sum == 106437004" in script.told(0)
+    assert ("the capital", "mutant") in {(test.case.name, test.reason) for test in read_suite(out / "tool/suite").tests}
+    assert result.score > result.before.score
+
+
+def test_scoring_resumes_after_ctrl_c_and_is_then_known(tmp_path):
+    task = tally.copy_task(tmp_path)
+    tally.freeze(task)
+    command = ("mutate", task, "--mutants", 8, "--jobs", 1, "--out", tmp_path / "out")
+    with running(*command) as process:
+        assert any("mutating" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate()[1]
+    resumed, again = cli(*command), cli(*command)
+    assert "of 8; 95% interval" in resumed.stdout
+    assert again.stdout == resumed.stdout
+    assert "building" not in again.stderr
+
+
+def test_a_task_with_no_suite_is_told_to_run_first(tmp_path):
+    done = cli("mutate", write_task(tmp_path, **PROJECTS["c"]), "--out", tmp_path / "out")
+    assert done.returncode == 2
+    assert "use `fuzzgen run` first" in done.stderr
