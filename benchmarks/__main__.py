@@ -1,4 +1,4 @@
-"""Measures fuzzgen beside its baselines: python -m benchmarks [coverage] [speed] [scale]
+"""Measures fuzzgen beside its baselines: python -m benchmarks [coverage] [speed] [scale] [batch]
 
 docs/benchmarks.md has the method. It needs Debian, root, and the packages afl++ and clang; run it on an idle machine.
 """
@@ -9,9 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import coverage, scale, speed
+from benchmarks import batch, coverage, scale, speed
 
-PARTS = {"coverage": coverage.measure, "speed": speed.measure, "scale": scale.measure}
+PARTS = {"coverage": coverage.measure, "speed": speed.measure, "scale": scale.measure, "batch": batch.measure}
 
 
 def main() -> None:
@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("--programs", nargs="+", default=["jq", "figlet", "lua", "lz4"])
     parser.add_argument("--seconds", type=int, default=120)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--tasks", type=int, default=200)
     parser.add_argument("--out", type=Path, default=Path(tempfile.gettempdir()) / "fuzzgen-benchmarks")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
@@ -30,4 +31,5 @@ def main() -> None:
             print(line, flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -80,9 +80,7 @@ def test_the_guide_to_batches_with_its_cluster_under_tls(tmp_path):
 def test_a_notebook_runs_and_draws(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     for cell in notebook.cells:
-        cell.source = re.sub(
-            r"^(RUNS|MUTANTS) = .*", lambda m: f"{m[1]} = {dict(RUNS=200, MUTANTS=3)[m[1]]}", cell.source, flags=re.M
-        )
+        cell.source = re.sub(r"(?m)^MUTANTS = .*", "MUTANTS = 3", re.sub(r"(?m)^RUNS = .*", "RUNS = 200", cell.source))
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     assert any("image/png" in output.get("data", ()) for cell in notebook.cells for output in cell.get("outputs", ()))
 
@@ -90,7 +88,8 @@ def test_a_notebook_runs_and_draws(path, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
-        assert (path := page.parent / target if target else page).exists(), target
+        path = page.parent / target if target else page
+        assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}, target
