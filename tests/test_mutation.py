@@ -57,9 +57,9 @@ PROJECTS = {
         "command": "cargo build --release",
         "executable": "target/release/tool",
     },
-    "go": {"files": {"main.go": GO, "go.mod": "module tool\ngo 1.20\n"}, "command": "go build -o tool"},
+    "go": {"files": {"main.go": GO, "go.mod": "module example.org/tool\ngo 1.20\n"}, "command": "go build -o tool"},
 }
-FEW_AND_MANY = [{}, {"args": ["a", "b", "c"]}]
+FEW_AND_MANY = [{}, {"args": ["a", "b", "c"], "origin": "agent"}]  # whose cases are not shrunk again
 
 
 def frozen(folder, given=FEW_AND_MANY, **project):
@@ -121,15 +121,14 @@ def test_mutants_that_do_not_compile_or_change_nothing_do_not_count(tmp_path):
 
 
 def test_a_suite_with_half_of_its_tests_removed_scores_lower_on_the_same_lines(tmp_path):
-    counts = [{"args": ["x"] * count} for count in (0, 5, 1, 2)]
-    scores = []
-    for kept in (counts, counts[:2]):
-        folder = tmp_path / str(len(kept))
-        task = write_task(folder, {"tool.c": C.replace("return 0;", "return n == 2 ? 7 : n == 3 ? 8 : 0;")})
-        result = fuzzgen.run(task, out=folder / "out", corpus=[write_cases(folder / "cases.jsonl", *kept)], time=0)
-        assert (result.tests, result.lines.percent) == (len(kept), 100)
-        scores.append(fuzzgen.mutate(task, out=folder / "out").score)
-    assert scores[0] > scores[1] + 0.1
+    source = '#include <stdio.h>\nint main(int n, char **argv) {\n    printf("%d\\n", n < 3 ? n + 10 : n * 20 - 1);\n}\n'
+    whole, half = (
+        fuzzgen.mutate(task, out=out)
+        for given in (FEW_AND_MANY, FEW_AND_MANY[:1])
+        for task, out in [frozen(tmp_path / str(len(given)), given, files={"tool.c": source})]
+    )
+    assert (whole.tests, half.tests, whole.sites) == (2, 1, half.sites)
+    assert whole.score > half.score + 0.2
 
 
 def test_strengthening_adds_tests_that_stay_and_scores_afresh(tmp_path):

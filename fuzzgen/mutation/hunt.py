@@ -90,9 +90,10 @@ class Hunt:
         if verdict.why is not Why.NO_GAIN or not verdict.reading:
             return verdict
         shot = Shot(verdict.case, verdict.observation, to_bitmap(verdict.reading.points))
-        self._bank.append(shot)
         outcomes = (self._shoot(prey, [shot]) for prey in list(self._prey) if prey.mutant.point in shot.points)
-        return next(filter(None, outcomes), verdict)
+        outcome = next(filter(None, outcomes), verdict)
+        self._bank.append(shot)  # only now, or search might win with a nameless copy
+        return outcome
 
     def _suite(self) -> list[Kept]:
         return [kept for kept in self._gate.kept if kept.id in self._tests or kept.reason == "mutant"]

@@ -38,7 +38,7 @@ class Adoption:
     redundant: int  # repeats, and those that reach nothing new
     untaken: list[Untaken]
     original_lines: Share
-    adopted_lines: Share  # of the kept and the redundant
+    adopted_lines: Share  # of the kept, before shrinking, and of the redundant: the corpus has all of these
     lost_lines: dict[str, int]  # that only the original reaches, by the reason
 
     def as_json(self) -> dict[str, Json]:
@@ -61,7 +61,7 @@ def adopt(gate: Gate, tests: Tests, folder: Path, keep_all: bool, progress: Call
                 verdict = Verdict(case, Why.INVALID, invocation.problem)
             else:
                 verdict = gate.offer(case, "inherited" if keep_all else "coverage", before_search=True)
-            verdicts[case_id(case)] = replace(verdict, observation=())
+            verdicts[case_id(case)] = replace(verdict, case=case, observation=())
     taken = [verdict for verdict in verdicts.values() if verdict.why in (None, Why.NO_GAIN)]
     refused = [verdict for verdict in verdicts.values() if verdict.why not in (None, Why.NO_GAIN)]
     adopted, kept = gate.measure([verdict.case for verdict in taken]), sum(verdict.kept for verdict in taken)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, SkipValidation
 
 from fuzzgen.engine import Subject
 from fuzzgen.records import from_name
-from fuzzgen.replay import FOLDER, Case, Entry, Step
+from fuzzgen.replay import BASE_ENV, FOLDER, Case, Entry, Step
 from fuzzgen.schema import RESERVED_VARIABLE
 
 ORIGIN = "adopted"
@@ -59,6 +59,7 @@ def as_case(invocation: Invocation, subject: Subject) -> Case:
         from_name(name): from_name(places.rewrite(value))
         for name, value in invocation.env.items()
         if not _HARNESS.fullmatch(name) and not RESERVED_VARIABLE.fullmatch(name)
+        if BASE_ENV.get(from_name(name)) != from_name(value)
     }
     files = {name: entry for name, entry in places.files() if not _is_asset(entry, subject.assets.get(name))}
     called = posixpath.basename(invocation.argv0)
