@@ -131,6 +131,20 @@ def test_the_model_is_told_what_each_case_gained_or_why_it_was_refused(stage):
         assert words in answer
 
 
+def test_the_model_may_give_up_only_after_it_has_tried_in_vain(stage):
+    scene = stage(Say("DONE"), Say("DONE"), cases(WRONG), cases(WRONG), Say("DONE"))
+    assert scene.steps(10) == "done"
+    assert ["word DONE" in scene.script.told(number) for number in range(5)] == [False] * 4 + [True]
+
+
+def test_the_first_request_shows_no_part_of_a_document_twice(stage):
+    scene = stage(Say("Hello."))
+    scene.steps(1)
+    told = scene.script.told(0)
+    assert told.count("capital city of France") == 1
+    assert {told.count(f"Line {number} of a long") for number in range(500)} == {1}
+
+
 @both_formats
 def test_tools_are_called_and_answered_in_the_providers_format(stage, model):
     looks = (("gaps", {}), ("read", {"path": "main.c", "line": 4, "count": 1}), ("search", {"text": "A QUIZ"}))

@@ -40,7 +40,8 @@ def scheduler(tmp_path):
 def worker(scheduler, folder, hidden=(), **env):
     """It sees nothing in the `hidden` folders, as if it were on another machine."""
     hiding = "".join(f"mount -t tmpfs none '{each}' && " for each in hidden)
-    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", f'{hiding} exec "$@"', "sh"] if hidden else []
+    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
+    prefix = [*unshare, "sh", "-c", f'{hiding} exec "$@"', "sh"] if hidden else []
     options = ["--no-nanny", "--nthreads", 1, "--name", folder.name, "--local-directory", folder]
     return dask("worker", scheduler, *options, prefix=prefix, **env)
 
@@ -58,6 +59,8 @@ def test_six_tasks_on_two_workers_one_of_which_is_killed(tmp_path, scheduler):
             places |= dict(re.findall(r"(\w+): begins at (\w+)", line))
             if len(set(places.values())) == 2 and (exploring := re.match(r"(\w+): exploring", line)):
                 break
+        else:
+            pytest.fail(told)
         victim = exploring[1]
         reported = until(lambda: stored(out, victim))
         workers[places[victim]].kill()

@@ -165,6 +165,15 @@ def test_a_kept_case_is_shrunk_and_named(tmp_path):
     assert verdict.case.name == "act with read prints"
 
 
+def test_a_models_case_keeps_what_its_name_speaks_of(tmp_path):
+    named = {"name": "greets, then reads", "origin": "agent", "args": ["greet", "me", "read", "a"]}
+    short = "first line\n" + "more lines\n" * 4
+    with puppet_gate(tmp_path) as gate:
+        assert gate.offer(parse_case({"args": ["greet", "you"]})).kept
+        verdict = gate.offer(parse_case({**named, "files": {"a": short, "unused": "x"}}))
+    assert verdict.case == parse_case({**named, "files": {"a": short}})
+
+
 def test_a_missing_checker_stops_the_run_with_the_install_command(tmp_path):
     """Hides libfaketime in a mount namespace of the test's own."""
     (library,) = Path("/usr/lib").glob("*/faketime")

@@ -1,5 +1,6 @@
 """What shrinking must preserve of a case: its gain, its exit statuses and its kinds of output and side effect."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -49,6 +50,7 @@ def minimise(runner: Runner, trial: Trial, gain: Numbers, calls: int, foil: Foil
         good = (
             attempt.reading is not None
             and _keeps_shape(_shape(observation), shape)
+            and (case.origin != "agent" or _complaints(observation) <= _complaints(trial.run.observation))
             and bool(np.isin(gain, attempt.reading.points, assume_unique=True, kind="table").all())
             and not simple_dummy_that_passes(case, observation)
             and (foil is None or foil.is_killed(case, observation))
@@ -70,6 +72,11 @@ def _shape(observation: Observation) -> Shape:
         )
         for outcome in observation
     ]
+
+
+def _complaints(observation: Observation) -> set[bytes]:
+    """A model's case is named for its error, so it must not come to fail for another. Only positions may move."""
+    return {re.sub(rb"\d+", b"", outcome.stderr.partition(b"\n")[0]) for outcome in observation if outcome.status}
 
 
 def _keeps_shape(shrunk: Shape, original: Shape) -> bool:

@@ -1,6 +1,7 @@
 """Makes a case smaller while it keeps what it is there for. Deterministic, and bounded in calls.
 
 Text is cut only at lines and words, and short text not at all, so that a test still reads as if someone meant it.
+A model has named its case for what it does, so its command lines stay whole, and longer texts too.
 """
 
 import re
@@ -13,6 +14,7 @@ from fuzzgen.case import case_size
 from fuzzgen.replay import Case
 
 SHORT_TEXT = 24  # bytes
+SHORT_TEXT_OF_A_MODEL = 160
 SMALLEST_CUT = 16  # bytes of binary data
 
 Part = TypeVar("Part")
@@ -41,11 +43,12 @@ class _Shrinker:
     def __init__(self, case: Case, still_good: Callable[[Case], bool], calls: int) -> None:
         self.best, self._still_good, self._calls = case, still_good, calls
         self._failed: list[Case] = []
+        self._by_model = case.origin == "agent"
 
     def drop_parts(self) -> None:
         self._delete(self.best.steps, lambda steps: replace(self.best, steps=tuple(steps)), at_least=1)
         self._delete(sorted(self.best.files.items()), lambda files: replace(self.best, files=dict(files)))
-        for index in range(len(self.best.steps)):
+        for index in range(0 if self._by_model else len(self.best.steps)):
             for field, nothing in (("stdin", b""), ("tty", ()), ("argv0", None)):
                 self._consider(self._with(index, field, nothing))
             self._delete(sorted(self.best.steps[index].env.items()), partial(self._with_env, index))
@@ -53,7 +56,7 @@ class _Shrinker:
 
     def cut_texts(self, split: Callable[[bytes], list[bytes]]) -> None:
         for text, put in sorted(texts(self.best), key=lambda found: -len(found[0])):
-            if len(text) > SHORT_TEXT:
+            if len(text) > (SHORT_TEXT_OF_A_MODEL if self._by_model else SHORT_TEXT):
                 self._delete(split(text), lambda parts, put=put: put(self.best, b"".join(parts)), at_least=1)  # type: ignore[misc]
 
     def _drop_args(self, index: int) -> None:

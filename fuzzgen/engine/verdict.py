@@ -57,5 +57,6 @@ class Verdict:
 
     def __str__(self) -> str:
         if self.kept:
-            return f"kept: {self.detail or f'+{self.lines} lines, +{self.branches} branches'}"
+            gained = f"+{self.lines} lines" + (f", +{self.branches} branches" if self.branches else "")
+            return f"kept: {self.detail or gained}"
         return f"refused ({self.why}): {self.detail}"

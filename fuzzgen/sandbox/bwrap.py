@@ -54,7 +54,7 @@ class Bubblewrap:
     def connect(self, room: Room) -> Connection:
         mounts = [*_python(), *room.mounts]
         outer: list[str] = []
-        if os.geteuid() == 0:
+        if os.geteuid() == 0 == os.stat(os.devnull).st_uid:  # in a rootless container, root is an ordinary user
             outer, mounts = self._as_nobody(mounts)
         files = {path: _readable(text) for path, text in room.system_files().items()}
         try:

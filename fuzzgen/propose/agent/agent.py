@@ -2,7 +2,7 @@
 
 from fuzzgen.mismatch import printable
 from fuzzgen.propose.agent.channel import Channel, Stopped, Unaffordable
-from fuzzgen.propose.agent.conversation import Conversation
+from fuzzgen.propose.agent.conversation import DONE, Conversation
 from fuzzgen.propose.agent.model import Failure, Model, Reply
 from fuzzgen.propose.agent.replies import Call, find_calls
 from fuzzgen.propose.agent.tools import Bench, Result, use_tool
@@ -39,6 +39,8 @@ class Agent:
             return None if self._conversation.start_over() or self._conversation.narrow() else str(budget)
         except Failure as failure:
             return self._recover(failure)
+        if self._conversation.may_finish and _gives_up(reply):
+            return "done"
         self._answer(reply)
         return "stalled" if self._fruitless >= PATIENCE else None
 
@@ -53,6 +55,7 @@ class Agent:
         useless = asked == self._last_calls or all(result.failed for result in results)
         self._last_calls, self._wasted = asked, self._wasted + 1 if useless else 0
         self._fruitless = 0 if any(result.kept for result in results) else self._fruitless + 1
+        self._conversation.may_finish = bool(calls) and self._fruitless > 0
         if self._wasted >= RUT:
             self._wasted = 0
             self._conversation.start_over()
@@ -77,3 +80,7 @@ class Agent:
         how = "stays down" if failure.passing else "refuses our requests"
         self._brief.say(f"the model's provider {how}, so search goes on alone: {printable(str(failure))}")
         return "provider-down" if failure.passing else "provider-refused"
+
+
+def _gives_up(reply: Reply) -> bool:
+    return not reply.message.get("tool_calls") and str(reply.message.get("content")).strip(" \n.*") == DONE

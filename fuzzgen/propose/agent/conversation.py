@@ -13,13 +13,14 @@ from fuzzgen.propose.agent.dialects import Dialect
 from fuzzgen.propose.agent.model import Message, Model, Request
 from fuzzgen.propose.agent.replies import Call
 from fuzzgen.propose.agent.tools import TOOLS, Bench, SeeGaps
-from fuzzgen.propose.agent.wording import clip, prompt
+from fuzzgen.propose.agent.wording import CUT, clip, prompt
 from fuzzgen.records import dumps, to_name
 
 LARGEST_WINDOW = 40_000  # tokens, even if the model has more: every request pays for the whole context again
 SMALLEST_WINDOW = 2_000  # below this, the instructions leave no room to work
 CHARACTERS_PER_TOKEN = 3  # low for prose, and about right for code and JSON
 NARROWING = 0.6
+DONE = "DONE"  # the reply by which a model gives up the gaps that are left
 TOKENS_PER_CASE = {True: 80, False: 300}  # by whether the model calls tools: those that cannot tend to be wordy
 
 # Shares of the window.
@@ -36,6 +37,7 @@ class Conversation:
         self.bench, self.manual, self.model = bench, manual, model
         self.dialect = Dialect.TOOLS if model.calls_tools else Dialect.SCHEMA
         self.window = min(model.window or LARGEST_WINDOW, LARGEST_WINDOW)
+        self.may_finish = False
         self._messages: list[Message] = []
         self._notes, self._answers = "", list[str]()  # the model's own last words, and what its last calls gave
 
@@ -100,7 +102,7 @@ class Conversation:
             list_room=self.answer_room // 8,
             batch=self._batch,
             tools=None if self.dialect is Dialect.TOOLS else TOOLS,
-            documents=self._documents(DOCUMENTS),
+            documents=_joined(self._beginnings()),
             served=False,
         )
         return {"role": "system", "content": text}
@@ -109,20 +111,23 @@ class Conversation:
         """The first is about the documents. Without any, or once the model has had its turn at them, about the gaps."""
         gate, survivors = self.bench.gate, self._survivors()
         opening = not self._answers and not survivors and all(kept.case.origin != "agent" for kept in gate.kept)
-        shown, longer = self._documents(DOCUMENTS), self._documents(OPENING) if opening else ""
-        gaps_room = self._characters(GAPS) - (len(longer) if longer != shown else 0)
+        begun = self._beginnings()
+        sequel = _joined(_abridge(_after(self.manual.documents, begun), self._characters(OPENING))) if opening else ""
+        gaps_room = self._characters(GAPS) - len(sequel)
         self.bench.shown.clear()
-        with_gaps = gaps_room > 0 and not survivors and (gate.kept or not shown)
+        with_gaps = gaps_room > 0 and not survivors and (gate.kept or not begun)
         text = prompt(
             "briefing",
             program=gate.subject.task.name,
             novelty=gate.novelty,
             opening=opening,
-            documents=longer if longer != shown else "",
+            documents=sequel,
             notes=clip(self._notes, self._characters(NOTES)),
             answers=list(filter(None, self._answers)),
             gaps=SeeGaps(within="", skip=0, limit=500).run(self.bench, gaps_room).text if with_gaps else "",
             survivors=survivors,
+            may_finish=self.may_finish,
+            done=DONE,
             tokens=self.bench.allowance.tokens_left(),
         )
         return {"role": "user", "content": text}
@@ -135,14 +140,24 @@ class Conversation:
             shown.append(text)
         return "\n\n".join(shown)
 
-    def _documents(self, share: float) -> str:
-        return _abridge(self.manual.documents, self._characters(share))
+    def _beginnings(self) -> dict[str, str]:
+        return _abridge(self.manual.documents, self._characters(DOCUMENTS))
 
 
-def _abridge(documents: Mapping[str, str], room: int) -> str:
+def _abridge(documents: Mapping[str, str], room: int) -> dict[str, str]:
     """Short documents stand whole, and the long ones share what room is left."""
     shown = {}
     for place, name in enumerate(sorted(documents, key=lambda name: len(documents[name]))):
-        shown[name] = clip(f"== {name} ==\n{documents[name].strip()}", room // (len(documents) - place))
-        room -= len(shown[name])
-    return "\n\n".join(shown[name] for name in documents if shown[name].startswith("=="))
+        if (share := room // (len(documents) - place) - len(_joined({name: ""}))) > len(CUT):
+            shown[name] = clip(documents[name], share)
+            room -= len(_joined({name: shown[name]}))
+    return {name: shown[name] for name in documents if name in shown}
+
+
+def _after(documents: Mapping[str, str], beginnings: Mapping[str, str]) -> dict[str, str]:
+    rests = {name: text.removeprefix(beginnings.get(name, "").removesuffix(CUT)) for name, text in documents.items()}
+    return {name: rest for name, rest in rests.items() if rest.strip()}
+
+
+def _joined(documents: Mapping[str, str]) -> str:
+    return "\n\n".join(f"== {name} ==\n{text.strip()}" for name, text in documents.items())
