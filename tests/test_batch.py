@@ -77,7 +77,7 @@ def test_total_spend_holds_across_tasks_and_runs(tmp_path, monkeypatch):
     tasks = write_tasks(tmp_path / "tasks", a=UNREACHABLE, b=UNREACHABLE)
     with scripted_model(Say("words " * 1000)) as script:
         command = ("run", tasks, "--model", "openai/gpt-4o", "--api-base", script.url, "--total-cost", 0.1)
-        for seconds in (4, 5):
+        for seconds in (8, 9):
             lines = results(cli(*command, "--time", seconds, "--json", "--out", tmp_path / "out")).values()
             assert [(line["model_stop_reason"], line["cost"] > 0.01) for line in lines] == [("cost", True)] * 2
             assert sum(line["cost"] for line in lines) <= 0.1

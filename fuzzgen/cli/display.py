@@ -16,7 +16,7 @@ from fuzzgen.campaign.progress import Status, Watcher
 from fuzzgen.mismatch import printable
 
 PLAIN_INTERVAL = 5.0  # seconds between lines, with no terminal
-RATE_WINDOW = 2.0
+FIRST_RATE_WINDOW, RATE_WINDOW = 0.2, 2.0
 
 
 class Announcer(Watcher):
@@ -41,7 +41,7 @@ class Row:
 
     def update(self, status: Status) -> None:
         now, new_phase = time.monotonic(), status.phase != self.status.phase
-        if not new_phase and (now - self.sampled > RATE_WINDOW or not self.rate):
+        if not new_phase and now - self.sampled > (RATE_WINDOW if self.rate else FIRST_RATE_WINDOW):
             self.rate = max(status.runs - self.runs, 0) / (now - self.sampled)
         if new_phase or now - self.sampled > RATE_WINDOW:
             self.sampled, self.runs = now, status.runs
