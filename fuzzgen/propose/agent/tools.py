@@ -147,7 +147,7 @@ class Generate(Tool):
     """Runs Python that defines `cases`: a Hypothesis strategy of cases (`st` is imported), or a list or generator of
     them. A case is a dict, with bytes allowed wherever text goes. Use it for binary or large inputs, for variants of
     one template, and to sweep a grammar or combinations of options: the machine draws thousands and keeps the best.
-    It has the standard library, 20 seconds, and no files or network."""
+    It has the standard library, 20 seconds, and no files or network. Its cases are tried in order, for a minute."""
 
     tries_cases = True
     code: str = Field(min_length=1, max_length=MAX_CODE, pattern=r"^[^\x00]*$")
@@ -156,7 +156,7 @@ class Generate(Tool):
     def run(self, bench: Bench, room: int) -> Result:
         drawn = generators.draw(self.code, self.draws, len(bench.gate.kept), bench.gate.subject.sandbox)
         judge = trying.offer_each if len(drawn.lines) <= MAX_BATCH else trying.sift_all
-        counts, samples = trying.digest(bench.settled(judge(drawn.drafts(), bench.gate, bench.allowance)))
+        counts, samples = trying.digest(bench.settled(judge(drawn.drafts(), bench.gate, bench.allowance)), room)
         accounts = trying.accounts(samples, bench.gate, room)
         text = prompt("generated", drawn=drawn, counts=counts, accounts=accounts, novelty=bench.gate.novelty)
         return Result(text, counts["kept"], failed=not drawn.lines)

@@ -19,6 +19,7 @@ SIFT_BATCH = 16
 SIFT_SECONDS = 60.0  # for one generator's cases
 LARGE = 32 << 10  # bytes of a case that would not end in the short time that sifting allows
 SAMPLES = 2  # of each way in which a generator's cases end
+LEAST_ACCOUNT = 160  # characters, in fewer of which a sample says nothing
 INPUT_WIDTH, OUTPUT_WIDTH = 200, 120
 
 
@@ -66,15 +67,15 @@ def accounts(verdicts: Sequence[Verdict], gate: Gate, room: int) -> list[str]:
     return whole
 
 
-def digest(verdicts: Iterable[Verdict]) -> tuple[Counter[str], list[Verdict]]:
-    """How many of a generator's cases ended in each way, and the ones worth telling of."""
+def digest(verdicts: Iterable[Verdict], room: int) -> tuple[Counter[str], list[Verdict]]:
+    """How many of a generator's cases ended in each way, and the ones worth telling of. Refusals teach most."""
     counts, samples = Counter[str](), []
     for verdict in verdicts:
         status = f", status {verdict.observation[-1].status}" if verdict.why is Why.NO_GAIN else ""
         counts[way := f"{verdict.why or 'kept'}{status}"] += 1
         if verdict.kept or counts[way] <= SAMPLES:
             samples.append(verdict)
-    return counts, samples
+    return counts, sorted(samples, key=lambda verdict: verdict.kept)[: room // LEAST_ACCOUNT + 1]
 
 
 def _account(verdict: Verdict, gate: Gate) -> str:
