@@ -100,6 +100,7 @@ class Conversation:
             task=subject.task,
             assets=[to_name(name) for name, entry in subject.assets.items() if entry.kind != "folder"],
             list_room=self.answer_room // 8,
+            answer_room=self.answer_room,
             batch=self._batch,
             tools=None if self.dialect is Dialect.TOOLS else TOOLS,
             documents=_joined(self._beginnings()),
