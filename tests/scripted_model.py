@@ -106,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
                 error = {"type": "error", "error": {"type": "scripted", "message": reply.message}}
                 self._send(reply.status, error, {"Retry-After": str(reply.retry_after)})
             case Say():
-                most = request.get("max_tokens", request.get("max_completion_tokens"))
+                most = request.get("max_tokens", request.get("max_completion_tokens", len(body)))
                 read, written = len(body) // 4, min(len(repr(reply)) // 4, most)
                 script.tokens += read + written
                 wire = _anthropic if self.path.endswith("/messages") else _openai

@@ -131,10 +131,10 @@ def test_the_model_is_told_what_each_case_gained_or_why_it_was_refused(stage):
         assert words in answer
 
 
-def test_the_model_may_give_up_only_after_it_has_tried_in_vain(stage):
-    scene = stage(Say("DONE"), Say("DONE"), cases(WRONG), cases(WRONG), Say("DONE"))
+def test_the_model_may_give_up_only_after_it_has_tried_cases(stage):
+    scene = stage(Say("DONE"), Say("DONE"), cases(WRONG), Say("Hmm."), Say("Done."))
     assert scene.steps(10) == "done"
-    assert ["word DONE" in scene.script.told(number) for number in range(5)] == [False] * 4 + [True]
+    assert ["word DONE" in scene.script.told(number) for number in range(5)] == [False] * 3 + [True] * 2
 
 
 def test_the_first_request_shows_no_part_of_a_document_twice(stage):

@@ -55,7 +55,6 @@ class Agent:
         useless = asked == self._last_calls or all(result.failed for result in results)
         self._last_calls, self._wasted = asked, self._wasted + 1 if useless else 0
         self._fruitless = 0 if any(result.kept for result in results) else self._fruitless + 1
-        self._conversation.may_finish = bool(calls) and self._fruitless > 0
         if self._wasted >= RUT:
             self._wasted = 0
             self._conversation.start_over()
@@ -83,4 +82,4 @@ class Agent:
 
 
 def _gives_up(reply: Reply) -> bool:
-    return not reply.message.get("tool_calls") and str(reply.message.get("content")).strip(" \n.*") == DONE
+    return not reply.message.get("tool_calls") and str(reply.message.get("content")).strip(" \n.*").upper() == DONE

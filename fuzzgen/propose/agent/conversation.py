@@ -37,7 +37,7 @@ class Conversation:
         self.bench, self.manual, self.model = bench, manual, model
         self.dialect = Dialect.TOOLS if model.calls_tools else Dialect.SCHEMA
         self.window = min(model.window or LARGEST_WINDOW, LARGEST_WINDOW)
-        self.may_finish = False
+        self.may_finish = False  # until the model has tried cases
         self._messages: list[Message] = []
         self._notes, self._answers = "", list[str]()  # the model's own last words, and what its last calls gave
 
@@ -52,6 +52,7 @@ class Conversation:
 
     def add(self, reply: Message, calls: Sequence[Call], answers: Sequence[str], note: str) -> None:
         tried = any(call.tool in TOOLS and TOOLS[call.tool].tries_cases for call in calls)
+        self.may_finish |= tried
         messages = [*self._messages, *self.dialect.turn(reply, calls, answers, note)]
         if not tried and self._fits(messages):
             self._messages = messages

@@ -43,9 +43,16 @@ def sift_all(drafts: Iterable[Any], gate: Gate, allowance: Allowance) -> Iterato
         yield from (case for case in batch if isinstance(case, Verdict))
         valid = [case for case in batch if isinstance(case, Case)]
         granted = valid[: allowance.take_runs(len(valid))]
-        if small := [case for case in granted if case_size(case) < LARGE]:
-            yield from gate.sift(small)
+        for verdict in gate.sift([case for case in granted if case_size(case) < LARGE]):
+            yield gate.offer(verdict.case) if _hasty(verdict, gate) and time.monotonic() < deadline else verdict
         yield from (gate.offer(case) for case in granted if case_size(case) >= LARGE)
+
+
+def _hasty(verdict: Verdict, gate: Gate) -> bool:
+    """Sifting does not wait for a slow case, nor look again at code that only refused cases have reached."""
+    if verdict.why is Why.NO_GAIN and verdict.reading:
+        return len(gate.novelty.gain(verdict.reading.points)) > 0
+    return verdict.why is Why.SLOW
 
 
 def _read(drafts: Iterable[Any], gate: Gate) -> Iterator[Case | Verdict]:
