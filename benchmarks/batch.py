@@ -46,7 +46,7 @@ def measure(options: Namespace) -> Iterator[str]:
             sys.exit(f"the batch ended with status {process.returncode}, after {len(memory)} tasks")
         each = (time.perf_counter() - started) * cores / len(memory)
         sizes = f"{memory[len(memory) // 10]} MiB after a tenth of them and {memory[-1]} MiB after all"
-        return f"{len(memory)} tasks, {place}: {each:.2f} s a task ({each - baseline:+.2f}); the coordinator has {sizes}"
+        return f"{len(memory)} tasks, {place}: {each:.2f} s a task ({each - baseline:+.2f}); coordinator: {sizes}"
 
     yield batch("here")
     with LocalCluster(n_workers=cores, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as dask:

@@ -121,7 +121,7 @@ def test_mutants_that_do_not_compile_or_change_nothing_do_not_count(tmp_path):
 
 
 def test_a_suite_with_half_of_its_tests_removed_scores_lower_on_the_same_lines(tmp_path):
-    source = '#include <stdio.h>\nint main(int n, char **argv) {\n    printf("%d\\n", n < 3 ? n + 10 : n * 20 - 1);\n}\n'
+    source = '#include <stdio.h>\nint main(int n, char **v) {\n    printf("%d\\n", n < 3 ? n + 10 : n * 20 - 1);\n}\n'
     whole, half = (
         fuzzgen.mutate(task, out=out)
         for given in (FEW_AND_MANY, FEW_AND_MANY[:1])
