@@ -59,3 +59,11 @@ def test_published_cases_can_leave_out_copies_and_keep_to_a_size(task, tmp_path)
     assert names() == ["short", "copied", "long"]
     assert names("--original") == ["short", "long"]
     assert names("--max-size", 250) == ["short", "copied"]
+
+
+def test_a_models_small_case_is_not_shrunk_into_printing_something_else(tmp_path):
+    source = '#include <stdio.h>\nint n;\nint main(void) {\n while (getchar() != EOF) n++;\n printf("%d", n);\n}\n'
+    task = load_task(write_task(tmp_path, {"main.c": source}))
+    with open_workspace(task, Settings(out=tmp_path / "out"), Watcher(), exclusive=True) as workspace:
+        verdict = workspace.gate.offer(read_draft({"name": "counts 300 bytes", "stdin": "ab\n" * 100}, ()))
+    assert (verdict.kept, verdict.observation[0].stdout) == (True, b"300")

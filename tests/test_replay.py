@@ -93,6 +93,12 @@ def test_a_step_may_have_terminals_and_another_name(sh):
     assert sh(script, stdin="typed\n", tty=["stdin", "stdout"], argv0="other").stdout == b"24 80\ntyped\nother\n"
 
 
+def test_the_first_terminal_is_the_controlling_one(sh):
+    assert sh("stty size </dev/tty; echo hi >/dev/tty", tty=["stderr", "stdout"]) == Outcome(0, b"24 80\nhi\n")
+    assert sh("read word </dev/tty; echo $word", stdin="typed\n", tty=["stdin", "stdout"]).stdout == b"typed\n"
+    assert sh("echo hi >/dev/tty").status != 0
+
+
 def test_hangs_and_floods_are_cut_short(sh):
     assert sh("trap '' TERM; sleep 60", timeout=0.2).fault == "hang"
     assert sh("yes").fault == "flood"

@@ -13,6 +13,8 @@ from fuzzgen.engine.runner import SCOUTING_SECONDS, Runner, Trial
 from fuzzgen.engine.shrink import shrink
 from fuzzgen.replay import Case, Observation
 
+LEGIBLE = 2 << 10  # bytes of a case in which a model is likely to have meant every part
+
 Shape = list[tuple[int, bool, bool, set[str]]]
 
 
@@ -42,6 +44,7 @@ class Foil:
 def minimise(runner: Runner, trial: Trial, gain: Numbers, calls: int, foil: Foil | None = None) -> Trial:
     """The trial of the smallest case found, which is `trial` itself if nothing could go."""
     best, shape = trial, _shape(trial.run.observation)
+    said = _sayings if case_size(trial.case) <= LEGIBLE else _complaints
 
     def still_good(case: Case) -> bool:
         nonlocal best
@@ -50,7 +53,7 @@ def minimise(runner: Runner, trial: Trial, gain: Numbers, calls: int, foil: Foil
         good = (
             attempt.reading is not None
             and _keeps_shape(_shape(observation), shape)
-            and (case.origin != "agent" or _complaints(observation) <= _complaints(trial.run.observation))
+            and (case.origin != "agent" or said(observation) <= said(trial.run.observation))
             and bool(np.isin(gain, attempt.reading.points, assume_unique=True, kind="table").all())
             and not simple_dummy_that_passes(case, observation)
             and (foil is None or foil.is_killed(case, observation))
@@ -77,6 +80,11 @@ def _shape(observation: Observation) -> Shape:
 def _complaints(observation: Observation) -> set[bytes]:
     """A model's case is named for its error, so it must not come to fail for another. Only positions may move."""
     return {re.sub(rb"\d+", b"", outcome.stderr.partition(b"\n")[0]) for outcome in observation if outcome.status}
+
+
+def _sayings(observation: Observation) -> set[bytes]:
+    """Nor may a small one come to print something else. It may print less."""
+    return _complaints(observation).union(*(outcome.stdout.splitlines() for outcome in observation))
 
 
 def _keeps_shape(shrunk: Shape, original: Shape) -> bool:
