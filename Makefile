@@ -1,6 +1,8 @@
 # Each target installs what it needs: Debian packages (through sudo, unless you are root) and a virtualenv.
 PYTHON ?= python3
 BIN := .venv/bin
+# Many images set this, and then every process that a test starts compiles all of its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 
