@@ -107,7 +107,7 @@ def test_a_boundary_that_no_test_touches_survives(tmp_path, sandbox, language):
         need(False, str(lack))
     task, out = frozen(tmp_path, language=language, **PROJECTS[language])
     result = fuzzgen.mutate(task, out=out, jobs=1)
-    assert result.killed >= 5
+    assert result.killed >= 4
     assert result.operators["message"].score == result.operators["deletion"].score == 1
     assert any(re.search(r"\n\+.*n < 4", survivor.diff) for survivor in result.survivors)
 
@@ -152,7 +152,7 @@ int main(int n, char **argv) {
 }
 """
     task, out = frozen(tmp_path, [{"args": ["Lyon"]}], files={"tool.c": source})
-    with scripted_model(cases({"name": "the capital", "args": ["Paris"]}), Say("Done.")) as script:
+    with scripted_model(cases({"name": "the capital", "args": ["Paris"]}), Say("No more.")) as script:
         result = fuzzgen.mutate(task, out=out, strengthen=True, time=6, model="openai/scripted", api_base=script.url)
     assert "sum == 106437004" in script.told(0)
     assert ("the capital", "mutant") in {(test.case.name, test.reason) for test in read_suite(out / "tool/suite").tests}

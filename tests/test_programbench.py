@@ -96,6 +96,7 @@ def test_a_solver_can_run_the_binary_but_not_read_it_and_is_graded(exported, ins
     config["environment"]["run_args"] = ["--rm", "--network", "none", "--user", "agent", "--cap-drop", "SYS_PTRACE"]
     with scripted_model(*(Say("Next.", (("bash", {"command": command}),)) for command in commands)) as script:
         config["model"] |= {"model_name": "openai/gpt-4o", "model_kwargs": {"api_base": script.url, "api_key": "none"}}
+        config["model"]["cost_tracking"] = "ignore_errors"
         process_instance(instance, tmp_path, config, RunBatchProgressManager(1))
     seen = script.requests[1]["messages"][-1]["content"]
     assert ".git\nMANUAL.md\nexecutable\ntally 1.0\n" in seen

@@ -226,6 +226,8 @@ class Gate:
             gain = self._gain(points, terms)
             if reason == "coverage" and not len(gain):
                 raise Refusal(Why.NO_GAIN, "another case got there first")
+            if not case.name:  # search may have come upon a kept case again, which keeps its name and origin
+                case = next((earlier.case for earlier in self.kept if earlier.id == id), case)
             about = (self.subject.build.meter.points[n] for n in ([terms.foil.point] if terms.foil else gain))
             named = replace(case, name=case.name or describe(case, observation, about))
             self.corpus.keep(kept := replace(kept, case=named))

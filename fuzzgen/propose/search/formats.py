@@ -63,10 +63,10 @@ PLAIN_INPUTS = (
 )
 
 
-def draw(strategy: st.SearchStrategy[T], count: int, rng: random.Random) -> list[T]:
+def draw(strategy: st.SearchStrategy[T], count: int, seeded_by: int) -> list[T]:
     drawn: list[T] = []
 
-    @seed(rng.getrandbits(64))
+    @seed(seeded_by)
     @settings(
         max_examples=count,
         database=None,

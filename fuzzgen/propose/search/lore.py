@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Generic, TypeVar
 
@@ -13,6 +14,7 @@ from fuzzgen.propose.search import formats, syntax
 from fuzzgen.propose.search.harvest import MAX_SAMPLE, example_files, harvest
 from fuzzgen.propose.search.literals import read_literals
 from fuzzgen.records import from_name
+from fuzzgen.replay import Entry
 from fuzzgen.schema import RESERVED_VARIABLE
 
 T = TypeVar("T")
@@ -61,8 +63,7 @@ class Lore:
         self.harvest = harvest(text, examples, self.names, rng)
         self.assets = {name: entry.data for name, entry in subject.assets.items() if entry.kind == "file"}
         self.asset_names = list(subject.assets)
-        self.documents = [*formats.PLAIN_INPUTS, *formats.draw(formats.DOCUMENTS, 120, rng)]
-        self.trees = formats.draw(formats.TREES, 20, rng)
+        self._seed = rng.getrandbits(64)
 
         strings = list(self.literals.strings)
         self.words = Bag(word for word in (*strings, *self.harvest.phrases) if len(word) < 30 and _NAME.fullmatch(word))
@@ -95,6 +96,14 @@ class Lore:
         self.by_name: dict[bytes, Option] = {}
         self.learn_options(brief.manual.options.values())
         self.learn_options(_options_in_source(strings, self.literals.beside))
+
+    @cached_property
+    def documents(self) -> list[bytes]:
+        return [*formats.PLAIN_INPUTS, *formats.draw(formats.DOCUMENTS, 120, self._seed)]
+
+    @cached_property
+    def trees(self) -> list[dict[bytes, Entry]]:
+        return formats.draw(formats.TREES, 20, self._seed)
 
     def learn_options(self, options: Iterable[Option]) -> None:
         for option in options:
