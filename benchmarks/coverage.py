@@ -38,7 +38,7 @@ def row(program: str, pinned: list[str], options: Namespace) -> str:
     path = TASKS / f"{program}.toml"
     task = tomllib.loads(path.read_text())
     run = [*pinned, *FUZZGEN, "run", path, "--out", options.out, "--jobs", 1, "--fresh", "--json"]
-    timed_json([*run, "--time", 0])  # builds, so that every seed starts alike
+    timed_json([*run, "--runs", 32])  # builds, so that every seed starts alike
 
     def attempt(*flags: object) -> tuple[float, int, float, float]:
         result, seconds = timed_json([*run, "--time", options.seconds, *flags])

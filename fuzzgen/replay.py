@@ -416,7 +416,15 @@ def _execute(
     with contextlib.closing(_Streams(step)) as streams:
         try:
             process = subprocess.Popen(
-                argv, 0, path, *streams.theirs, streams.take_control, cwd=cwd, env=env, start_new_session=True, umask=UMASK
+                argv,
+                0,
+                path,
+                *streams.theirs,
+                streams.take_control,
+                cwd=cwd,
+                env=env,
+                start_new_session=True,
+                umask=UMASK,
             )
         except OSError as error:
             return Outcome(127, stderr=f"cannot start the program: {error.strerror}\n".encode())

@@ -131,7 +131,10 @@ def load_task(path: Path) -> Task:
 
     source = task.source
     if source.path is not None:
-        folder = (path.parent / source.path.expanduser()).resolve()
+        try:
+            folder = (path.parent / source.path.expanduser()).resolve()
+        except (RuntimeError, ValueError) as error:
+            raise InputError(f"{path}: source.path: {error}") from error
         if not folder.is_dir():
             raise InputError(f"{path}: source.path: {folder} is not a folder; the path is relative to the task file")
         source = source.model_copy(update={"path": folder})

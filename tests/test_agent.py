@@ -21,6 +21,7 @@ from fuzzgen.campaign.workspace import open_workspace
 from fuzzgen.errors import InputError
 from fuzzgen.propose.agent import Agent, channel, connect, generators
 from fuzzgen.propose.proposer import Brief
+from fuzzgen.report import write_index
 from fuzzgen.suite.folder import read_suite
 from fuzzgen.task import load_task
 
@@ -241,8 +242,10 @@ def test_a_generator_that_loops_floods_or_tries_to_leave_is_stopped(stage, task,
     assert not (task.parent / "outside.new").exists()
 
 
-def test_a_server_that_rejects_tools_and_schemas_is_asked_in_words(stage):
-    scene = stage(lambda sent: Fail(400) if {"tools", "response_format"} & set(sent) else cases(RIGHT), model=OPENAI)
+@both_formats
+def test_a_server_that_rejects_tools_and_schemas_is_asked_in_words(stage, model):
+    forms = {"tools", "response_format", "output_format", "output_config"}
+    scene = stage(lambda sent: Fail(400) if forms & set(sent) else cases(RIGHT), model=model)
     scene.steps(3)
     assert scene.kept == ["right answer"]
 
@@ -317,6 +320,10 @@ def test_a_reply_without_a_count_is_never_free(stage):
     assert scene.log[-1]["dollars"] is None
 
 
+def test_a_model_of_unknown_price_has_a_million_tokens(stage):
+    assert Budget(Settings(), stage().brief.gate.corpus, priced=False).tokens_left() == 1_000_000
+
+
 def test_no_more_cases_are_tried_than_runs_are_left(stage):
     scene = stage(cases(WRONG, RIGHT), runs=1)
     scene.agent.step()
@@ -372,6 +379,9 @@ def test_a_run_freezes_the_models_case_beside_those_of_search(task, tmp_path, ke
         result = fuzzgen.run(task, out=tmp_path, model=UNKNOWN, api_base=script.url, target=100, time=60, jobs=1)
     assert ("right answer", "agent") in [(test.case.name, test.case.origin) for test in read_suite(result.suite).tests]
     assert (result.lines.percent, result.cost) == (100, None)
+    assert json.loads(result.report.with_name("summary.json").read_text())["cost"] is None
+    assert "Lines over tokens" in result.report.read_text()
+    assert "<b>unknown</b>" in write_index(tmp_path).read_text()
 
 
 @both_formats
@@ -391,6 +401,8 @@ def test_the_time_budget_ends_a_call_that_never_returns(task, keys, model):
             task, out=task.parent / "out", fresh=True, model=model, api_base=script.url, time=2, jobs=1
         )
     assert (result.stop_reason, result.model_stop_reason, len(script.requests)) == ("time", "time", 1)
+    resumed = fuzzgen.run(task, out=task.parent / "out", time=1, jobs=1)
+    assert (resumed.seconds, resumed.executions) == (result.seconds, result.executions)
 
 
 @both_formats

@@ -42,6 +42,13 @@ def test_a_submission_may_be_in_any_language(result, tmp_path, language):
     assert [each.name for each in grade.results if not each.failure] == ["version"]
 
 
+def test_a_zip_keeps_its_execute_bits(result, tmp_path):
+    folder = tally.hand_in(tmp_path / "it", {**tally.GOLD, "configure": tally.GOLD["compile.sh"]})
+    (folder / "compile.sh").write_text("./configure\n")
+    (folder / "configure").chmod(0o755)
+    assert fuzzgen.check(result.suite, shutil.make_archive(folder, "zip", folder)).resolved
+
+
 def test_failures_are_grouped_by_behaviour(result, tmp_path):
     no_csv = {**tally.GOLD, "tally.c": tally.GOLD["tally.c"].replace("settings.csv = true;", "")}
     done = cli("check", result.suite, tally.hand_in(tmp_path / "it", no_csv))

@@ -157,6 +157,7 @@ int main(int n, char **argv) {
     assert "sum == 106437004" in script.told(0)
     assert ("the capital", "mutant") in {(test.case.name, test.reason) for test in read_suite(out / "tool/suite").tests}
     assert result.score > result.before.score
+    assert (result.tokens > 0, result.cost) == (True, None)
 
 
 def test_scoring_resumes_after_ctrl_c_and_is_then_known(tmp_path):

@@ -1,6 +1,7 @@
 """A model's case must test one behaviour; and a corpus can be published without what it copies from upstream."""
 
 import json
+from pathlib import Path
 
 import pytest
 from conftest import cli, write_cases, write_task
@@ -8,9 +9,11 @@ from conftest import cli, write_cases, write_task
 from fuzzgen.campaign.progress import Watcher
 from fuzzgen.campaign.settings import Settings
 from fuzzgen.campaign.workspace import open_workspace
+from fuzzgen.case import read_cases
 from fuzzgen.propose.agent.drafts import read_draft
 from fuzzgen.task import load_task
 
+CORPORA = Path(__file__).parent.parent / "corpora"
 COMMANDS = "".join(f'        if (!strcmp(line, "command {n}\\n"))\n            puts("did {n}");\n' for n in range(40))
 INTERPRETER = f"""#include <stdio.h>
 #include <string.h>
@@ -59,6 +62,12 @@ def test_published_cases_can_leave_out_copies_and_keep_to_a_size(task, tmp_path)
     assert names() == ["short", "copied", "long"]
     assert names("--original") == ["short", "long"]
     assert names("--max-size", 250) == ["short", "copied"]
+
+
+@pytest.mark.parametrize("path", sorted(CORPORA.glob("*.jsonl")), ids=lambda path: path.stem)
+def test_a_published_corpus_opens_and_is_small(path):
+    assert {case.origin for case in read_cases(path)} == {"agent", "search"}
+    assert path.stat().st_size < 1_000_000
 
 
 def test_a_models_small_case_is_not_shrunk_into_printing_something_else(tmp_path):

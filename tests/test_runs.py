@@ -1,12 +1,15 @@
 """Budgets, resuming, and all the ways in which a run can be cut short."""
 
 import json
+import os
+import re
 import shlex
 import signal
 import subprocess
+from contextlib import suppress
 
 import pytest
-from conftest import FUZZGEN, VERBS, cli, processes_naming, running, stored, until, write_cases, write_task
+from conftest import FUZZGEN, VERBS, cli, processes_naming, running, stored, until, write_cases, write_task, write_tasks
 
 import fuzzgen
 from fuzzgen.campaign.demo import DEMO
@@ -72,13 +75,13 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
     """The disk is a small tmpfs in a mount namespace of the test's own."""
     run = shlex.join([*FUZZGEN, "run", str(TALLY), "--json", "--out", "disk"])
     script = f"""
-        {run} --runs 32 && cp -r disk/tally/suite first
+        {run} --runs 32 && cp -r disk/tally/suite first && mkdir -p early/tally && cp disk/tally/corpus.db* early/tally
         for spare in 0 100k 300k; do
             head -c $spare /dev/zero >disk/spare; cat /dev/zero >disk/filler; rm disk/spare
             {run} --runs 1000 2>errors-$spare; echo $? >status-$spare
             rm disk/filler; diff -r first disk/tally/suite || exit
         done
-        {run} --runs 1000
+        {run} --runs 1000 && mkdir tally && cp disk/tally/corpus.db* tally
     """
     (tmp_path / "disk").mkdir()
     small_disk = ["bwrap", "--dev-bind", "/", "/", "--size", str(20 << 20), "--tmpfs", tmp_path / "disk"]
@@ -91,6 +94,7 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
         assert "Traceback" not in errors
     first, last = map(json.loads, done.stdout.splitlines())
     assert last["lines"]["covered"] > first["lines"]["covered"]
+    assert stored(tmp_path) > stored(tmp_path / "early") > set()
 
 
 def test_during_a_run_add_and_gaps_work_a_second_run_is_refused_and_ctrl_c_freezes(tmp_path):
@@ -113,6 +117,21 @@ def test_during_a_run_add_and_gaps_work_a_second_run_is_refused_and_ctrl_c_freez
     assert json.loads(stdout)["stop_reason"] == "interrupted"
     assert new["id"] in stored(tmp_path)
     assert read_suite(tmp_path / "tally/suite").tests
+
+
+def test_a_terminal_shows_a_live_table_and_sigterm_freezes(tmp_path):
+    ours, theirs = os.openpty()
+    command = [*FUZZGEN, "run", write_tasks(tmp_path / "tasks", verbs=VERBS), "--json", "--out", tmp_path / "out"]
+    env, shown = {"PATH": os.environ["PATH"], "TERM": "xterm", "COLUMNS": "100"}, bytearray()
+    with subprocess.Popen([*command, "--time", "5m"], stdout=subprocess.PIPE, stderr=theirs, env=env) as process:
+        os.close(theirs)
+        while not re.search(rb"verbs\S* exploring .* [1-9] cases", shown):
+            shown += os.read(ours, 4096)
+        process.terminate()
+        with suppress(OSError), open(ours, "rb") as terminal:
+            terminal.read()
+        assert json.load(process.stdout)["stop_reason"] == "interrupted"
+    assert b"verbs: exploring" not in shown
 
 
 def test_a_seed_and_a_count_of_runs_fix_the_suite(tmp_path):
@@ -151,6 +170,28 @@ def test_a_changed_source_is_rebuilt_and_its_cases_recorded_again(verbs):
     (task.parent / "source/tool.c").write_text(VERBS.replace("second", "2nd"))
     after = outputs(fuzzgen.run(task, time=0, out=task.parent / "out"))
     assert after == {id: text.replace(b"second", b"2nd") for id, text in before.items()}
+
+
+def test_a_suite_is_never_replaced_by_an_empty_one(verbs):
+    task, first = verbs
+    with pytest.raises(fuzzgen.FuzzgenError, match="stays as it was"):
+        fuzzgen.run(task, time=0, fresh=True, out=task.parent / "out")
+    assert len(outputs(first)) == 3
+
+
+def test_a_report_on_a_changed_task_is_refused_and_forgets_nothing(verbs):
+    task, _ = verbs
+    out, original = task.parent / "out", task.read_text()
+    spent = fuzzgen.run(task, runs=20, out=out).executions
+    task.write_text(original.replace("-O2", "-O1"))
+    assert "the task has changed" in cli("report", task, "--out", out).stderr
+    task.write_text(original)
+    assert fuzzgen.run(task, time=0, out=out).executions == spent
+
+
+def test_a_misspelt_tag_is_refused(verbs):
+    with pytest.raises(fuzzgen.InputError, match="did you mean 'opaque'"):
+        fuzzgen.check(verbs[1].suite, verbs[1].gold, without=["opaqe"])
 
 
 def test_an_earlier_suite_is_inherited_whole(verbs):

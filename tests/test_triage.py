@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from conftest import cli, write_task
+from conftest import VERBS, cli, write_task
 
 from fuzzgen.campaign.progress import Watcher
 from fuzzgen.campaign.settings import Settings
@@ -153,6 +153,16 @@ def test_a_case_that_is_judged_before_search_takes_the_place_of_what_search_foun
         assert gate.offer(meant).why == "no-gain"
         assert gate.offer(meant, before_search=True).kept
         assert [kept.case.origin for kept in settle(gate, 1, lambda *_: None)] == ["agent"]
+
+
+def test_such_a_case_outlasts_a_change_of_the_task(tmp_path):
+    task, out = write_task(tmp_path, {"tool.c": VERBS}), tmp_path / "out"
+    found, meant = (parse_case({"args": ["one", who], "origin": who}) for who in ("search", "agent"))
+    with open_workspace(load_task(task), Settings(out=out), Watcher(), exclusive=True) as workspace:
+        assert workspace.gate.offer(found).kept and workspace.gate.offer(meant, before_search=True).kept
+    task.write_text(task.read_text() + "[program]\ntimeout = 7\n")
+    with open_workspace(load_task(task), Settings(out=out), Watcher(), exclusive=True) as workspace:
+        assert [kept.case.origin for kept in workspace.gate.kept] == ["search", "agent"]
 
 
 def test_a_kept_case_is_shrunk_and_named(tmp_path):

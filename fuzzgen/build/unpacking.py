@@ -12,6 +12,14 @@ from fuzzgen.mismatch import printable
 from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Room, Sandbox, Worker
 
 ARCHIVES = (".tar.gz", ".tgz", ".tar", ".tar.xz", ".tar.bz2", ".tar.zst", ".zip")
+UNZIP = """
+import os, sys, zipfile
+with zipfile.ZipFile(sys.argv[1]) as archive:
+    for member in archive.infolist():
+        path = archive.extract(member)
+        if member.external_attr >> 16 & 0o100:  # zipfile restores no modes
+            os.chmod(path, 0o755)
+"""
 
 
 def is_archive(path: Path) -> bool:
@@ -39,9 +47,7 @@ def unpack(given: Path, target: Path, sandbox: Sandbox) -> None:
         archive.source.chmod(0o644)
         folder, path = Mount(target, "/unpacked", writable=True), sandbox.locate(archive)
         is_zip = given.suffix.lower() == ".zip"
-        argv = (
-            [sandbox.python, "-Im", "zipfile", "-e", path, "."] if is_zip else ["tar", "--no-same-owner", "-xf", path]
-        )
+        argv = [sandbox.python, "-Ic", UNZIP, path] if is_zip else ["tar", "--no-same-owner", "-xf", path]
         with Worker(sandbox, Room((archive, folder), limits=BUILD_LIMITS)) as worker:
             finished = worker.run(Command(argv, sandbox.locate(folder)))
     if finished.status != 0:

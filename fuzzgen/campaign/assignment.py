@@ -10,8 +10,7 @@ from fuzzgen.campaign.settings import Settings
 from fuzzgen.case import read_cases
 from fuzzgen.corpus import Reason
 from fuzzgen.replay import Case
-from fuzzgen.suite.folder import MANIFEST, read_suite
-from fuzzgen.suite.freeze import SUITE
+from fuzzgen.suite.folder import MANIFEST, SUITE, read_suite
 from fuzzgen.task import Task
 
 Offer = tuple[Case, Reason]

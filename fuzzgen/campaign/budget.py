@@ -11,6 +11,7 @@ from fuzzgen.campaign.settings import Settings
 from fuzzgen.corpus import Corpus
 
 SPENT_NOTE = "spent"
+STRENGTHENING_NOTE = "strengthening"  # what an unfinished one has spent
 DEFAULT_SECONDS = 600  # for a run that is given neither time nor runs
 UNPRICED_TOKENS = 1_000_000
 # A plateau is this many tries with no gain, or half as many again as it took to get here if that is more.

@@ -19,8 +19,8 @@ from fuzzgen.engine.upkeep import SUITE_NOTE
 from fuzzgen.errors import InputError
 from fuzzgen.records import dumps, encode_case
 from fuzzgen.report import write_report
-from fuzzgen.suite.folder import Suite, read_suite
-from fuzzgen.suite.freeze import OFFICIAL_NOTE, SUITE, current_suite, freeze
+from fuzzgen.suite.folder import SUITE, Suite
+from fuzzgen.suite.freeze import OFFICIAL_NOTE, current_suite, freeze
 from fuzzgen.toolchains.coverage import Share
 
 REFUSALS_FILE, FINDINGS_FILE = "refusals.jsonl", "findings.jsonl"
@@ -75,20 +75,22 @@ def finish(workspace: Workspace, settings: Settings, ending: Ending) -> RunResul
 
 
 def report_again(workspace: Workspace) -> Path:
-    gate, suite = workspace.gate, current_suite(workspace.gate.subject, workspace.folder)
-    if {test.id for test in suite.tests} != set(gate.corpus.note(SUITE_NOTE, ())) or not gate.corpus.note(
-        OFFICIAL_NOTE
-    ):
+    return write_report(workspace.gate, _last_frozen(workspace), workspace.manual, workspace.folder)
+
+
+def _last_frozen(workspace: Workspace) -> Suite:
+    corpus, suite = workspace.gate.corpus, current_suite(workspace.gate.subject, workspace.folder)
+    if {test.id for test in suite.tests} != set(corpus.note(SUITE_NOTE, ())) or not corpus.note(OFFICIAL_NOTE):
         raise InputError(f"{workspace.folder / SUITE} was not frozen from this corpus: use `fuzzgen freeze` first")
-    return write_report(gate, suite, workspace.manual, workspace.folder)
+    return suite
 
 
 def freeze_if_changed(workspace: Workspace, jobs: int, ending: Ending) -> Suite:
     gate, provenance = workspace.gate, {"seed": ending.seed, "model": ending.model}
 
     def ingredients() -> str:
-        cases = [(kept.id, kept.reason) for kept in gate.kept]
-        parts = [gate.subject.key, cases, workspace.task.retired, workspace.manual.text, provenance]
+        revision, cases = gate.subject.build.revision, [(kept.id, kept.reason) for kept in gate.kept]
+        parts = [gate.subject.key, revision, cases, workspace.task.retired, workspace.manual.text, provenance]
         return hashlib.sha256(dumps(parts)).hexdigest()
 
     def progress(done: int, total: int) -> None:
@@ -97,7 +99,7 @@ def freeze_if_changed(workspace: Workspace, jobs: int, ending: Ending) -> Suite:
     gate.reload()
     if gate.corpus.note(FROZEN_NOTE) == ingredients():
         with suppress(InputError):  # it has been changed or removed since, so it is made again
-            return read_suite(workspace.folder / SUITE)
+            return _last_frozen(workspace)
     progress(0, 1)
     suite = freeze(gate, workspace.manual, workspace.folder, provenance, jobs, progress)
     gate.corpus.set_note(FROZEN_NOTE, ingredients())

@@ -13,7 +13,7 @@ from pyroaring import BitMap
 
 from fuzzgen.build import cache as folders
 from fuzzgen.build.sources import snapshot
-from fuzzgen.campaign.budget import Budget, Stop
+from fuzzgen.campaign.budget import STRENGTHENING_NOTE, Budget, Spent, Stop
 from fuzzgen.campaign.explore import Exploration
 from fuzzgen.campaign.finish import freeze_if_changed, last_ending, write_rejections
 from fuzzgen.campaign.progress import Watcher
@@ -33,7 +33,6 @@ from fuzzgen.report import remember_score, write_report
 from fuzzgen.suite.folder import Suite
 from fuzzgen.task import load_task
 
-STRENGTHENING_NOTE = "strengthening"  # what an unfinished one has spent
 ROUNDS_NOTE = "strengthened"  # how often it has been done, so that no sample that was hunted is drawn again
 STRENGTHENING_SECONDS = 120.0
 
@@ -54,8 +53,10 @@ def mutate(
         trials = Trials(workspace, asked, stack)
         result = trials.score(mutants)
         if strengthen:
-            trials.strengthen(model)
-            result = replace(trials.score(mutants), before=result)
+            spent = trials.strengthen(model)
+            tokens = spent.input_tokens + spent.output_tokens
+            cost = spent.dollars if model is None or model.priced else None
+            result = replace(trials.score(mutants), before=result, tokens=tokens, cost=cost)
         remember_score(workspace.gate, result.as_json())
         write_rejections(workspace)
         write_report(workspace.gate, trials.suite, workspace.manual, workspace.folder)
@@ -88,7 +89,7 @@ class Trials:
             raise FuzzgenError("no mutant changed the program: check that build.command compiles the source itself")
         return result
 
-    def strengthen(self, model: Model | None) -> None:
+    def strengthen(self, model: Model | None) -> Spent:
         """Hunts the survivors of the last sample, then those of further mutants."""
         workspace, settings, corpus = self._workspace, self._settings, self._workspace.gate.corpus
         budget = Budget(settings, corpus, model is None or model.priced, STRENGTHENING_NOTE)
@@ -104,6 +105,7 @@ class Trials:
             raise KeyboardInterrupt
         corpus.set_note(ROUNDS_NOTE, corpus.note(ROUNDS_NOTE, 0) + 1)
         corpus.set_note(STRENGTHENING_NOTE, {})
+        return budget.spent
 
     def _freeze(self) -> Suite:
         return freeze_if_changed(self._workspace, self._settings.jobs, last_ending(self._workspace.gate.corpus))

@@ -19,6 +19,7 @@ from fuzzgen.mismatch import printable
 from fuzzgen.propose import proposers
 from fuzzgen.propose.agent import Model, connect
 from fuzzgen.propose.proposer import Brief
+from fuzzgen.suite.folder import SUITE
 from fuzzgen.task import Task
 
 PROPOSERS = ("search", "agent")
@@ -36,6 +37,9 @@ def carry_out(assignment: Assignment, watcher: Watcher, harmless: bool = False) 
             ending = _explore(workspace, settings, model, assignment.ceiling)
         except KeyboardInterrupt:
             ending = replace(last_ending(workspace.gate.corpus), stop_reason=Stop.INTERRUPTED)
+        if not workspace.gate.kept and (workspace.folder / SUITE).exists():
+            write_rejections(workspace)
+            raise FuzzgenError(f"no case has passed the gate, so {workspace.folder / SUITE} stays as it was")
         if ending.stop_reason == Stop.INTERRUPTED:
             watcher.say("interrupted: freezing what there is. Press Ctrl-C again to leave that to the next run")
         elif not workspace.gate.kept and Spent.load(workspace.gate.corpus).runs:
@@ -73,7 +77,8 @@ def take_in(workspace: Workspace, given: Sequence[Offer], freezing_follows: bool
 def _explore(workspace: Workspace, settings: Settings, model: Model | None, ceiling: float | None) -> Ending:
     gate, last = workspace.gate, last_ending(workspace.gate.corpus)
     finished = gate.corpus.note(FINISHED_NOTE)
-    if finished and finished["asked"] == settings.asked and last.stop_reason != Stop.INTERRUPTED:
+    cut_short = last.stop_reason == Stop.INTERRUPTED or (last.model_stop_reason or "").startswith("provider-")
+    if finished and finished["asked"] == settings.asked and not cut_short:
         return last
     cost = min(limit for limit in (settings.cost, settings.total_cost, ceiling) if limit is not None)
     budget = Budget(settings.model_copy(update={"cost": cost}), gate.corpus, priced=model is None or model.priced)

@@ -1,6 +1,5 @@
 """What a user asks of a run."""
 
-import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,14 +7,11 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from fuzzgen.errors import InputError
+from fuzzgen.sandbox import cores
 from fuzzgen.schema import Table, describe
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
 _AMOUNT = r"(\d+(?:\.\d*)?|\.\d+) *(ms|s|m|h|$) *"
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _seconds(value: Any) -> Any:

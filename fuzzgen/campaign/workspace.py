@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from fuzzgen.build import discard_other_builds, prepare
-from fuzzgen.campaign.budget import SPENT_NOTE
+from fuzzgen.campaign.budget import SPENT_NOTE, STRENGTHENING_NOTE
 from fuzzgen.campaign.progress import Status, Watcher
 from fuzzgen.campaign.settings import Settings
 from fuzzgen.corpus import Corpus
@@ -50,12 +50,19 @@ class Workspace:
 
 @contextmanager
 def open_workspace(
-    task: Task, settings: Settings, watcher: Watcher, *, exclusive: bool, harmless: bool = False
+    task: Task,
+    settings: Settings,
+    watcher: Watcher,
+    *,
+    exclusive: bool,
+    harmless: bool = False,
+    as_stored: bool = False,
 ) -> Iterator[Workspace]:
     """Builds the task if need be, and brings the corpus up to date with it.
 
     Only one process may hold a task `exclusive`ly; others may add to its corpus and read it meanwhile.
-    A `harmless` task goes on without a checker that is missing.
+    A `harmless` task goes on without a checker that is missing. With `as_stored`, a task that has changed is refused,
+    and its corpus is left alone.
     """
     folder = settings.out.absolute() / task.name
     _make(folder)
@@ -70,6 +77,11 @@ def open_workspace(
             if exclusive:
                 discard_other_builds(folder, subject.build)
             elif corpus.note(BASIS_NOTE) not in (None, _basis(subject)):
+                if as_stored:
+                    raise InputError(
+                        f"the task has changed since it was run in {folder}, or --sandbox differs: "
+                        "use `fuzzgen freeze` or `run` first"
+                    )
                 upkeep.enter_context(_sole_run(folder, "The task has changed since it began, so wait for it to end"))
             _rebase(corpus, subject)
             gate = stack.enter_context(closing(Gate(subject, corpus, settings.reproducible)))
@@ -113,7 +125,7 @@ def _basis(subject: Subject) -> list[str]:
 
 def _rebase(corpus: Corpus, subject: Subject) -> None:
     if (old := corpus.note(BASIS_NOTE)) != (new := _basis(subject)):
-        afresh: dict[str, object] = {SPENT_NOTE: {}, HISTORY_NOTE: [], FINISHED_NOTE: None}
+        afresh: dict[str, object] = {SPENT_NOTE: {}, STRENGTHENING_NOTE: {}, HISTORY_NOTE: [], FINISHED_NOTE: None}
         corpus.rebase({BASIS_NOTE: new, **(afresh if old is None or old[0] != new[0] else {})})
 
 

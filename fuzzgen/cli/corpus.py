@@ -66,7 +66,7 @@ def cases(
     sandbox: SandboxChoice = "auto",
     out: Out = DEFAULT_OUT,
 ) -> None:
-    """Print the stored cases as a cases file, for a later --corpus."""
+    """Print the stored cases, distilled, as a cases file, for a later --corpus."""
     from fuzzgen.campaign.sharing import cases_file
     from fuzzgen.cli.opening import opened
 

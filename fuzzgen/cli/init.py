@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from fuzzgen.cli.failure import complain
-from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Out, SandboxChoice
+from fuzzgen.cli.flags import DEFAULT_OUT, ApiBase, AsJson, Out, SandboxChoice
 
 if TYPE_CHECKING:
     from fuzzgen.seeding.init import Written
@@ -31,7 +31,7 @@ def init(
     model: Annotated[
         str | None, Option(metavar="NAME", envvar="FUZZGEN_MODEL", help="A litellm model, to repair a failed build.")
     ] = None,
-    api_base: Annotated[str | None, Option(metavar="URL", envvar="FUZZGEN_API_BASE", help="Its endpoint.")] = None,
+    api_base: ApiBase = None,
     cost: Annotated[float, Option(metavar="USD", help="The most that the model may cost.")] = 3.0,
     tokens: Annotated[int | None, Option(metavar="N", help="The most that it may read and write.")] = None,
     sandbox: SandboxChoice = "auto",
@@ -55,7 +55,9 @@ def init(
     purse, repairer = Purse(settings.cost, settings.tokens), connect(model, api_base) if model else None
     written = seeding.init(source, seeding.Wishes(file, force, executable, out, sandbox), repairer, purse, say)
     attempt = written.attempt
-    spent = asdict(purse.spent) | ({} if repairer is None or repairer.priced else {"dollars": None})
+    spent = asdict(purse.spent)
+    dollars = spent.pop("dollars")
+    spent["cost"] = dollars if repairer is None or repairer.priced else None
     if attempt.failure:
         complain(f"{attempt.failure}\n\n{_advice(written, has_model=repairer is not None)}")
     elif written.repaired:

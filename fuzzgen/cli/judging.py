@@ -77,7 +77,7 @@ def report(
 
     summaries = {} if tasks else read_summaries(out.absolute())
     for task in task_files(tasks or ()):
-        with opened(task, out, sandbox) as workspace:
+        with opened(task, out, sandbox, as_stored=True) as workspace:
             folder = report_again(workspace).parent
         summaries[folder] = Summary.load(folder)
     if not summaries:

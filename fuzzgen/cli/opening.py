@@ -10,6 +10,8 @@ from fuzzgen.cli.display import Announcer
 from fuzzgen.task import load_task
 
 
-def opened(task: Path, out: Path, sandbox: str, watcher: Watcher | None = None) -> AbstractContextManager[Workspace]:
+def opened(
+    task: Path, out: Path, sandbox: str, watcher: Watcher | None = None, as_stored: bool = False
+) -> AbstractContextManager[Workspace]:
     settings = parse_settings(out=out, sandbox=sandbox)
-    return open_workspace(load_task(task), settings, watcher or Announcer(), exclusive=False)
+    return open_workspace(load_task(task), settings, watcher or Announcer(), exclusive=False, as_stored=as_stored)

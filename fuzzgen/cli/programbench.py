@@ -23,7 +23,7 @@ def export(
     from fuzzgen.cli.results import export_summary, print_json
     from fuzzgen.export.programbench import export
 
-    with opened(task, out, sandbox) as workspace:
+    with opened(task, out, sandbox, as_stored=True) as workspace:
         done = export(workspace.gate.subject, workspace.folder, to, repository, commit, tags_in(without))
     print_json({**vars(done), "folder": str(done.folder)}) if as_json else print(export_summary(done))
 

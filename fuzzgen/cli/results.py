@@ -9,6 +9,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fuzzgen.campaign.finish import FINDINGS_FILE, REFUSALS_FILE
 from fuzzgen.campaign.result import RunResult
 from fuzzgen.case import case_id
 from fuzzgen.engine import Verdict
@@ -56,8 +57,8 @@ def run_summary(result: RunResult) -> str:
         "statements": result.statements,
         "explored": f"{result.executions:,} cases in {result.seconds:.0f} s (stopped: {result.stop_reason})",
         "model": result.model and f"{result.model}: {tokens}, for {price} (stopped: {result.model_stop_reason})",
-        "refused": result.refusals and f"{_counts(result.refusals)}: see {result.suite.with_name('refusals.jsonl')}",
-        "findings": result.findings and f"{_counts(result.findings)}: see {result.suite.with_name('findings.jsonl')}",
+        "refused": result.refusals and f"{_counts(result.refusals)}: see {result.suite.with_name(REFUSALS_FILE)}",
+        "findings": result.findings and f"{_counts(result.findings)}: see {result.suite.with_name(FINDINGS_FILE)}",
         "suite": result.suite,
         "report": result.report,
     }
@@ -86,6 +87,7 @@ def mutation_summary(result: "MutationResult") -> str:
     rows = {
         **result.operators,
         "before": result.before and f"{result.before} with {result.before.tests:,} tests, on another sample",
+        "model": result.tokens and f"{result.tokens:,} tokens" + (f", ${result.cost:.2f}" if result.cost else ""),
         "uncounted": _counts(result.uncounted),
     }
     heading = f"{result.task}: {result.tests:,} tests kill {result} of the mutants"

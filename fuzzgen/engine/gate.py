@@ -194,13 +194,15 @@ class Gate:
                 raise Refusal(Why.NO_GAIN, NO_GAIN)
             gain = np.union1d(gain, [terms.foil.point]) if terms.foil else gain
             small = minimise(runner, trial, gain, terms.shrinking.calls(trial.case, trial.reading.work), terms.foil)
-            if small.case.origin == "agent" and terms.shrinking is not NONE:
+            if may_be_packed := trial.case.origin == "agent" and terms.shrinking is not NONE:
                 require_one_behaviour(runner, small, gain)
             try:
                 return self._admit(runner, small, terms)
             except Refusal as refusal:
                 if small is trial or not careful or refusal.why is Why.RETIRED:
                     raise
+                if may_be_packed:
+                    require_one_behaviour(runner, trial, gain)
                 return self._admit(runner, trial, terms)  # shrinking may be what spoiled it
         except Refusal as refusal:
             return self._refuse(replace(verdict, why=refusal.why, detail=refusal.detail), terms.meant)
@@ -230,7 +232,8 @@ class Gate:
                 case = next((earlier.case for earlier in self.kept if earlier.id == id), case)
             about = (self.subject.build.meter.points[n] for n in ([terms.foil.point] if terms.foil else gain))
             named = replace(case, name=case.name or describe(case, observation, about))
-            self.corpus.keep(kept := replace(kept, case=named))
+            standing = self.corpus.reason_kept(id) if reason == "coverage" else None  # an inherited test stays one
+            self.corpus.keep(kept := replace(kept, case=named, reason=standing or reason))
             self.kept.append(kept)
             self._newest = self.corpus.newest()
             self.novelty.credit(points, careful)

@@ -24,7 +24,7 @@ def remember_tests(gate: Gate, ids: Iterable[str]) -> None:
 def retry_stale(gate: Gate) -> None:
     """Takes the cases of an earlier build through the gate again. They are not shrunk, so they keep their ids."""
     for case, reason in gate.corpus.stale():
-        verdict = gate.offer(case, reason, may_shrink=False)
+        verdict = gate.offer(case, reason, may_shrink=False, before_search=case.origin != "search")
         if not verdict.kept and verdict.why is not Why.RETIRED:
             gate.corpus.remove(case_id(case))
 

@@ -19,8 +19,9 @@ from fuzzgen.export.gold import gold_submission
 from fuzzgen.export.wording import fill
 from fuzzgen.records import Json
 from fuzzgen.replay import Case, Entry
-from fuzzgen.suite.folder import MANIFEST, Suite, Test, part_of_suite
-from fuzzgen.suite.freeze import SUITE, current_suite
+from fuzzgen.suite.folder import MANIFEST, SUITE, Suite, Test, part_of_suite
+from fuzzgen.suite.freeze import current_suite
+from fuzzgen.suite.tags import refuse_misspelt
 
 IMAGE_TAG = "task_cleanroom_v6"
 LANGUAGES = {"c": "c", "cpp": "cpp", "rust": "rs", "go": "go"}
@@ -79,6 +80,7 @@ def _identity(revision: Mapping[str, str], repository: str | None, commit: str |
 
 def _listing(suite: Suite, without: Collection[str]) -> dict[str, Json]:
     """As in the harness's own tasks, an ignored test is among the tests too."""
+    refuse_misspelt(without)
     inputs = {case_id(case): case for case in suite.retired}
     retired = [Test(id, inputs.get(id, Case()), ()) for id in suite.manifest["retired"]]
     reasons = {test.junit_name: [tag for tag in test.case.tags if tag in without] for test in suite.tests}

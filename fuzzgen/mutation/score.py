@@ -50,6 +50,8 @@ class MutationResult(Score):
     uncounted: Mapping[str, int]  # by the reason
     survivors: tuple[Survivor, ...]
     before: "MutationResult | None" = None  # strengthening; this result is then from a fresh sample
+    tokens: int = 0  # that a model took to strengthen
+    cost: float | None = 0.0  # None where its price is unknown
 
     def as_json(self) -> dict[str, Json]:
         return asdict(self)

@@ -32,7 +32,7 @@ class Summary(BaseModel):
     findings: int
     seconds: float
     tokens: int
-    dollars: float
+    cost: float | None  # None where the model's price is unknown
 
     @classmethod
     def of(cls, gate: Gate, suite: Suite) -> Self:
@@ -46,7 +46,7 @@ class Summary(BaseModel):
             findings=sum(row.reason in FINDINGS for row in gate.corpus.rejected()),
             seconds=last.seconds,
             tokens=last.tokens,
-            dollars=last.dollars,
+            cost=None if last.tokens and not last.dollars else last.dollars,
         )
 
     @property

@@ -1,5 +1,6 @@
 """Sandboxes, and the workers that run programs inside them."""
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -25,6 +26,7 @@ __all__ = [
     "Run",
     "Sandbox",
     "Worker",
+    "cores",
     "open_sandbox",
 ]
 
@@ -51,6 +53,10 @@ ADVICE = (
 
 class NoSandboxWorks(InputError):
     pass
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _to_stderr(message: str) -> None:

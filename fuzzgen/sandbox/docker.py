@@ -59,6 +59,8 @@ class Docker:
     python = PYTHON
 
     def __init__(self, needs: Needs, say: Callable[[str], None]) -> None:
+        if os.environ.get("DOCKER_HOST", "").startswith("ssh:"):
+            raise InputError("DOCKER_HOST names a remote engine, which cannot see this machine's folders")
         try:
             self._client = docker.from_env()
             engine = self._client.info()

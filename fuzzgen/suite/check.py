@@ -15,11 +15,12 @@ from fuzzgen.errors import InputError
 from fuzzgen.mismatch import explain
 from fuzzgen.records import decode_program, to_name
 from fuzzgen.replay import comparable
-from fuzzgen.sandbox import Mount, Needs, Replay, Room, Sandbox, Worker, open_sandbox
+from fuzzgen.sandbox import Mount, Needs, Replay, Room, Sandbox, Worker, cores, open_sandbox
 from fuzzgen.suite.behaviours import behaviours_of
-from fuzzgen.suite.folder import Suite, Test, read_suite
+from fuzzgen.suite.folder import PREVIOUS, Suite, Test, read_suite
 from fuzzgen.suite.grade import Grade, TestResult
 from fuzzgen.suite.submission import built
+from fuzzgen.suite.tags import refuse_misspelt
 
 CANDIDATE = "/opt/candidate"
 MOST_NEIGHBOURS = 200
@@ -73,6 +74,7 @@ def sandbox_for(suite: Suite, choice: str) -> Sandbox:
 
 
 def _counted(suite: Suite, without: Collection[str]) -> list[Test]:
+    refuse_misspelt(without)
     return [test for test in suite.tests if not any(tag in without for tag in test.case.tags)]
 
 
@@ -85,7 +87,7 @@ def replay_tests(
     suite: Suite, tests: Sequence[Test], path: str, mounts: Sequence[Mount], sandbox: Sandbox, jobs: int | None
 ) -> list[TestResult]:
     """Runs tests as pytest would, each with assets of its own, on the program that `mounts` show at `path`."""
-    settings, jobs = suite.manifest["program"], jobs or os.cpu_count() or 1
+    settings, jobs = suite.manifest["program"], jobs or cores()
     program = decode_program(settings, path)
     reads = [Mount(Path(path), path) for path in settings["reads"] if sandbox.uses_host and _may_show(Path(path))]
     idle: SimpleQueue[Worker] = SimpleQueue()
@@ -142,4 +144,4 @@ def _is_plain(path: Path) -> bool:
 
 def _holds(path: Path, suite: Path) -> bool:
     """Whether a neighbour would show expectations: the suite, a part of it, or the suite that it replaced."""
-    return suite.is_relative_to(path) or path.is_relative_to(suite) or path == suite.with_name("previous-suite")
+    return suite.is_relative_to(path) or path.is_relative_to(suite) or path == suite.with_name(PREVIOUS)

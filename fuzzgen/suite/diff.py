@@ -6,10 +6,9 @@ from dataclasses import asdict, dataclass
 from fuzzgen import markdown
 from fuzzgen.mismatch import command_line, explain, printable
 from fuzzgen.records import Json, from_name
-from fuzzgen.suite.folder import Suite, Test
+from fuzzgen.suite.folder import SHARES, Suite, Test
 from fuzzgen.toolchains.coverage import Share
 
-KINDS = ("lines", "branches", "functions", "statements")
 UNEXPLAINED = "other tests reach all that it did, or the old suite was not given as --corpus"
 MOST_IN_MARKDOWN = 30  # of each kind of change, as a pull request's comment has a limit
 
@@ -84,6 +83,6 @@ def compare(old: Suite, new: Suite) -> Difference:
         "dropped": [Change(id, before[id].case.name, reasons.get(id, UNEXPLAINED)) for id in before if id not in after],
         "changed": [Change(test.id, test.case.name, how) for test in shared if (how := difference(test))],
     }
-    pairs = {kind: [suite.manifest["coverage"].get(kind) for suite in (old, new)] for kind in KINDS}
+    pairs = {kind: [suite.manifest["coverage"].get(kind) for suite in (old, new)] for kind in SHARES}
     coverage = {kind: (Share(**was), Share(**now)) for kind, (was, now) in pairs.items() if was and now}
     return Difference(str(new.manifest["task"]), changes, len(shared) - len(changes["changed"]), coverage)

@@ -19,7 +19,9 @@ from fuzzgen.schema import Table
 from fuzzgen.task import Package, ProgramSettings
 
 TEMPLATE = Path(__file__).parent / "template"
+SUITE, PREVIOUS, DRAFT = "suite", "previous-suite", "draft-suite"
 MANIFEST = "manifest.json"
+SHARES = ("lines", "branches", "functions", "statements")  # of the manifest's coverage
 MAX_RECORD = 256 << 20
 # What running or storing a suite leaves in its folder.
 NOT_PART = frozenset({"__pycache__", ".pytest_cache", ".git", ".DS_Store"})

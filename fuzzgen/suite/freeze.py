@@ -17,11 +17,10 @@ from fuzzgen.manual import Manual, files_below
 from fuzzgen.records import Json
 from fuzzgen.sandbox import Mount, Needs
 from fuzzgen.suite.check import CANDIDATE, replay_tests
-from fuzzgen.suite.folder import MANIFEST, Suite, Test, read_suite, write_suite
+from fuzzgen.suite.folder import DRAFT, MANIFEST, PREVIOUS, SHARES, SUITE, Suite, Test, read_suite, write_suite
 from fuzzgen.suite.tags import tags_for
 from fuzzgen.toolchains.coverage import Report
 
-SUITE, PREVIOUS, DRAFT = "suite", "previous-suite", "draft-suite"
 OFFICIAL_NOTE = "official"  # what the official tool said of each line, branch and function of the last suite
 _LICENCE = re.compile(r"(licen[cs]e|copying|copyright|notice|unlicense)([-._].*)?", re.IGNORECASE)
 
@@ -90,7 +89,7 @@ def _compose(
 ) -> Suite:
     subject = gate.subject
     task, build = subject.task, subject.build
-    shares = {kind: getattr(report, kind) for kind in ("lines", "branches", "functions", "statements")}
+    shares = {kind: getattr(report, kind) for kind in SHARES}
     manifest = {
         "task": task.name,
         "language": task.language,

@@ -1,8 +1,11 @@
 """Tags that let a maintainer leave out tests that a solver could not fairly be expected to pass."""
 
+import difflib
 import re
+from collections.abc import Iterable
 
 from fuzzgen.engine.telltales import input_text
+from fuzzgen.errors import InputError
 from fuzzgen.manual import Manual
 from fuzzgen.records import to_name
 from fuzzgen.replay import Case, Files, Observation
@@ -22,6 +25,13 @@ def tags_for(case: Case, observation: Observation, manual: Manual, assets: Files
     frozen_before = case.origin in case.tags  # in which case its derived tags are out of date, and not someone's ruling
     given = [tag for tag in case.tags if tag not in DERIVED or not frozen_before]
     return tuple(dict.fromkeys([case.origin or "given", *given, *(tag for tag in DERIVED if found[tag])]))
+
+
+def refuse_misspelt(tags: Iterable[str]) -> None:
+    """Any word may be a tag, but one that all but names a derived tag would quietly leave out nothing."""
+    for tag in set(tags).difference(DERIVED):
+        if close := difflib.get_close_matches(tag.lower(), DERIVED, cutoff=0.8):
+            raise InputError(f"--without {tag!r}: did you mean {close[0]!r}?")
 
 
 def is_opaque(case: Case, observation: Observation, assets: Files) -> bool:

@@ -23,8 +23,8 @@ from fuzzgen.corpus.mirror import Mirror
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.propose.agent.agent import LOG
 from fuzzgen.report import PAGE, REPORT
-from fuzzgen.suite.folder import MANIFEST, read_suite
-from fuzzgen.suite.freeze import DRAFT, SUITE, install
+from fuzzgen.suite.folder import DRAFT, MANIFEST, SUITE, read_suite
+from fuzzgen.suite.freeze import install
 from fuzzgen.task import Task
 
 DELIVERED = "delivered"  # the folder of what a worker has sent back: the gold binary, and the logs of the build

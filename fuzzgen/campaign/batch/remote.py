@@ -17,11 +17,11 @@ from fuzzgen.campaign.batch.parcels import Delivery, Hello, Letter, Parcel, Prog
 from fuzzgen.campaign.finish import FINDINGS_FILE, REFUSALS_FILE
 from fuzzgen.campaign.progress import Status
 from fuzzgen.campaign.result import RunResult
-from fuzzgen.campaign.settings import cores
 from fuzzgen.campaign.workspace import CORPUS
 from fuzzgen.corpus import Corpus
 from fuzzgen.corpus.mirror import Changes, Mirror
 from fuzzgen.propose.agent.agent import LOG
+from fuzzgen.sandbox import cores
 
 PATIENCE = 300.0  # seconds without an answer, after which the coordinator is taken for gone
 

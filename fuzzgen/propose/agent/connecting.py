@@ -1,6 +1,7 @@
 """Finds out what a model costs and can do, and whether it will talk to us, before any time goes into a build."""
 
 import json
+import os
 import urllib.request
 from dataclasses import replace
 from http.client import HTTPException
@@ -45,7 +46,8 @@ def _look_up(name: str, api_base: str | None) -> Model:
     except litellm.BadRequestError:
         advice = "write PROVIDER/MODEL as litellm does, or openai/MODEL with --api-base for a server of your own"
         raise InputError(f"--model {name}: no provider is known for this name: {advice}") from None
-    missing = [key for key in litellm.validate_environment(name)["missing_keys"] if key.endswith("_API_KEY")]
+    lacking = litellm.validate_environment(name)["missing_keys"]  # all of a provider's, if any one of them is unset
+    missing = [key for key in lacking if key.endswith("_API_KEY") and not os.environ.get(key)]
     if missing and not api_base:
         raise InputError(f"--model {name} needs an API key: set {' or '.join(missing)}")
     facts: dict[str, Any]
@@ -54,11 +56,12 @@ def _look_up(name: str, api_base: str | None) -> Model:
     except Exception:  # a bare Exception is how litellm says that it does not know a model
         facts = {}
     dearest_input = max(facts.get("input_cost_per_token") or 0, facts.get("cache_creation_input_token_cost") or 0)
+    dearest_output = max(facts.get("output_cost_per_token") or 0, facts.get("output_cost_per_reasoning_token") or 0)
     return Model(
         name,
         api_base,
         keyless=bool(missing),
-        price=Price(dearest_input, facts.get("output_cost_per_token") or 0),
+        price=Price(dearest_input, dearest_output),
         window=facts.get("max_input_tokens"),
         max_output=facts.get("max_output_tokens"),
         calls_tools=bool(facts.get("supports_function_calling")),

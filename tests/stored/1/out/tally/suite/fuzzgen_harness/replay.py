@@ -360,6 +360,8 @@ class _Streams:
         out, stdout = _terminal() if "stdout" in step.tty else os.pipe()
         err, stderr = _terminal() if "stderr" in step.tty else os.pipe()
         self.theirs = (stdin, stdout, stderr)
+        controlling = next(filter(os.isatty, self.theirs), None) if step.tty else None
+        self.take_control = None if controlling is None else lambda: fcntl.ioctl(controlling, termios.TIOCSCTTY, 0)
         self.output = {out: bytearray(), err: bytearray()}
         self.active = {self._feed, out, err}
         self._open = {*self.active, *self.theirs}
@@ -414,7 +416,15 @@ def _execute(
     with contextlib.closing(_Streams(step)) as streams:
         try:
             process = subprocess.Popen(
-                argv, 0, path, *streams.theirs, cwd=cwd, env=env, start_new_session=True, umask=UMASK
+                argv,
+                0,
+                path,
+                *streams.theirs,
+                streams.take_control,
+                cwd=cwd,
+                env=env,
+                start_new_session=True,
+                umask=UMASK,
             )
         except OSError as error:
             return Outcome(127, stderr=f"cannot start the program: {error.strerror}\n".encode())
