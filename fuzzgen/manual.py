@@ -63,7 +63,11 @@ class Manual:
                 used.add(f"-{letter}")
                 if self.options.get(f"-{letter}", Option("")).value:
                     break
-        return [name for name in self.options if name not in used]
+        return [name for name in self.options if name not in used and not self._only_resembles_one(name)]
+
+    def _only_resembles_one(self, name: str) -> bool:
+        """A negative number, a word between dashes, or an example that joins other options."""
+        return len(name) > 2 and name[1] != "-" and (name[1:].isdigit() or name[-1] == "-" or self._is_cluster(name))
 
     def _is_cluster(self, arg: str) -> bool:
         """As in -xvf, -w80 and -12."""

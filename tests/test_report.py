@@ -39,7 +39,7 @@ def hostile(tmp_path_factory):
         "tool.c": SOURCE,
         FILE: "static int odd(int n) {\n    return n;\n}\n",
         "odd.h": "#include ODD\n",
-        "MANUAL": "usage: tool [--never-used] WORD\n",
+        "MANUAL": "usage: tool [--never-used] WORD\nIt counts from -128, -really-.\n",
     }
     command = """cc -O2 -DODD="\\"$(echo *31m*)\\"" -o tool tool.c"""
     task = write_task(folder, files, command, more='[program]\ndocs = ["MANUAL"]\n')
@@ -114,6 +114,10 @@ def test_each_view_shows_its_text_and_fits_a_phone(page, hostile, view, shown):
     expect(page.locator(f"[data-view={view}]")).to_be_visible()
     expect(page.locator(f"[data-view={view}]")).to_contain_text(shown)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_numbers_and_words_with_dashes_are_not_listed_as_unused_options(hostile):
+    assert not re.search(">-128<|-really", hostile[1].report.read_text())
 
 
 def test_the_index_sorts_and_leads_to_each_report(page, both):
