@@ -65,6 +65,11 @@ def test_distilling_loses_no_point_and_keeps_no_case_without_a_reason(rows):
         assert case.reason == "inherited" or reach(other for other in chosen if other is not case) != reach(chosen)
 
 
+def test_a_case_that_kills_a_mutant_displaces_no_other():
+    corpus = [kept(1, {1}), kept(2, {1, 2}, "mutant")]
+    assert distil(corpus) == corpus
+
+
 def test_distilling_prefers_small_successes():
     failure, small, other, large = kept(1, {1}, status=1), kept(2, {1}), kept(3, {2}), kept(90, {1, 2})
     assert distil([large, failure, small, other]) == [small, other]

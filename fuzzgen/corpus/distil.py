@@ -12,12 +12,13 @@ def distil(corpus: Sequence[Kept]) -> list[Kept]:
     """Drops cases, worst first, while every point stays covered. Each one left is there for a reason.
 
     This leaves many small tests where a smallest cover would leave a few large ones, which grade worse:
-    one slip fails all that a test checks.
+    one slip fails all that a test checks. A case that is there to kill a mutant displaces none, as it may miss what
+    the other would catch.
     """
     reach = {kept.id: np.array(kept.points.to_array(), dtype=np.intp) for kept in corpus}
     holders = np.zeros(max((kept.points.max() + 1 for kept in corpus if kept.points), default=0), dtype=np.int32)
-    for points in reach.values():
-        holders[points] += 1
+    for kept in corpus:
+        holders[reach[kept.id]] += kept.reason != "mutant"
     dropped = set()
     for kept in sorted(corpus, key=_badness, reverse=True):
         if kept.reason == "coverage" and (holders[reach[kept.id]] > 1).all():
