@@ -321,7 +321,8 @@ def test_a_reply_without_a_count_is_never_free(stage):
 
 
 def test_a_model_of_unknown_price_has_a_million_tokens(stage):
-    assert Budget(Settings(), stage().brief.gate.corpus, priced=False).tokens_left() == 1_000_000
+    scene = stage()
+    assert Budget(Settings(), scene.brief.gate.corpus, priced=False).tokens_left() + scene.script.tokens == 1_000_000
 
 
 def test_no_more_cases_are_tried_than_runs_are_left(stage):
