@@ -2,6 +2,7 @@
 
 import json
 import signal
+from itertools import islice
 
 from conftest import VERBS, cli, processes_naming, running, stored, until, write_cases, write_tasks
 from scripted_model import Say, scripted_model
@@ -77,8 +78,12 @@ def test_total_spend_holds_across_tasks_and_runs(tmp_path, monkeypatch):
     tasks = write_tasks(tmp_path / "tasks", a=UNREACHABLE, b=UNREACHABLE)
     with scripted_model(Say("words " * 1000)) as script:
         command = ("run", tasks, "--model", "openai/gpt-4o", "--api-base", script.url, "--total-cost", 0.1)
-        for seconds in (8, 9):
-            lines = results(cli(*command, "--time", seconds, "--json", "--out", tmp_path / "out")).values()
+        for _ in ("a first run", "and one that resumes it"):
+            with running(*command, "--time", "5m", "--jobs", 2, "--json", "--out", tmp_path / "out") as process:
+                assert len(list(islice((line for line in process.stderr if "model has finished" in line), 2))) == 2
+                until(lambda: stored(tmp_path / "out", "a") and stored(tmp_path / "out", "b"))
+                process.send_signal(signal.SIGINT)
+                lines = list(map(json.loads, process.communicate(timeout=120)[0].splitlines()))
             assert [(line["model_stop_reason"], line["cost"] > 0.01) for line in lines] == [("cost", True)] * 2
             assert sum(line["cost"] for line in lines) <= 0.1
         unpriced = cli(*command, "--model", "openai/scripted", "--out", tmp_path / "out")

@@ -49,7 +49,7 @@ def edits_of(node: Node, language: str) -> Iterator[Edit]:
         yield Edit("constant", node, OPPOSITES[node.type])
     elif node.type in STRINGS:
         yield Edit("message", node, text.replace(b'"', b'"X', 1))
-    elif node.type in STATEMENTS and text != b";" and (language == "go" or text.endswith(b";")):
+    if node.type in STATEMENTS and text != b";" and (language == "go" or text.endswith(b";")):
         yield Edit("deletion", node, b";" * (language != "go") + b"\n" * text.count(b"\n"))
 
 
