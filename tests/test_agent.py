@@ -421,5 +421,5 @@ def test_what_was_spent_counts_when_a_run_is_resumed(stage, model, flags, word):
 @pytest.mark.skipif("FUZZGEN_TEST_API_BASE" not in os.environ, reason="needs a real model: see docs/agent.md")
 def test_a_real_model_has_a_case_of_its_own_kept(tmp_path):
     model, address = os.environ.get("FUZZGEN_TEST_MODEL", "openai/local"), os.environ["FUZZGEN_TEST_API_BASE"]
-    out, budget = tmp_path / "out", {"time": "3m", "tokens": 30_000, "cost": 0.25, "target": 100, "jobs": 1}
+    out, budget = tmp_path / "out", {"tokens": 15_000, "cost": 0.25, "target": 100, "jobs": 1}
     assert fuzzgen.run(write_quiz(tmp_path), model=model, api_base=address, out=out, **budget).origins.get("agent")
