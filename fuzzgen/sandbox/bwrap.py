@@ -55,7 +55,7 @@ class Bubblewrap:
         mounts = [*_python(), *room.mounts]
         outer: list[str] = []
         if os.geteuid() == 0 == os.stat(os.devnull).st_uid:  # in a rootless container, root is an ordinary user
-            outer, mounts = self._as_nobody(mounts)
+            outer, mounts = self._as_nobody(room, mounts)
         files = {path: _readable(text) for path, text in room.system_files().items()}
         try:
             argv = [*outer, self._bwrap, *self._options(room, mounts, files), *_limited(room)]
@@ -71,14 +71,7 @@ class Bubblewrap:
             yield from ("--cap-add", power)
         if room.network:
             yield "--share-net"
-        for path in map(Path, SYSTEM):
-            if path.is_symlink():
-                yield from ("--symlink", os.readlink(path), str(path))
-            else:
-                yield from ("--ro-bind-try", str(path), str(path))
-        for pattern in SETTINGS + (NETWORK_SETTINGS if room.network else ()):
-            for path in Path("/etc").glob(pattern):
-                yield from ("--ro-bind-try", str(path), str(path))
+        yield from _system(room)
         for target, descriptor in files.items():
             yield from ("--perms", "0644", "--file", str(descriptor), target)
         yield from ("--proc", "/proc", "--dev", "/dev")
@@ -88,17 +81,36 @@ class Bubblewrap:
             yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target)
         yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
 
-    def _as_nobody(self, mounts: list[Mount]) -> tuple[list[str], list[Mount]]:
+    def _as_nobody(self, room: Room, mounts: list[Mount]) -> tuple[list[str], list[Mount]]:
         """A user namespace that root makes still owns root's files and /dev/null, so root steps down first.
 
         An outer bubblewrap gathers the mounts where `nobody` can reach them, as they may lie in root's home.
+        It does not bind all of /, which fails if any mount below goes away meanwhile, as a container's do.
         """
-        outer = [self._bwrap, "--dev-bind", "/", "/", "--tmpfs", "/tmp"]
+        outer = [self._bwrap, *_system(room), "--bind", "/proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+        outer += _shown(Path(self._bwrap))
         gathered = [Mount(Path(f"/tmp/{number}"), mount.target, mount.writable) for number, mount in enumerate(mounts)]
         for mount, place in zip(mounts, gathered, strict=True):
             outer += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(place.source)]
         give_to_nobody(mounts)
         return [*outer, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"], gathered
+
+
+def _system(room: Room) -> Iterator[str]:
+    """The options that show the host's programs, libraries and settings."""
+    for path in map(Path, SYSTEM):
+        if path.is_symlink():
+            yield from ("--symlink", os.readlink(path), str(path))
+        else:
+            yield from ("--ro-bind-try", str(path), str(path))
+    for pattern in SETTINGS + (NETWORK_SETTINGS if room.network else ()):
+        for path in Path("/etc").glob(pattern):
+            yield from _shown(path)
+
+
+def _shown(path: Path) -> tuple[str, ...]:
+    """The folders that a bind makes for itself are closed to other users."""
+    return "--dir", str(path.parent), "--ro-bind-try", str(path), str(path)
 
 
 def _limited(room: Room) -> list[str]:
