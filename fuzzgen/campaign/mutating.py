@@ -1,11 +1,11 @@
 """Scores a task's suite against mutants, strengthens it, and scores it again."""
 
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -69,21 +69,22 @@ class Trials:
         self._arenas = cache(self._open_arenas)
         self._scorer = Scorer(workspace.gate, self._arenas, settings.jobs)
         self._survivors: list[Mutant] = []
-        self._undrawn: Iterator[Mutant] = iter(())
+        self._undrawn: list[Mutant] = []
         self.suite = self._freeze()
 
     def score(self, wanted: int) -> MutationResult:
         workspace, tests = self._workspace, self._tests()
         task, covered = workspace.task, BitMap().union(*(test.points for test in tests))
         sites = find_sites(workspace.gate.subject.build, task.language, covered)
-        self._undrawn = sample(sites, f"{self._settings.seed or 0} {workspace.gate.corpus.note(ROUNDS_NOTE, 0)}")
+        drawing = sample(sites, f"{self._settings.seed or 0} {workspace.gate.corpus.note(ROUNDS_NOTE, 0)}")
 
         def progress(counts: Counter[str]) -> None:
             status = workspace.status("mutating", (counts[KILLED] + counts[SURVIVED]) / min(wanted, len(sites)))
             workspace.watcher.show(replace(status, detail=f"{counts[KILLED]} killed, {counts[SURVIVED]} survived"))
 
-        fates = self._scorer.score(self._undrawn, wanted, tests, progress)
+        fates = self._scorer.score(drawing, wanted, tests, progress)
         self._survivors = [mutant for mutant, fate in fates.items() if fate == SURVIVED]
+        self._undrawn = [mutant for mutant in dict.fromkeys(chain(drawing, *sites)) if mutant not in fates]
         result = summarise(task.name, len(tests), len(sites), fates)
         if not result.killed + result.survived:
             raise FuzzgenError("no mutant changed the program: check that build.command compiles the source itself")

@@ -2,9 +2,12 @@
 
 import random
 import threading
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import takewhile
 
 from pyroaring import BitMap
 
@@ -27,6 +30,9 @@ BATCH = 32
 PATIENCE = 12  # batches, after which a new mutant is likelier to pay than more tries at this one
 BANK, BANK_CASE = 4_000, 16 << 10  # how many cases that ran are kept for other survivors, and their largest size
 PARENTS = 40
+SHOWINGS = 2  # after which a model is taken to have passed a survivor over
+WORTH_A_REQUEST, GATHERING = 25, 90.0  # new survivors, and the seconds that a model waits for so many
+TICK = 0.25
 HASTE = 5 * SCOUTING_SECONDS
 
 
@@ -54,18 +60,19 @@ class Hunt:
     parallel = True
 
     def __init__(
-        self, brief: Brief, arenas: Arenas, scorer: Scorer, survivors: Iterable[Mutant], further: Iterator[Mutant]
+        self, brief: Brief, arenas: Arenas, scorer: Scorer, survivors: Iterable[Mutant], further: Iterable[Mutant]
     ) -> None:
         self._gate, self._allowance, self._arenas, self._scorer = brief.gate, brief.allowance, arenas, scorer
         self._search, self._rng, self._lock = Search(brief), random.Random(brief.seed), threading.Lock()
-        self._prey, self._further = [Prey(mutant) for mutant in survivors], further
+        self._prey, self._further = [Prey(mutant) for mutant in survivors], deque(further)
+        self._patience = PATIENCE
         self._bank = deque((Shot(kept.case, kept.observation, kept.points) for kept in brief.gate.kept), BANK)
-        self._tests = {kept.id for kept in brief.gate.kept} & set(brief.gate.corpus.note(SUITE_NOTE, ()))
+        self._spare = {kept.id for kept in brief.gate.kept} - set(brief.gate.corpus.note(SUITE_NOTE, ()))
 
     def step(self) -> str | None:
         with self._lock:
             prey = min(self._prey, key=lambda each: each.batches, default=None)
-            mutant = next(self._further, None) if not prey or prey.batches >= PATIENCE else None
+            mutant = self._further.popleft() if self._further and (not prey or prey.batches >= self._patience) else None
             if prey and not mutant:
                 prey.batches += 1
         if mutant:
@@ -75,9 +82,19 @@ class Hunt:
             self._shoot(prey, self._from_bank(prey) if not prey.parents else self._from_search(prey))
         return None if mutant or prey else "done"
 
+    def wait(self) -> bool:
+        """Meanwhile search tries only the bank on each, and goes on to find more."""
+        self._patience, deadline = 1, time.monotonic() + GATHERING
+        while self._further and not self._allowance.stopping.wait(TICK):
+            unseen = sum(not prey.shown for prey in self._prey.copy())
+            if unseen >= (WORTH_A_REQUEST if time.monotonic() < deadline else 1):
+                break
+        self._patience = PATIENCE
+        return bool(self._news())
+
     def describe(self) -> Iterator[str]:
         """The survivors that a model has seen least, each with the smallest case that reaches it."""
-        for prey in sorted(self._prey, key=lambda each: (each.shown, each.mutant.file, each.mutant.start)):
+        for prey in sorted(self._news(), key=lambda each: (each.shown, each.mutant.file, each.mutant.start)):
             reaching = (kept.case for kept in self._gate.kept if prey.mutant.point in kept.points)
             nearest = excerpt(dumps(encode_inputs(min(reaching, key=case_size, default=Case()))))
             function = self._gate.subject.build.meter.points[prey.mutant.point].function
@@ -86,7 +103,10 @@ class Hunt:
             prey.shown += 1
 
     def follow_up(self, verdict: Verdict) -> Verdict:
-        """A model's case that gains no coverage is tried on every survivor that it reaches."""
+        """A model's case is tried on every survivor that it reaches."""
+        if verdict.kept:
+            with self._arenas.borrow() as arena:
+                self._sweep(arena, verdict)
         if verdict.why is not Why.NO_GAIN or not verdict.reading:
             return verdict
         shot = Shot(verdict.case, verdict.observation, to_bitmap(verdict.reading.points))
@@ -95,8 +115,11 @@ class Hunt:
         self._bank.append(shot)  # only now, or search might win with a nameless copy
         return outcome
 
+    def _news(self) -> list[Prey]:
+        return [prey for prey in self._prey.copy() if prey.shown < SHOWINGS]
+
     def _suite(self) -> list[Kept]:
-        return [kept for kept in self._gate.kept if kept.id in self._tests or kept.reason == "mutant"]
+        return [kept for kept in self._gate.kept if kept.id not in self._spare or kept.reason == "mutant"]
 
     def _from_bank(self, prey: Prey) -> list[Shot]:
         """Cases that have run for other survivors cost only a run of the mutant."""
@@ -124,29 +147,32 @@ class Hunt:
     def _shoot(self, prey: Prey, shots: Sequence[Shot]) -> Verdict | None:
         """The verdict on a case that was kept, if any."""
         with self._arenas.borrow() as arena:
-            for shot in shots:
-                if self._allowance.stopping.is_set() or prey not in self._prey:
-                    break
-                if (verdict := self._try(arena, prey, shot)) and verdict.kept:
-                    return replace(verdict, detail=f"it kills the mutant at {prey.mutant.file}:{prey.mutant.line}")
-                prey.batches += bool(verdict)  # a refusal costs as much as a batch
-                if verdict:
-                    break
-        return None
+            foil = Foil(prey.mutant.point, partial(self._kills, arena, prey))
+            going = takewhile(lambda _: prey in self._prey and not self._allowance.stopping.is_set(), shots)
+            if not (hit := next((shot for shot in going if foil.is_killed(shot.case, shot.observation)), None)):
+                return None
+            if not (verdict := self._gate.offer_for(foil, hit.case)).kept:
+                prey.batches += 1  # a refusal costs as much as a batch
+                return None
+            self._release(prey)
+            self._sweep(arena, verdict)
+            return replace(verdict, detail=f"it kills the mutant at {prey.mutant.file}:{prey.mutant.line}")
 
-    def _try(self, arena: Arena, prey: Prey, shot: Shot) -> Verdict | None:
+    def _sweep(self, arena: Arena, kept: Verdict) -> None:
+        """A new test often kills more than the mutant that it was kept for."""
+        points = to_bitmap(kept.reading.points) if kept.reading else BitMap()
+        for prey in self._prey.copy():
+            if prey.mutant.point in points and self._kills(arena, prey, kept.case, kept.observation):
+                self._release(prey)
+
+    def _kills(self, arena: Arena, prey: Prey, case: Case, observation: Observation) -> bool:
         try:
-            binary = arena.build(prey.mutant)
+            return arena.differs(arena.build(prey.mutant), case, observation, HASTE)
         except NoMutant:  # it built when it was scored, so the build is at fault
-            self._prey.remove(prey)
-            return None
+            self._release(prey)
+            return False
 
-        def kills(case: Case, observation: Observation) -> bool:
-            return arena.differs(binary, case, observation, HASTE)
-
-        if not kills(shot.case, shot.observation):
-            return None
-        verdict = self._gate.offer_for(Foil(prey.mutant.point, kills), shot.case)
-        if verdict.kept and prey in self._prey:
-            self._prey.remove(prey)
-        return verdict
+    def _release(self, prey: Prey) -> None:
+        with self._lock:
+            if prey in self._prey:
+                self._prey.remove(prey)

@@ -42,8 +42,12 @@ class Allowance(Funds, Protocol):
 class Quarry(Protocol):
     """The mutants that no test tells from gold."""
 
+    def wait(self) -> bool:
+        """Until there are enough to describe. False if there will be none."""
+        ...
+
     def describe(self) -> Iterator[str]:
-        """One text for each, the most promising first."""
+        """One text for each that a model has not passed over, the most promising first."""
         ...
 
     def follow_up(self, verdict: Verdict) -> Verdict:

@@ -29,8 +29,8 @@ class Agent:
 
     def step(self) -> str | None:
         """One exchange. Finishes with "done", "stalled", "tokens", "cost", "provider-down" or "provider-refused"."""
-        if not self._brief.gate.novelty.wanted.any() and not self._brief.quarry:
-            return "done"
+        if not self._has_work():
+            return None if self._brief.allowance.stopping.is_set() else "done"
         try:
             reply = self._channel.ask(self._conversation.request())
         except Stopped:
@@ -43,6 +43,11 @@ class Agent:
             return "done"
         self._answer(reply)
         return "stalled" if self._fruitless >= PATIENCE else None
+
+    def _has_work(self) -> bool:
+        if quarry := self._brief.quarry:
+            return self._conversation.is_briefed or quarry.wait()
+        return bool(self._brief.gate.novelty.wanted.any())
 
     def _answer(self, reply: Reply) -> None:
         calls = find_calls(reply.message)

@@ -45,6 +45,11 @@ class Conversation:
     def answer_room(self) -> int:
         return self._characters(ANSWERS)
 
+    @property
+    def is_briefed(self) -> bool:
+        """Whether the next request goes on from the last briefing, rather than bring a new one."""
+        return bool(self._messages)
+
     def request(self) -> Request:
         self._messages = self._messages or [self._instructions(), self._briefing()]
         output = int(self.window * OUTPUT)
