@@ -37,14 +37,11 @@ def carry_out(assignment: Assignment, watcher: Watcher, harmless: bool = False) 
             ending = _explore(workspace, settings, model, assignment.ceiling)
         except KeyboardInterrupt:
             ending = replace(last_ending(workspace.gate.corpus), stop_reason=Stop.INTERRUPTED)
-        if not workspace.gate.kept and (workspace.folder / SUITE).exists():
-            write_rejections(workspace)
-            raise FuzzgenError(f"no case has passed the gate, so {workspace.folder / SUITE} stays as it was")
-        if ending.stop_reason == Stop.INTERRUPTED:
+        interrupted = ending.stop_reason == Stop.INTERRUPTED
+        if not workspace.gate.kept:
+            _refuse_empty_suite(workspace, searched=not interrupted and Spent.load(workspace.gate.corpus).runs > 0)
+        if interrupted:
             watcher.say("interrupted: freezing what there is. Press Ctrl-C again to leave that to the next run")
-        elif not workspace.gate.kept and Spent.load(workspace.gate.corpus).runs:
-            write_rejections(workspace)
-            raise FuzzgenError(f"no case passed the gate: see why in {workspace.folder / REFUSALS_FILE}")
         return finish(workspace, settings, ending)
 
 
@@ -97,3 +94,12 @@ def _explore(workspace: Workspace, settings: Settings, model: Model | None, ceil
         ending = replace(ending, model=model.name, model_stop_reason=stopped, priced=model.priced)
     gate.corpus.set_note(FINISHED_NOTE, {"asked": settings.asked, "ending": vars(ending)})
     return ending
+
+
+def _refuse_empty_suite(workspace: Workspace, searched: bool) -> None:
+    """An empty suite is frozen only where nothing was looked for, and no other suite would be lost."""
+    suite = workspace.folder / SUITE
+    if searched or suite.exists():
+        write_rejections(workspace)
+        spared = f", so {suite} stays as it was" if suite.exists() else ""
+        raise FuzzgenError(f"no case passed the gate{spared}: see why in {workspace.folder / REFUSALS_FILE}")
