@@ -15,7 +15,7 @@ test: .venv/installed
 	@scripts/install-packages gcc g++ libc6-dev bubblewrap strace faketime git dpkg-dev procps
 	@scripts/install-packages cmake meson autoconf automake libtool pkg-config debootstrap ccache lcov chromium
 	@scripts/install-toolchains
-	PATH="$(CURDIR)/.tools/go/bin:$$PATH" $(BIN)/pytest -n auto --dist loadscope $(ARGS)
+	PATH="$(CURDIR)/.tools/go/bin:$$PATH" $(BIN)/pytest -n auto --dist loadscope --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
