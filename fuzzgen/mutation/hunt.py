@@ -110,7 +110,7 @@ class Hunt:
         if verdict.why is not Why.NO_GAIN or not verdict.reading:
             return verdict
         shot = Shot(verdict.case, verdict.observation, to_bitmap(verdict.reading.points))
-        outcomes = (self._shoot(prey, [shot]) for prey in list(self._prey) if prey.mutant.point in shot.points)
+        outcomes = (self._shoot(prey, [shot]) for prey in self._prey.copy() if prey.mutant.point in shot.points)
         outcome = next(filter(None, outcomes), verdict)
         self._bank.append(shot)  # only now, or search might win with a nameless copy
         return outcome
@@ -145,7 +145,7 @@ class Hunt:
         return shots
 
     def _shoot(self, prey: Prey, shots: Sequence[Shot]) -> Verdict | None:
-        """The verdict on a case that was kept, if any."""
+        """The verdict on the first that kills it, if any does."""
         with self._arenas.borrow() as arena:
             foil = Foil(prey.mutant.point, partial(self._kills, arena, prey))
             going = takewhile(lambda _: prey in self._prey and not self._allowance.stopping.is_set(), shots)
@@ -153,7 +153,7 @@ class Hunt:
                 return None
             if not (verdict := self._gate.offer_for(foil, hit.case)).kept:
                 prey.batches += 1  # a refusal costs as much as a batch
-                return None
+                return verdict
             self._release(prey)
             self._sweep(arena, verdict)
             return replace(verdict, detail=f"it kills the mutant at {prey.mutant.file}:{prey.mutant.line}")

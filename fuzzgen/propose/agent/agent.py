@@ -39,6 +39,9 @@ class Agent:
             return None if self._conversation.start_over() or self._conversation.narrow() else str(budget)
         except Failure as failure:
             return self._recover(failure)
+        if self._brief.quarry and _gives_up(reply):  # on the survivors that it was shown, and there may be more
+            self._conversation.start_over()
+            return None
         if self._conversation.may_finish and _gives_up(reply):
             return "done"
         self._answer(reply)
