@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
 from fuzzgen.engine import Subject
-from fuzzgen.gaps.outline import Definition, Outline, outline
+from fuzzgen.gaps.outline import Definition, Outline, defines_a_function, outline
 from fuzzgen.gaps.sources import included, read_sources
 
 ENTRIES = frozenset({"main", "init"})
@@ -107,15 +107,12 @@ class _Pasting:
 def _outline_program(subject: Subject, sources: Mapping[str, bytes]) -> dict[str, Outline]:
     """A C file with a function in it is measured if it is linked, unless the task excludes it. So the others can go."""
     task, measured = subject.task, {point.file for point in subject.build.meter.points}
-    outlines = {name: outline(name, source, task.language) for name, source in sources.items()}
-    if task.language not in ("c", "cpp"):
-        return outlines
-    linked = {
-        name
-        for name, each in outlines.items()
-        if name in measured or not task.coverage.counts(name) or all(d.kind == "holder" for d in each.definitions)
-    }
-    return {name: outlines[name] for name in sorted({*linked, *included(sources, linked)})}
+    names = set(sources)
+    if task.language in ("c", "cpp"):
+        suspects = {name for name in names - measured if task.coverage.counts(name)}
+        names -= {name for name in suspects if defines_a_function(sources[name], task.language)}
+        names |= set(included(sources, names))
+    return {name: outline(name, sources[name], task.language) for name in sorted(names)}
 
 
 def _own_points(subject: Subject, outlines: Mapping[str, Outline]) -> dict[Definition, list[int]]:

@@ -21,6 +21,7 @@ from fuzzgen.syntax import matches, parse
 Kind = Literal["function", "method", "holder", "file"]
 
 _WORD = re.compile(rb"[A-Za-z_\x80-\xff][\w\x80-\xff]*|\n")
+_GLANCES = (8 << 10, 64 << 10)  # bytes
 _KINDS: tuple[Kind, ...] = ("function", "method", "holder")  # where two match one node, the later is taken
 
 
@@ -67,6 +68,13 @@ def outline(file: str, source: bytes, language: str) -> Outline:
     _note_mentions(result, spans, spoken)
     guards.sort(key=lambda lines: (lines.start, -lines.stop))
     return result
+
+
+def defines_a_function(source: bytes, language: str) -> bool:
+    """The start of a file mostly tells. It is cut after a comment, so that none is left open and read as code."""
+    starts = (source[: source.rfind(b"*/", 0, size) + 2] for size in _GLANCES if size < len(source))
+    outlines = (outline("", text, language) for text in (*starts, source))
+    return any(definition.kind != "holder" for each in outlines for definition in each.definitions)
 
 
 def _note_mentions(found: Outline, spans: list[tuple[int, int]], spoken: bytearray) -> None:
