@@ -22,9 +22,9 @@ ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "
 
 
 @contextmanager
-def dask(*args, prefix=(), **env):
+def dask(*args, prefix=(), log=subprocess.DEVNULL, **env):
     command = [*map(str, prefix), sys.executable, "-m", "dask", *map(str, args), *ON_LOOPBACK]
-    with subprocess.Popen(command, env={**os.environ, **env}, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, env={**os.environ, **env}, stderr=log) as process:
         try:
             yield process
         finally:
@@ -33,7 +33,11 @@ def dask(*args, prefix=(), **env):
 
 @pytest.fixture
 def scheduler(tmp_path):
-    with dask("scheduler", "--port", 0, "--scheduler-file", file := tmp_path / "scheduler.json"):
+    file = tmp_path / "scheduler.json"
+    with (
+        (tmp_path / "scheduler.log").open("w") as log,
+        dask("scheduler", "--port", 0, "--scheduler-file", file, log=log),
+    ):
         yield until(lambda: file.exists() and re.search(r"tcp://[\d.:]+", file.read_text()))[0]
 
 
@@ -81,6 +85,7 @@ def test_six_tasks_on_two_workers_one_of_which_is_killed(tmp_path, scheduler):
         again = cli(*command)
         assert re.findall(r"(\w+): begins at", again.stderr) == ["broken"]
         assert sorted(again.stdout.splitlines()) == sorted(stdout.splitlines())
+    assert "TimeoutError" not in (tmp_path / "scheduler.log").read_text()
 
 
 def test_a_task_goes_on_with_its_budget_and_the_key_of_its_worker(tmp_path, scheduler):

@@ -4,23 +4,24 @@ Workers write to one queue, and wait for the answer to each letter. So a case is
 once the coordinator has stored the case or the cost.
 """
 
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from importlib.metadata import version
 
 from distributed import Client, Future, KilledWorker, Queue
 
 from fuzzgen.campaign.batch.child import Order, Outcome
 from fuzzgen.campaign.batch.coordinator import Coordinator
-from fuzzgen.campaign.batch.parcels import Delivery, Hello, Letter, Parcel, Progress, collect, post
+from fuzzgen.campaign.batch.parcels import Delivery, Hello, Letter, Parcel, Progress, collect_waiting, post
 from fuzzgen.campaign.batch.proxy import Proxy
 from fuzzgen.campaign.batch.remote import work
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.task import Task
 
 CONNECTING_SECONDS = 10
-GLANCE_SECONDS = 0.5  # between looks at the futures, when no letter comes
+GLANCE_SECONDS = 0.03  # between looks at an empty inbox
 SAME_EVERYWHERE = ("fuzzgen", "distributed")
 
 
@@ -34,8 +35,10 @@ def run_on_cluster(coordinator: Coordinator) -> None:
                 with coordinator.attending(task):
                     switchboard.submit(task, inbox)
             while switchboard.is_busy():
-                with suppress(TimeoutError):
-                    switchboard.answer(collect(inbox, GLANCE_SECONDS))
+                for letter in (letters := collect_waiting(inbox)):
+                    switchboard.answer(letter)
+                if not letters:
+                    time.sleep(GLANCE_SECONDS)
 
 
 @contextmanager

@@ -67,6 +67,11 @@ def collect(queue: Queue, seconds: float) -> Any:
     return pickle.loads(queue.get(timeout=seconds))
 
 
+def collect_waiting(queue: Queue) -> list[Any]:
+    """Does not wait, as the scheduler logs an error for every wait that times out."""
+    return [pickle.loads(value) for value in queue.get(batch=True)]
+
+
 def pack(root: Path, paths: Iterable[Path]) -> bytes:
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz", compresslevel=1) as archive:
         for path in paths:
