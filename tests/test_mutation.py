@@ -160,12 +160,12 @@ int main(int n, char **argv) {
     assert (result.tokens > 0, result.cost) == (True, None)
 
 
-def test_a_survivor_that_a_model_passes_over_is_shown_only_twice(tmp_path):
+def test_a_survivor_that_a_model_passes_over_is_shown_twice_at_most(tmp_path):
     source = '#include <stdio.h>\nint main(int n, char **argv) {\n    printf("%d\\n", n < 5000);\n}\n'
     task, out = frozen(tmp_path, [{}], files={"tool.c": source})
     with scripted_model(Say("DONE"), cases({"name": "in vain", "args": ["x"]})) as script:
         fuzzgen.mutate(task, out=out, strengthen=True, time=6, model="openai/scripted", api_base=script.url)
-    assert sum("n < 5001" in script.told(number) for number in range(len(script.requests))) == 2
+    assert sum("n < 5001" in script.told(number) for number in range(len(script.requests))) in (1, 2)
 
 
 def test_scoring_resumes_after_ctrl_c_and_is_then_known(tmp_path):

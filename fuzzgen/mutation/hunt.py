@@ -83,8 +83,9 @@ class Hunt:
         return None if mutant or prey else "done"
 
     def wait(self) -> bool:
-        """Meanwhile search tries only the bank on each, and goes on to find more."""
-        self._patience, deadline = 1, time.monotonic() + GATHERING
+        """Meanwhile search tries only the bank on each, and goes on to find more. The first showing needs just one."""
+        self._patience = 1
+        deadline = time.monotonic() + (GATHERING if any(prey.shown for prey in self._prey.copy()) else 0)
         while self._further and not self._allowance.stopping.wait(TICK):
             unseen = sum(not prey.shown for prey in self._prey.copy())
             if unseen >= (WORTH_A_REQUEST if time.monotonic() < deadline else 1):
