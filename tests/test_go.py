@@ -1,4 +1,4 @@
-"""The Go meter, held against `go tool covdata` on a real program. Each build compiles the standard library anew."""
+"""The Go meter, held against `go tool covdata` on a real program."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from needs import need
+from platformdirs import user_cache_path
 from test_gcc import (
     assert_sees_the_official_lines,
     build_of,
@@ -104,6 +105,15 @@ def build(tmp_path_factory, sandbox, go):
 @pytest.mark.parametrize("words", [["a"], ["WX"], ["T"], ["a" * 300, "W", "P", "X"]])
 def test_the_fast_reader_agrees_with_covdata(build, sandbox, words):
     assert_sees_the_official_lines(build, counters_of(build, sandbox, *words))
+
+
+def test_a_build_starts_with_the_standard_library_compiled_and_cannot_change_it_for_others(tmp_path, sandbox, go):
+    files = {"main.go": 'package main\n\nimport "fmt"\n\nfunc main() { fmt.Println() }\n', "go.mod": "module tool\n"}
+    command = 'touch "$GOCACHE/mark"; go build -v -o tool'
+    made = build_of(tmp_path, sandbox, files, refuse_slow_reader, command=command, language="go")
+    assert made.gold.with_name("gold.log").read_text().endswith("tool\n")
+    assert "fmt" not in made.gold.with_name("gold.log").read_text()
+    assert not list(user_cache_path("fuzzgen").glob("primed/*/cache/build/mark"))
 
 
 def test_all_own_packages_count_but_no_tests_or_vendored_or_generated_code(build):

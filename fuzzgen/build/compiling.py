@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fuzzgen.build import cache, executables, network, trees
+from fuzzgen.build.priming import primed_cache
 from fuzzgen.build.sources import Snapshot
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.mismatch import printable
@@ -68,6 +69,7 @@ def build_all(
         gold.fetch(say)
         gold.build()
         gold.deliver()
+    executables.require_standalone(home / GOLD.name, sandbox)
     instrumented = replace(INSTRUMENTED, threaded=executables.may_start_threads(home / GOLD.name, sandbox))
     for flavour in (instrumented, FILLED) if toolchain.fills else (instrumented,):
         job = Job(task, source, home, sandbox, toolchain, flavour)
@@ -123,8 +125,11 @@ class Job:
         self.worker = Worker(sandbox, room)
 
     def set_up(self, inherit: Path | None = None) -> None:
-        """Lays out the tree, the shims and the cache, which starts as a copy of `inherit`. Starts the worker."""
+        """Lays out the tree, the shims and the cache, as a copy of `inherit` or a primed one. Starts the worker."""
         self.copy_source()
+        inherit = inherit or primed_cache(
+            self.toolchain, self.sandbox, lambda cache: _recipe(self.toolchain, GOLD, "/root", cache, "/scratch")
+        )
         trees.copy(inherit or self.home, trees.walk(inherit) if inherit else (), self.cache.source)
         self.shims.source.mkdir()
         self.shims.source.chmod(0o755)
@@ -178,7 +183,7 @@ class Job:
         executables.require_binary(self.tree.source, executable)
         if self.flavour is GOLD:
             self.run('strip -- "$EXECUTABLE"', {"PATH": SYSTEM_PATH, "EXECUTABLE": executable})
-        executables.take(self.tree.source / executable, self.home / self.flavour.name, self.sandbox)
+        shutil.copyfile(self.tree.source / executable, self.home / self.flavour.name).chmod(0o755)
 
     def copy_source(self) -> None:
         """An executable that came with the source is left behind, so that it cannot pass for the one to be built."""

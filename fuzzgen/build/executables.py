@@ -1,8 +1,7 @@
-"""Takes the executable out of a finished build, if it is one that can stand alone."""
+"""Whether the executable of a finished build is a program that can stand alone, and whether it has threads."""
 
 import os
 import re
-import shutil
 from pathlib import Path
 
 from fuzzgen.errors import FuzzgenError
@@ -38,12 +37,10 @@ def require_binary(tree: Path, executable: str) -> None:
         )
 
 
-def take(built: Path, target: Path, sandbox: Sandbox) -> None:
-    """Copies an executable to `target`, and proves that it loads without its tree."""
-    shutil.copyfile(built, target)
-    target.chmod(0o755)
-    libraries = _examine(target, 'ldd "$0"', sandbox)
-    from_tree = re.escape(os.fsencode(target.parent))  # where nothing is isolated, it is still in sight
+def require_standalone(executable: Path, sandbox: Sandbox) -> None:
+    """Proves that a copy which lies beside the build's tree loads without it."""
+    libraries = _examine(executable, 'ldd "$0"', sandbox)
+    from_tree = re.escape(os.fsencode(executable.parent))  # where nothing is isolated, it is still in sight
     if own := re.findall(rb"(\S+) => (?:not found|%s)" % from_tree, libraries):
         raise FuzzgenError(
             f"build.executable: it needs {printable(b', '.join(own))}, but must run without its build tree: "

@@ -35,6 +35,7 @@ class Recipe:
     env: Mapping[str, str] = field(default_factory=dict)
     offline: Mapping[str, str] = field(default_factory=dict)  # more variables, for when there is no network
     epilogue: str | None = None  # a command that follows a successful build, in its root
+    primer: str = ""  # a script that fills the cache with what any build needs, from an empty folder
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,13 @@ if [ "$builds" ]; then
 fi
 exec {go} "$@"
 """
-# Recent releases ship covdata as source. Here it is compiled once, while the cache holds most of what it needs.
+# Go ships its standard library as source, and recent releases covdata too. Together they take 30 s to compile.
+PRIMER = """
+echo 'package main; import (_ "encoding/json"; _ "flag"; _ "regexp"); func main() {}' >main.go
+go build main.go
+go build -cover -covermode=atomic main.go
+go tool -n covdata
+"""
 KEEP_COVDATA = f'cp "$(cd / && go tool -n covdata)" {COVDATA}'
 VENDOR = '{ [ -d vendor ] || if [ "$(go env GOWORK)" ]; then go work vendor; else go mod vendor; fi; }'
 
@@ -70,7 +76,7 @@ class Go:
         env |= {"GOFLAGS": "-modcacherw -buildvcs=false"}
         offline = {"GOPROXY": "off"}
         if not occasion.instrumented:
-            return Recipe({}, env, offline)
+            return Recipe({}, env, offline, primer=PRIMER)
         shim = INSTRUMENTING_SHIM.format(go=shlex.quote(f"{self._root}/bin/go"), root=shlex.quote(occasion.root))
         return Recipe({"go": shim}, {**env, **counters_environment(occasion.counters)}, offline, KEEP_COVDATA)
 
