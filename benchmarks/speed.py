@@ -20,7 +20,8 @@ from fuzzgen.campaign.progress import Watcher
 from fuzzgen.campaign.settings import Settings
 from fuzzgen.campaign.workspace import open_workspace
 from fuzzgen.engine import Gate, Subject
-from fuzzgen.propose import Brief, Search
+from fuzzgen.propose import Brief
+from fuzzgen.propose.search import Search
 from fuzzgen.replay import Case, Stage
 from fuzzgen.sandbox import Command, Mount, Room, Worker
 from fuzzgen.sandbox.room import HOST_PYTHON

@@ -22,7 +22,8 @@ from fuzzgen.mismatch import excerpt
 from fuzzgen.mutation.arena import Arena, Arenas, NoMutant
 from fuzzgen.mutation.mutants import Mutant
 from fuzzgen.mutation.scoring import SURVIVED, Scorer
-from fuzzgen.propose import Brief, Search
+from fuzzgen.propose import Brief
+from fuzzgen.propose.search import Search
 from fuzzgen.records import dumps, encode_inputs
 from fuzzgen.replay import Case, Observation
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.replay import Outcome
 from fuzzgen.sandbox.messages import Command, Finished, Replay, Run, Settle, receive, send
-from fuzzgen.sandbox.room import SCRATCH, SHARED_FOLDERS, Connection, Room, Sandbox, tool_environment, worker_source
+from fuzzgen.sandbox.room import SCRATCH, SHARED_FOLDERS, Connection, Room, Sandbox, tool_environment, worker_modules
 
 
 class WorkerDied(FuzzgenError):
@@ -67,7 +67,7 @@ class Worker:
             scratch, shared = (SCRATCH, SHARED_FOLDERS) if self.sandbox.isolates else (None, ())
             settle = Settle(scratch, room.limits, room.assets, room.order, room.cpus, shared)
             self._connection = self.sandbox.connect(room)
-            self._scratch = self._ask(self._connection, settle, preamble=worker_source())
+            self._scratch = self._ask(self._connection, settle, preamble=worker_modules(self.sandbox.uses_host))
         return self._connection
 
     def _ask(self, connection: Connection, request: object, preamble: bytes = b"") -> Any:

@@ -1,6 +1,7 @@
 """The seam between fuzzgen and a sandbox: what a worker may see, and how one is started."""
 
 import contextlib
+import marshal
 import os
 import signal
 import subprocess
@@ -8,6 +9,8 @@ import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import IO, Protocol, Self
 
@@ -26,20 +29,25 @@ NOBODY = 65534
 
 # Reads the worker's modules from standard input, so that no sandbox has to mount them.
 _BOOTSTRAP = """
-import sys, types
-for name, source in eval(sys.stdin.buffer.readline()):
+import marshal, os, sys, types
+for name, code in marshal.load(sys.stdin.buffer):
     module = sys.modules[name] = types.ModuleType(name)
-    exec(compile(source, name, "exec"), module.__dict__)
+    exec(compile(code, name, "exec") if isinstance(code, bytes) else code, module.__dict__)
 module.main()
+os._exit(0)
 """
 WORKER_ARGS = ("-I", "-S", "-B", "-X", "utf8", "-c", _BOOTSTRAP)
 HOST_PYTHON = str(Path(getattr(sys, "_base_executable", sys.executable)).resolve())
 
 
-def worker_source() -> bytes:
-    """The line that a Python started with WORKER_ARGS reads first."""
-    modules = [(f"fuzzgen.{name}", (PACKAGE / f"{name.replace('.', '/')}.py").read_bytes()) for name in WORKER_MODULES]
-    return repr([("fuzzgen", b""), ("fuzzgen.sandbox", b""), *modules]).encode() + b"\n"
+@cache
+def worker_modules(compiled: bool) -> bytes:
+    """What a Python started with WORKER_ARGS reads first. Only HOST_PYTHON can take it `compiled`, to start sooner."""
+    modules: list[tuple[str, object]] = [("fuzzgen", b""), ("fuzzgen.sandbox", b"")]
+    for name in WORKER_MODULES:
+        loader = SourceFileLoader(f"fuzzgen.{name}", str(PACKAGE / f"{name.replace('.', '/')}.py"))
+        modules.append((loader.name, loader.get_code(loader.name) if compiled else loader.get_data(loader.path)))
+    return marshal.dumps(modules, 4)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from fuzzgen.build import cache, trees
-from fuzzgen.build.compiling import BUILD_TIMEOUT, GOLD, LOG_BYTES, LOG_LINES
+from fuzzgen.build.compiling import BUILD_TIMEOUT, GOLD, end_of_log
 from fuzzgen.build.sources import Snapshot
 from fuzzgen.errors import FuzzgenError
-from fuzzgen.mismatch import printable
 from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Room, Sandbox, Worker
 from fuzzgen.seeding.project import Name, Project, lies_in
 from fuzzgen.toolchains import SYSTEM_PATH
@@ -35,8 +34,7 @@ def rehearse(command: str, source: Snapshot, folder: Path, sandbox: Sandbox) -> 
             finished = worker.run(Command(["sh", "-c", 'exec sh -ec "$0" 2>&1', command], root, env, BUILD_TIMEOUT))
         log.write_bytes(output := finished.stdout + finished.stderr)
         if finished.status != 0:
-            end = printable(b"\n".join(output[-LOG_BYTES:].splitlines()[-LOG_LINES:]), keep="\n\t")
-            raise FuzzgenError(f"the build failed:\n{end}")
+            raise FuzzgenError(f"the build failed:\n{end_of_log(output)}")
         trees.confine(tree.source, root)
         yield tree.source
     finally:

@@ -23,7 +23,7 @@ from fuzzgen.campaign.run import carry_out
 from fuzzgen.errors import FuzzgenError
 
 BEAT = 1.0  # seconds between events, unless something has changed that must be known at once
-START = f"import sys; from {__name__} import serve; serve(int(sys.argv[1]))"
+START = f"import sys, fuzzgen.process; fuzzgen.process.tune(); from {__name__} import serve; serve(int(sys.argv[1]))"
 
 Event = Status | str  # an empty text is a sign of life
 Outcome = RunResult | FuzzgenError
@@ -39,11 +39,8 @@ def supervise(assignment: Assignment, answer: Callable[[Event], Order]) -> Outco
     """None if the task was stopped before it had a suite."""
     line, far_end = Pipe()
     command = [sys.executable, "-P", "-c", START, str(far_end.fileno())]
-    env = {"OPENBLAS_NUM_THREADS": "1", **os.environ}
     with far_end:
-        child = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, env=env, pass_fds=[far_end.fileno()], start_new_session=True
-        )
+        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[far_end.fileno()], start_new_session=True)
     with child, line:
         try:
             line.send(assignment)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from hypothesis.configuration import set_hypothesis_home_dir
+from platformdirs import user_cache_path
 
 from fuzzgen.case import check_case
 from fuzzgen.engine import Verdict, Why
@@ -44,7 +45,7 @@ class Search:
     parallel = True
 
     def __init__(self, brief: Brief) -> None:
-        set_hypothesis_home_dir(brief.folder / ".hypothesis")
+        set_hypothesis_home_dir(user_cache_path("fuzzgen") / "hypothesis")  # which takes seconds to fill
         self._gate, self._allowance = brief.gate, brief.allowance
         self._rng, self._lock = random.Random(brief.seed), threading.Lock()
         self._lore = Lore(brief, self._rng)
