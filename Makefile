@@ -1,6 +1,8 @@
 # Each target installs what it needs: Debian packages (through sudo, unless you are root) and a virtualenv.
 PYTHON ?= python3
 BIN := .venv/bin
+# One more than the cores, as many tests wait for a time budget or a server.
+JOBS ?= $(shell expr $$(nproc) + 1)
 # Many images set this, and then every process that a test starts compiles all of its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -15,7 +17,7 @@ test: .venv/installed
 	@scripts/install-packages gcc g++ libc6-dev bubblewrap strace faketime git dpkg-dev procps
 	@scripts/install-packages cmake meson autoconf automake libtool pkg-config debootstrap ccache lcov chromium
 	@scripts/install-toolchains
-	PATH="$(CURDIR)/.tools/go/bin:$$PATH" $(BIN)/pytest -n auto --dist loadscope --no-loadscope-reorder $(ARGS)
+	PATH="$(CURDIR)/.tools/go/bin:$$PATH" $(BIN)/pytest -n $(JOBS) --dist loadscope --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -108,7 +108,10 @@ def test_the_fast_reader_agrees_with_covdata(build, sandbox, words):
 
 
 def test_a_build_starts_with_the_standard_library_compiled_and_cannot_change_it_for_others(tmp_path, sandbox, go):
-    files = {"main.go": 'package main\n\nimport "fmt"\n\nfunc main() { fmt.Println() }\n', "go.mod": "module tool\n"}
+    files = {
+        "main.go": 'package main\n\nimport "fmt"\n\nfunc main() { fmt.Println() }\n',
+        "go.mod": "module a.test/tool\n",
+    }
     command = 'touch "$GOCACHE/mark"; go build -v -o tool'
     made = build_of(tmp_path, sandbox, files, refuse_slow_reader, command=command, language="go")
     assert made.gold.with_name("gold.log").read_text().endswith("tool\n")
