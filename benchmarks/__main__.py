@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import batch, coverage, scale, speed
+from fuzzgen.process import tune
 
 PARTS = {"coverage": coverage.measure, "speed": speed.measure, "scale": scale.measure, "batch": batch.measure}
 
@@ -26,6 +27,7 @@ def main() -> None:
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part called {unknown.pop()}")
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # where the yardstick finds gcovr
+    tune()  # as the command line does
     for part in options.parts or PARTS:
         for line in PARTS[part](options):
             print(line, flush=True)

@@ -1,5 +1,6 @@
 """The task file: which program to test, how to build it, and what a solver is given."""
 
+import os
 import re
 import tomllib
 from fnmatch import fnmatchcase
@@ -119,7 +120,8 @@ def load_task(path: Path) -> Task:
             raise InputError(f"{path}: a task file may hold at most {MAX_TASK_FILE >> 20} MiB")
         task = Task.model_validate(tomllib.loads(text))
     except OSError as error:
-        raise InputError(f"{path}: cannot read the task file: {error.strerror}") from error
+        hint = f". Did you mean {path}.toml?" if os.path.isfile(f"{path}.toml") else ""
+        raise InputError(f"{path}: cannot read the task file: {error.strerror}{hint}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: this is not UTF-8 text: save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:

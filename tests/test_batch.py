@@ -32,6 +32,7 @@ def test_a_task_that_fails_stops_no_other_and_running_again_does_only_what_is_le
     assert {task: line["executions"] for task, line in results(second).items()} == {"a": 50, "b": 50, "c": 50}
     assert (out / "a/suite/manifest.json").stat().st_mtime_ns == frozen
     assert "a: building" not in second.stderr
+    assert "a: nothing is left to explore, as earlier runs tried 50 cases" in second.stderr
 
 
 def test_a_bad_task_file_stops_no_other_and_each_task_takes_its_own_corpus(tmp_path):

@@ -127,7 +127,7 @@ def test_a_manual_that_fails_to_build_does_not_matter(tmp_path):
 
 
 def test_a_lesser_program_does_not_pass_for_one_that_failed(tmp_path):
-    lay_out(tmp_path, {**BROKEN, "aid.c": ALONE, "Makefile": "all: aid tool\n"})
+    lay_out(tmp_path, {**BROKEN, "aid.c": ALONE, "aid.1": "", "tool.1": "", "Makefile": "all: aid tool\n"})
     assert "define READY" in result(tmp_path, status=1)["failure"]
 
 

@@ -82,6 +82,8 @@ def test_bad_input_exits_2(tmp_path):
     missing = cli("run", tmp_path / "none.toml")
     assert (missing.returncode, missing.stdout) == (2, "")
     assert "none.toml: cannot read the task file" in missing.stderr
+    (tmp_path / "some.toml").touch()
+    assert "Did you mean some.toml?" in cli("run", "some", cwd=tmp_path).stderr
     duration = cli("demo", "--time", "soon")
     assert duration.returncode == 2
     assert "such as 90s" in duration.stderr

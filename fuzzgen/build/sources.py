@@ -4,14 +4,14 @@ import codecs
 import json
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from fuzzgen.build import cache, trees
 from fuzzgen.build.fetch import fetch
 from fuzzgen.errors import InputError
-from fuzzgen.task import Task, load_task
+from fuzzgen.task import Source, Task, load_task
 
 CASE_INPUTS = {"args", "stdin", "env", "files", "steps", "argv0", "tty"}
 CASE_LABELS = {"name", "origin", "tags"}
@@ -37,6 +37,18 @@ def snapshot(task: Task, folder: Path, say: Callable[[str], None]) -> Snapshot:
     return Snapshot(entry / "tree", **cache.facts_of(entry))
 
 
+def refile(fetched: Snapshot, pin: Source, folder: Path) -> Snapshot:
+    """Keeps what was fetched by a loose pin under its exact one, so that it is not fetched again."""
+    if not cache.is_finished(entry := _entry_of(pin, folder)):
+        cache.remove(entry)
+        fetched.tree.parent.rename(entry)
+    return replace(fetched, tree=entry / "tree")
+
+
+def _entry_of(pin: Source, folder: Path) -> Path:
+    return folder / "source" / cache.digest(pin.model_dump(exclude_none=True))
+
+
 def _of_folder(task: Task, root: Path, folder: Path) -> Path:
     try:
         listing = list(trees.walk(root, partial(_is_not_source, task, root, folder)))
@@ -53,7 +65,7 @@ def _of_folder(task: Task, root: Path, folder: Path) -> Path:
 
 
 def _of_pin(task: Task, folder: Path, say: Callable[[str], None]) -> Path:
-    entry = folder / "source" / cache.digest(task.source.model_dump(exclude_none=True))
+    entry = _entry_of(task.source, folder)
     if not cache.is_finished(entry):
         say("fetching the source")
         cache.start(entry)

@@ -76,10 +76,12 @@ def _explore(workspace: Workspace, settings: Settings, model: Model | None, ceil
     finished = gate.corpus.note(FINISHED_NOTE)
     cut_short = last.stop_reason == Stop.INTERRUPTED or (last.model_stop_reason or "").startswith("provider-")
     if finished and finished["asked"] == settings.asked and not cut_short:
+        _say_spent(workspace, settings)
         return last
     cost = min(limit for limit in (settings.cost, settings.total_cost, ceiling) if limit is not None)
     budget = Budget(settings.model_copy(update={"cost": cost}), gate.corpus, priced=model is None or model.priced)
     if reason := budget.reason_to_stop(gate.novelty.lines.percent, model_is_working=model is not None):
+        _say_spent(workspace, settings)
         return replace(last, stop_reason=reason)
     seed = settings.seed or 0
     # A resumed run must not try the same cases again.
@@ -94,6 +96,12 @@ def _explore(workspace: Workspace, settings: Settings, model: Model | None, ceil
         ending = replace(ending, model=model.name, model_stop_reason=stopped, priced=model.priced)
     gate.corpus.set_note(FINISHED_NOTE, {"asked": settings.asked, "ending": vars(ending)})
     return ending
+
+
+def _say_spent(workspace: Workspace, settings: Settings) -> None:
+    if (spent := Spent.load(workspace.gate.corpus)).runs and settings.time != 0:
+        earlier = f"earlier runs tried {spent.runs:,} cases in {spent.seconds:.0f} s"
+        workspace.watcher.say(f"nothing is left to explore, as {earlier}: give a larger budget, or --fresh")
 
 
 def _refuse_empty_suite(workspace: Workspace, searched: bool) -> None:

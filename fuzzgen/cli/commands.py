@@ -17,6 +17,7 @@ from fuzzgen.cli.programbench import adopt, export
 
 app = Typer(
     help="Makes behavioural test suites for command-line programs, guided by coverage.",
+    epilog="To begin: fuzzgen init SOURCE, then fuzzgen run NAME.toml. Each command has its own --help.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -39,10 +40,9 @@ def _top(
 ) -> None: ...
 
 
-@app.command()
 @takes_run_flags
 def demo(as_json: AsJson = False, **flags: Any) -> None:
-    """Make a suite for a small C tool, and catch a wrong rewrite with it."""
+    """Make a suite for a small C tool, and catch a wrong rewrite."""
     from fuzzgen.campaign.demo import run_demo
     from fuzzgen.campaign.settings import parse_settings
     from fuzzgen.cli.display import Display
@@ -55,10 +55,9 @@ def demo(as_json: AsJson = False, **flags: Any) -> None:
     print_json({**result.as_json(), "check": grade.as_json(in_full=False)})
 
 
-@app.command()
 @takes_run_flags
 def run(
-    tasks: Annotated[list[Path], Argument(metavar="TASK...", help="Task files, or folders of them.")],
+    tasks: Annotated[list[Path], Argument(metavar="TASK", help="Task files, or folders of them.")],
     as_json: AsJson = False,
     **flags: Any,
 ) -> None:
@@ -82,7 +81,6 @@ def run(
     print_json(result.as_json()) if as_json else print(run_summary(result))
 
 
-@app.command()
 def freeze(
     task: TaskFile, jobs: Jobs = None, sandbox: SandboxChoice = "auto", out: Out = DEFAULT_OUT, as_json: AsJson = False
 ) -> None:
@@ -98,5 +96,6 @@ def freeze(
     print_json(result.as_json()) if as_json else print(run_summary(result))
 
 
-for command in (init, gaps, add, cases, mcp, mutate, report, check, leaderboard, diff, adopt, export):
+MAIN_COMMANDS = (demo, init, run, report, check, export)
+for command in (*MAIN_COMMANDS, gaps, add, freeze, cases, mcp, mutate, diff, leaderboard, adopt):
     app.command()(command)

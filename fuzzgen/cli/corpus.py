@@ -17,7 +17,7 @@ def add(
     out: Out = DEFAULT_OUT,
     as_json: AsJson = False,
 ) -> None:
-    """Try cases, and say of each what it gained or why it was refused."""
+    """Try cases, and say what each gained or why it was refused."""
     from fuzzgen.campaign.assignment import read_corpus
     from fuzzgen.campaign.run import take_in
     from fuzzgen.cli.opening import opened
@@ -66,7 +66,7 @@ def cases(
     sandbox: SandboxChoice = "auto",
     out: Out = DEFAULT_OUT,
 ) -> None:
-    """Print the stored cases, distilled, as a cases file, for a later --corpus."""
+    """Print the stored cases, distilled, for a later --corpus."""
     from fuzzgen.campaign.sharing import cases_file
     from fuzzgen.cli.opening import opened
 

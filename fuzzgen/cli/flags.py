@@ -13,8 +13,8 @@ DEFAULT_OUT = Path("fuzzgen-out")
 TaskFile = Annotated[Path, Argument(metavar="TASK", help="A task file.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Everything is kept under DIR/<task name>.")]
 SandboxChoice = Annotated[str, Option(metavar="auto|bwrap|docker|none", help="Where programs are built and run.")]
-Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Programs to run at once.  [default: one a core]")]
-Examples = Annotated[bool, Option(" /--no-examples", show_default=False, help="Ignore program.examples.")]
+Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Programs to run at once; one a core unless given.")]
+Examples = Annotated[bool, Option(help="Whether to start from program.examples.", show_default=False)]
 ModelName = Annotated[
     str | None, Option(metavar="NAME", envvar="FUZZGEN_MODEL", help="A litellm model, to work beside search.")
 ]

@@ -55,7 +55,7 @@ def diff(
     as_markdown: Annotated[bool, Option("--markdown", help="Print the result for a pull request.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show the tests that were added, dropped and changed between two suites."""
+    """Show how the tests of two suites differ."""
     from fuzzgen.cli.results import print_json
     from fuzzgen.suite.diff import compare
     from fuzzgen.suite.folder import read_suite

@@ -40,7 +40,7 @@ def mutate(
     out: Out = DEFAULT_OUT,
     as_json: AsJson = False,
 ) -> None:
-    """Score the suite by how many small changes to the source it catches.
+    """Score the suite by how many small faults it catches.
 
     Each mutant's fate is stored, so run it again to resume.
     """
@@ -59,7 +59,7 @@ def mutate(
 def report(
     tasks: Annotated[
         list[Path] | None,
-        Argument(metavar="[TASK]...", help="Task files, or folders of them.  [default: all in --out]"),
+        Argument(metavar="TASK", help="Task files, or folders of them.  [default: all in --out]"),
     ] = None,
     fail_under: Annotated[
         float | None, Option(metavar="PERCENT", min=0, max=100, help="Exit 1 if a task covers fewer of its lines.")
@@ -68,7 +68,7 @@ def report(
     out: Out = DEFAULT_OUT,
     as_json: AsJson = False,
 ) -> None:
-    """Write each task's report, with LCOV, Cobertura and Markdown, and an index of all."""
+    """Write reports as HTML, LCOV, Cobertura and Markdown."""
     from fuzzgen.campaign.finish import report_again
     from fuzzgen.cli.batch import task_files
     from fuzzgen.cli.opening import opened

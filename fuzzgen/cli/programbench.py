@@ -18,7 +18,7 @@ def export(
     out: Out = DEFAULT_OUT,
     as_json: AsJson = False,
 ) -> None:
-    """Write a ProgramBench task: its tests, its gold submission and its cleanroom."""
+    """Write a ProgramBench task: tests, gold and cleanroom."""
     from fuzzgen.cli.opening import opened
     from fuzzgen.cli.results import export_summary, print_json
     from fuzzgen.export.programbench import export
@@ -30,7 +30,7 @@ def export(
 
 def adopt(
     task: TaskFile,
-    tests: Annotated[Path | None, Argument(metavar="[TESTS]", help="An archive or folder with eval/run.sh.")] = None,
+    tests: Annotated[Path | None, Argument(metavar="TESTS", help="An archive or folder with eval/run.sh.")] = None,
     command: Annotated[str | None, Option(metavar="SHELL", help="A test command, run in the built source.")] = None,
     keep_all: Annotated[bool, Option("--all", help="Keep fair tests even if they reach nothing new.")] = False,
     sandbox: SandboxChoice = "auto",

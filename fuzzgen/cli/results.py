@@ -112,7 +112,7 @@ def grade_summary(grade: Grade, most: int) -> str:
         for result in in_turn[:most]
     ]
     if len(in_turn) > most:
-        blocks.append(f"... and {len(in_turn) - most} more failures\n")
+        blocks.append(f"... and {len(in_turn) - most} more\n")
     if len(in_turn) > 1:
         rows = [f"{len(group.failures):>6} of {group.total:<5} {printable(group.behaviour)}\n" for group in groups]
         blocks.append("Failures by behaviour:\n" + "".join(rows))

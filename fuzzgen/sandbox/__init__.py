@@ -46,8 +46,8 @@ SANDBOXES: dict[str, Callable[[Needs, Say], Sandbox]] = {
 }
 ADVICE = (
     "Install bubblewrap, and allow unprivileged user namespaces (on Ubuntu: sysctl "
-    "kernel.apparmor_restrict_unprivileged_userns=0), or use Docker. "
-    "For a program that you trust with your files, pass --sandbox none."
+    "kernel.apparmor_restrict_unprivileged_userns=0), or use Docker. A container must allow them too: see "
+    "docs/sandbox.md.\nFor a program that you trust with your files, pass --sandbox none."
 )
 
 

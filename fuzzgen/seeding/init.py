@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fuzzgen.build.cache import locked
-from fuzzgen.build.sources import Snapshot, require_apart, snapshot
+from fuzzgen.build.sources import Snapshot, refile, require_apart, snapshot
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.propose.agent import Model
 from fuzzgen.sandbox import open_sandbox
@@ -84,8 +84,8 @@ def _fetch(name: str, source: Source, folder: Path, say: Callable[[str], None]) 
     require_apart(outline, folder)
     with locked(folder / "build", lambda: say("waiting for another fuzzgen, which is building this task")):
         fetched = snapshot(outline, folder, say)
-    exact = {key: value for key, value in fetched.revision.items() if key in ("debian", "commit")}
-    return source.model_copy(update=exact), fetched
+        exact = source.model_copy(update={k: v for k, v in fetched.revision.items() if k in ("debian", "commit")})
+        return exact, fetched if exact == source else refile(fetched, exact, folder)
 
 
 def _plans(project: Project) -> list[Plan]:
@@ -105,7 +105,7 @@ def _first_that_builds(setting: Setting, plans: list[Plan]) -> Attempt:
     """If none does, the failure of the likeliest plan says the most."""
     failures = []
     for plan in plans:
-        setting.say(f"trying {plan.system}{', going on past errors' * plan.tolerant}")
+        setting.say(f"trying {plan.system}{plan.variant and ', '}{plan.variant}")
         if (attempt := prove(setting, plan)).failure is None:
             return attempt
         failures.append(attempt)

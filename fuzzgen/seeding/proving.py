@@ -63,7 +63,8 @@ def _targets_made(setting: Setting, plan: Plan, built: Project) -> list[Target]:
     made = programs_made(built)
     if plan.tolerant:  # a program that the build uses itself must not pass for the one that failed to build
         meant = Name(setting.wanted or built.name).name
-        made = [one for one in made if one.name == meant or (not setting.wanted and manual_pages(built, one.name))]
+        known = setting.wanted or manual_pages(built, meant)  # to be a program, so that no other will do
+        made = [one for one in made if one.name == meant or (not known and manual_pages(built, one.name))]
     if not made:
         raise FuzzgenError("the build succeeded, but made no compiled program")
     return rank(setting.project, [Target(name, name.parent, plan.command) for name in made], setting.wanted)

@@ -22,6 +22,7 @@ class _Steps:
     build: str
     keep_going: str = "-k"
     packages: tuple[str, ...] = ()
+    variant: str = ""
 
 
 def native(project: Project) -> Iterator[Plan]:
@@ -35,7 +36,8 @@ def native(project: Project) -> Iterator[Plan]:
     for steps, tolerant in [*((steps, False) for steps in found), *((steps, True) for steps in found[:1])]:
         build = f"{steps.build} {steps.keep_going} {TOLERANCE}" if tolerant else steps.build
         command = "\n".join([*enter, *steps.configure, build])
-        yield Plan(steps.system, language, command=command, tolerant=tolerant, packages=steps.packages)
+        variant = "going on past errors" if tolerant else steps.variant
+        yield Plan(steps.system, language, command=command, tolerant=tolerant, packages=steps.packages, variant=variant)
 
 
 def _home(project: Project) -> Name | None:
@@ -71,9 +73,10 @@ def _systems(project: Project, home: Name) -> Iterator[_Steps]:
             yield _Steps("configure", (shell + (configure if "--disable-shared" in script else "./configure"),), "make")
     if autoconf := project.read(home / "configure.ac") or project.read(home / "configure.in"):
         libtool = ("libtool",) if "LT_INIT" in autoconf or "PROG_LIBTOOL" in autoconf else ()
-        yield _Steps("autotools", ("autoreconf -fi", configure), "make", packages=("autoconf", "automake", *libtool))
+        packages = ("autoconf", "automake", *libtool)
+        yield _Steps("autotools", ("autoreconf -fi", configure), "make", packages=packages, variant="after autoreconf")
 
     if any(project.has(home / name) for name in MAKEFILES):
         yield _Steps("Make", (), "make")
     for port in (name for name in project.files if name.parent == home and _is_port(name)):
-        yield _Steps("Make", (), f"make -f {port.name}")
+        yield _Steps("Make", (), f"make -f {port.name}", variant=f"with {port.name}")

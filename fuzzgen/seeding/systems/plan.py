@@ -24,3 +24,4 @@ class Plan:
     command: str = ""
     tolerant: bool = False  # whether the command ignores failures, so that only the right program proves it
     packages: tuple[str, ...] = ()  # the build system's own
+    variant: str = ""  # what tells it from an earlier plan of the same system
