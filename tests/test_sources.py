@@ -15,7 +15,7 @@ from functools import partial
 import pytest
 from conftest import write_task
 
-from fuzzgen.build.sources import require_apart, snapshot
+from fuzzgen.build.sources import refile, require_apart, snapshot
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.task import Task, load_task
 
@@ -177,3 +177,6 @@ def test_a_debian_source_comes_through_apt_and_tells_its_version(tmp_path):
     found = snapshot_of(tmp_path, debian="figlet")
     assert (found.tree / "figlet.c").is_file()
     assert found.revision["debian"].startswith("figlet=2.")
+    pinned, said = task_of(debian=found.revision["debian"]), []
+    assert refile(found, pinned.source, tmp_path / "out/tool") == snapshot(pinned, tmp_path / "out/tool", said.append)
+    assert said == []
