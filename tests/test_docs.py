@@ -96,7 +96,9 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_reference_names_every_command_flag_and_public_name():
-    reference, listing = (ROOT / "docs/commands.md").read_text(), cli("--help").stdout.partition("Commands:")[2]
+    reference = (ROOT / "docs/commands.md").read_text()
+    listing = cli("--help").stdout.partition("Commands:")[2].partition("\n\n")[0]
     names = re.findall(r"^  (\w+)", listing, re.MULTILINE)
+    assert "run" in names
     flags = {flag for name in names for flag in re.findall(r"^  (--[\w-]+)", cli(name, "--help").stdout, re.MULTILINE)}
     assert [name for name in (*names, *flags, *fuzzgen.__all__) if not re.search(rf"[` ]{name}\b", reference)] == []
