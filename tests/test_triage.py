@@ -131,6 +131,7 @@ def test_there_are_enough_runs_to_catch_one_flake_in_four():
 def test_a_static_binary_ignores_the_shifted_clock_and_is_still_caught(tmp_path):
     with puppet_gate(tmp_path, command="cc -static -o tool puppet.c") as gate:
         assert [judge(gate, f"now|{form}").why for form in ("%Y", "%B", "%s")] == ["date"] * 3
+        assert judge(gate, "now|%s|nap|1000").why == "date"  # no two runs fall in the same second
         assert judge(gate, "greet|you").kept
 
 

@@ -50,6 +50,7 @@ def screen(runner: Runner, case: Case, observation: Observation) -> tuple[tuple[
 
     Returns the other programs that the case starts, and the seconds that it takes.
     """
+    forbid_telltales(runner.subject, case, observation)  # first, or a clock that ticks between runs looks like a flake
     programs = _trace(runner, case, observation) if runner.subject.traced else ()
     (run,) = runner.gold([case], VARIED[0])  # as root, so only once the trace has shown it to be harmless
     if run.observation != observation:
@@ -57,7 +58,6 @@ def screen(runner: Runner, case: Case, observation: Observation) -> tuple[tuple[
     require_clean_end(run, runner.subject.build.meter)
     if run.seconds > (limit := runner.subject.task.program.timeout * len(case.steps) / TIME_MARGIN):
         raise Refusal(Why.SLOW, f"it takes {run.seconds:.1f} s, and past {limit:g} s a busy grader may time out")
-    forbid_telltales(runner.subject, case, observation)
     if (filled := runner.filled(case)) and filled.observation != observation:
         how = _first_difference(observation, filled.observation)
         if any(other.observation != observation for other in runner.gold([case] * DIAGNOSIS_RUNS)):
