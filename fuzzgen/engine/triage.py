@@ -50,7 +50,6 @@ def screen(runner: Runner, case: Case, observation: Observation) -> tuple[tuple[
 
     Returns the other programs that the case starts, and the seconds that it takes.
     """
-    forbid_telltales(runner.subject, case, observation)  # first, or a clock that ticks between runs looks like a flake
     programs = _trace(runner, case, observation) if runner.subject.traced else ()
     (run,) = runner.gold([case], VARIED[0])  # as root, so only once the trace has shown it to be harmless
     if run.observation != observation:
@@ -58,6 +57,7 @@ def screen(runner: Runner, case: Case, observation: Observation) -> tuple[tuple[
     require_clean_end(run, runner.subject.build.meter)
     if run.seconds > (limit := runner.subject.task.program.timeout * len(case.steps) / TIME_MARGIN):
         raise Refusal(Why.SLOW, f"it takes {run.seconds:.1f} s, and past {limit:g} s a busy grader may time out")
+    forbid_telltales(runner.subject, case, observation)
     if (filled := runner.filled(case)) and filled.observation != observation:
         how = _first_difference(observation, filled.observation)
         if any(other.observation != observation for other in runner.gold([case] * DIAGNOSIS_RUNS)):
@@ -87,6 +87,7 @@ def confirm(runner: Runner, batch: Sequence[Kept]) -> dict[str, Refusal]:
 def diagnose(runner: Runner, case: Case, expected: Observation, conditions: Conditions, odd: Run) -> Refusal:
     """Finds out why a run differed, by changing one thing at a time."""
     require_clean_end(odd, runner.subject.build.meter)
+    forbid_telltales(runner.subject, case, expected)  # or a clock that ticks between runs would look like a flake
     how = _first_difference(expected, odd.observation)
     flaky = Refusal(Why.FLAKY, f"{VARIES}: {how}")
     usual, *others = (run.observation for run in runner.gold([case] * DIAGNOSIS_RUNS))
