@@ -83,6 +83,10 @@ def running(*args, **options):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process
+        except AssertionError as failure:
+            if process.poll() is not None and not process.stderr.closed:
+                failure.add_note(f"fuzzgen had ended with status {process.returncode}:\n{process.stderr.read()}")
+            raise
         finally:
             process.kill()
 
