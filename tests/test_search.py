@@ -1,6 +1,9 @@
 """Search, with no model, on small programs that each hide their code behind one kind of knowledge."""
 
 import random
+import subprocess
+import sys
+from textwrap import dedent
 
 import pytest
 from conftest import write_task
@@ -116,3 +119,23 @@ def test_effort_goes_where_the_yield_is_and_nothing_is_given_up():
         bandit.record(arm, gain, cost=500)
     bandit.reweigh()
     assert 10 < [bandit.pick() for _ in range(1000)].count("barren") < 150
+
+
+def test_inputs_can_be_drawn_while_another_thread_imports():
+    """In a process of its own, as Hypothesis looks at each function only once."""
+    script = """
+        import itertools, sys, threading, time
+        from fuzzgen.propose.search import formats
+
+        def keep_importing():
+            for number in itertools.count():
+                sys.modules[f"module{number}"] = sys
+                time.sleep(1e-4)
+
+        sys.modules |= {f"earlier{number}": sys for number in range(20_000)}
+        sys.setswitchinterval(1e-4)
+        threading.Thread(target=keep_importing, daemon=True).start()
+        print(len(formats.draw(formats.DOCUMENTS, 20, 1)), len(formats.draw(formats.TREES, 5, 1)))
+    """
+    done = subprocess.run([sys.executable, "-c", dedent(script)], capture_output=True, text=True)
+    assert done.stdout == "20 5\n", done.stderr

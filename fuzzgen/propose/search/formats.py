@@ -21,13 +21,16 @@ T = TypeVar("T")
 _NAMES = st.sampled_from(["a", "b", "id", "name", "key", "value", "items", "first name", "x-1", "é", ""])
 _TEXT = _NAMES | st.text("abcXYZ 019,.\"'\\/\t\n<&é€😀\x01", max_size=12)
 _SCALARS = st.none() | st.booleans() | st.integers(-3, 12) | st.integers() | st.floats(allow_nan=False) | _TEXT
-_VALUES = st.recursive(
-    _SCALARS, lambda inner: st.lists(inner, max_size=5) | st.dictionaries(_NAMES, inner, max_size=4), max_leaves=10
-)
-_ROWS = st.integers(1, 4).flatmap(
-    lambda width: st.lists(st.lists(_SCALARS, min_size=width, max_size=width), min_size=2, max_size=6)
-)
 _PAIRS = st.dictionaries(_NAMES, _SCALARS, min_size=1, max_size=4)
+
+
+# Strategies take no lambdas: to describe one, Hypothesis walks sys.modules, and fails if another thread is importing.
+def _containers(inner: st.SearchStrategy[Any]) -> st.SearchStrategy[Any]:
+    return st.lists(inner, max_size=5) | st.dictionaries(_NAMES, inner, max_size=4)
+
+
+def _rows(width: int) -> st.SearchStrategy[list[list[Any]]]:
+    return st.lists(st.lists(_SCALARS, min_size=width, max_size=width), min_size=2, max_size=6)
 
 
 def _table(rows: list[list[Any]], delimiter: str) -> str:
@@ -40,14 +43,19 @@ def _lines(form: str, pairs: dict[str, Any]) -> str:
     return "".join(form.format(key, json.dumps(value)) + "\n" for key, value in pairs.items())
 
 
+def _as_file(text: str) -> bytes:
+    return text.encode() + b"\n"
+
+
+_VALUES = st.recursive(_SCALARS, _containers, max_leaves=10)
 DOCUMENTS = st.one_of(
     st.builds(json.dumps, _VALUES, indent=st.sampled_from([None, None, 2]), ensure_ascii=st.booleans()),
     st.lists(_VALUES.map(json.dumps), min_size=1, max_size=4).map("\n".join),
     st.lists(_PAIRS, min_size=1, max_size=4).map(json.dumps),
-    st.builds(_table, _ROWS, st.sampled_from(",,\t; ")),
+    st.builds(_table, st.integers(1, 4).flatmap(_rows), st.sampled_from(",,\t; ")),
     st.builds(_lines, st.sampled_from(["{} = {}", "{}: {}", "<{0}>{1}</{0}>", "[{0}]\n{0}={1}", "# {}\n* {}"]), _PAIRS),
     st.lists(st.lists(_TEXT, max_size=8).map(" ".join), min_size=1, max_size=8).map("\n".join),
-).map(lambda text: text.encode() + b"\n") | st.binary(min_size=1, max_size=200)
+).map(_as_file) | st.binary(min_size=1, max_size=200)
 
 _ENTRIES = st.one_of(
     st.builds(Entry, data=DOCUMENTS, mode=st.sampled_from([0o644, 0o644, 0o755, 0o444])),
