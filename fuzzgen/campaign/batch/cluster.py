@@ -4,9 +4,9 @@ Workers write to one queue, and wait for the answer to each letter. So a case is
 once the coordinator has stored the case or the cost.
 """
 
-import time
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from importlib.metadata import version
 
@@ -14,14 +14,14 @@ from distributed import Client, Future, KilledWorker, Queue
 
 from fuzzgen.campaign.batch.child import Order, Outcome
 from fuzzgen.campaign.batch.coordinator import Coordinator
-from fuzzgen.campaign.batch.parcels import Delivery, Hello, Letter, Parcel, Progress, collect_waiting, post
+from fuzzgen.campaign.batch.parcels import Delivery, Hello, Letter, Parcel, Progress, collect, post
 from fuzzgen.campaign.batch.proxy import Proxy
 from fuzzgen.campaign.batch.remote import work
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.task import Task
 
 CONNECTING_SECONDS = 10
-GLANCE_SECONDS = 0.03  # between looks at an empty inbox
+GLANCE_SECONDS = 0.1  # between looks at the futures, when no letter comes
 SAME_EVERYWHERE = ("fuzzgen", "distributed")
 
 
@@ -34,11 +34,21 @@ def run_on_cluster(coordinator: Coordinator) -> None:
             for task in coordinator.tasks:
                 with coordinator.attending(task):
                     switchboard.submit(task, inbox)
+            _answer_letters(switchboard, inbox)
+
+
+def _answer_letters(switchboard: "Switchboard", inbox: Queue) -> None:
+    """A thread waits for each without a limit, as the scheduler logs an error for every wait that times out."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(collect, inbox)
+        try:
             while switchboard.is_busy():
-                for letter in (letters := collect_waiting(inbox)):
-                    switchboard.answer(letter)
-                if not letters:
-                    time.sleep(GLANCE_SECONDS)
+                if wait([coming], GLANCE_SECONDS).done:
+                    switchboard.answer(coming.result())
+                    coming = reader.submit(collect, inbox)
+        finally:
+            if not coming.done():
+                post(inbox, None)  # ends the wait
 
 
 @contextmanager

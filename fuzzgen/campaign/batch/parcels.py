@@ -62,14 +62,9 @@ def post(queue: Queue, value: object) -> None:
     queue.put(pickle.dumps(value))
 
 
-def collect(queue: Queue, seconds: float) -> Any:
+def collect(queue: Queue, seconds: float | None = None) -> Any:
     """Raises TimeoutError. Dask runs whatever its clients and workers pickle, so this trusts them no further."""
     return pickle.loads(queue.get(timeout=seconds))
-
-
-def collect_waiting(queue: Queue) -> list[Any]:
-    """Does not wait, as the scheduler logs an error for every wait that times out."""
-    return [pickle.loads(value) for value in queue.get(batch=True)]
 
 
 def pack(root: Path, paths: Iterable[Path]) -> bytes:
