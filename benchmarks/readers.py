@@ -17,11 +17,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fuzzgen.build import Build, prepare
-from fuzzgen.replay import Case, Entry, Program, Step
-from fuzzgen.sandbox import Mount, Replay, Room, Sandbox, Worker, open_sandbox
+from fuzzgen.coverage.model import Coverage
+from fuzzgen.coverage.reader import CalibratedReader
+from fuzzgen.harness import Case, Entry, Program, Step
+from fuzzgen.sandbox import Mount, ReplayRequest, Sandbox, SandboxSpec, Worker, open_sandbox
 from fuzzgen.task import Task, load_task
-from fuzzgen.toolchains.coverage import Reading
-from fuzzgen.toolchains.meter import SurveyedMeter
 
 ROOT = Path(__file__).parent.parent
 TASKS = {
@@ -65,7 +65,7 @@ def breeder_for(task: Task, build: Build) -> Breeder:
         return [path.read_bytes() for path in paths if path.is_file()]
 
     docs = b"\n".join(contents(task.program.docs))
-    source = b"\n".join(contents(tuple(sorted({point.file for point in build.meter.points}))))
+    source = b"\n".join(contents(tuple(sorted({point.file for point in build.reader.points}))))
     options = {*re.findall(rb"(?<![\w-])--?[a-zA-Z][\w-]*", docs), *re.findall(rb"--[a-z][\w-]+", source)}
     options |= {b"-%c" % letter for letter in b"bcenrsv"}
     words = re.findall(rb'[`"]([a-z]{2,12})[`" ]', docs + source)
@@ -75,28 +75,28 @@ def breeder_for(task: Task, build: Build) -> Breeder:
 
 def compare(task: Task, build: Build, sandbox: Sandbox, cases: int) -> int:
     """Prints a row of the table, and returns how many lines were missed."""
-    meter = build.meter
-    assert isinstance(meter, SurveyedMeter) and not meter.survey.slow_because, "the fast reader is not in use"
+    reader = build.reader
+    assert isinstance(reader, CalibratedReader) and not reader.survey.slow_because, "the fast reader is not in use"
 
-    def lines(reading: Reading | None) -> frozenset[int]:
-        return frozenset(n for n in (reading.points.tolist() if reading else ()) if meter.points[n].branch is None)
+    def lines(reading: Coverage | None) -> frozenset[int]:
+        return frozenset(n for n in (reading.points.tolist() if reading else ()) if reader.points[n].branch is None)
 
     breeder, executable = breeder_for(task, build), Mount(build.instrumented, "/program/executable")
     tried: set[str] = set()
     seen: set[frozenset[int]] = set()
     fast: list[float] = []
     slow, sizes, missed, surplus = [], [], 0, 0
-    with Worker(sandbox, Room((executable,))) as worker:
-        env = {key.encode(): value.encode() for key, value in meter.environment(worker.counters_folder).items()}
+    with Worker(sandbox, SandboxSpec((executable,))) as worker:
+        env = {key.encode(): value.encode() for key, value in reader.environment(worker.counters_folder).items()}
         program = Program(os.fsencode(sandbox.locate(executable)), timeout=1, env=env)
         while len(fast) < cases:
             if repr(case := breeder.case()) in tried:
                 continue
             tried.add(repr(case))
-            (run,) = worker.replay(Replay(program, [case]))
+            (run,) = worker.replay(ReplayRequest(program, [case]))
             started = time.perf_counter()
-            ours, between = meter.read(run.counters), time.perf_counter()
-            if not (theirs := lines(meter.read_officially(run.counters))):
+            ours, between = reader.read(run.counters), time.perf_counter()
+            if not (theirs := lines(reader.read_officially(run.counters))):
                 assert not ours, "the official tool cannot read what the fast reader can"
                 continue
             fast.append(between - started)
@@ -106,7 +106,7 @@ def compare(task: Task, build: Build, sandbox: Sandbox, cases: int) -> int:
             if theirs not in seen:
                 seen.add(theirs)
                 breeder.pool.append(case.steps[0])
-    reached = f"{len(frozenset().union(*seen))} of {sum(point.branch is None for point in meter.points)}"
+    reached = f"{len(frozenset().union(*seen))} of {sum(point.branch is None for point in reader.points)}"
     costs = [f"{1000 * statistics.median(fast):.2f} ms", f"{1000 * statistics.median(slow):.0f} ms"]
     row = [build.toolchain, task.name, cases, len(seen), reached, missed, surplus, *costs]
     print("|", " | ".join(map(str, row)), f"| {statistics.median(sizes) / 1024:.1f} KiB |", flush=True)

@@ -16,10 +16,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from fuzzgen.build import prepare
-from fuzzgen.engine.runner import Runner
-from fuzzgen.engine.subject import find_checkers, make_subject
-from fuzzgen.replay import Case, Step
-from fuzzgen.sandbox import Needs, open_sandbox
+from fuzzgen.executor.runner import Runner
+from fuzzgen.harness import Case, Step
+from fuzzgen.sandbox import SystemRequirements, open_sandbox
+from fuzzgen.target import find_triage_tools, make_target
 from fuzzgen.task import Task, load_task
 
 ROOT = Path(__file__).parent.parent
@@ -32,8 +32,8 @@ def say(message: str) -> None:
 
 
 def runner_in(name: str, task: Task, folder: Path) -> Runner:
-    sandbox = open_sandbox(name, Needs.of(task), say)
-    return Runner(make_subject(task, prepare(task, folder / name, sandbox, say), sandbox, find_checkers(sandbox)))
+    sandbox = open_sandbox(name, SystemRequirements.of(task), say)
+    return Runner(make_target(task, prepare(task, folder / name, sandbox, say), sandbox, find_triage_tools(sandbox)))
 
 
 def draw_case(draw: random.Random) -> Case:
@@ -50,7 +50,7 @@ def measure(runners: dict[str, Runner], rounds: int) -> dict[str, list[float]]:
         cases = [draw_case(draw) for _ in range(BATCH)]
         for name in draw.sample(list(runners), len(runners)):
             started = time.perf_counter()
-            runners[name].scout(cases)
+            runners[name].run_instrumented(cases)
             rates[name].append(BATCH / (time.perf_counter() - started))
     return {name: series[1:] for name, series in rates.items()}
 

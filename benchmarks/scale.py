@@ -12,14 +12,15 @@ import psutil
 
 import fuzzgen
 from benchmarks import FUZZGEN, TASKS
-from fuzzgen.campaign.demo import DEMO
-from fuzzgen.campaign.finish import Ending, finish
-from fuzzgen.campaign.settings import Settings
-from fuzzgen.campaign.workspace import open_workspace
 from fuzzgen.case import case_id
-from fuzzgen.corpus import Kept
-from fuzzgen.engine.novelty import to_bitmap
-from fuzzgen.replay import Case, Step
+from fuzzgen.corpus import CorpusEntry
+from fuzzgen.demo import DEMO
+from fuzzgen.feedback import to_bitmap
+from fuzzgen.fuzzer.finish import finish
+from fuzzgen.fuzzer.result import RunSummary
+from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.fuzzer.workspace import open_workspace
+from fuzzgen.harness import Case, Step
 from fuzzgen.task import load_task
 
 TALLY = DEMO / "tally.toml"
@@ -52,18 +53,15 @@ def watched(task: Path, out: Path, *flags: str) -> tuple[dict, int]:
 
 
 def freeze_and_check(tests: int, out: Path) -> tuple[float, float]:
-    """The cases go straight into the corpus, unconfirmed and as inherited ones, so that none is distilled away."""
+    """The cases go straight into the corpus, not deflaked and as inherited tests, so that all are selected."""
     settings = Settings(out=out, fresh=True)
     cases = [Case((Step(stdin=b"2024-01-01 food %d.50\n" % number),), name="an amount") for number in range(tests)]
     with open_workspace(load_task(TALLY), settings, fuzzgen.Watcher(), exclusive=True) as workspace:
-        with workspace.gate.runner() as runner:
-            for trial in map(runner.measure, cases):
-                assert trial.reading
-                points = to_bitmap(trial.reading.points)
-                workspace.gate.corpus.keep(
-                    Kept(case_id(trial.case), trial.case, "inherited", points, trial.run.observation)
-                )
-        result = finish(workspace, settings, Ending())
+        for execution in map(workspace.executor.run, cases):
+            points = to_bitmap(workspace.evaluator.feedback.features(execution))
+            entry = CorpusEntry(case_id(execution.case), execution.case, "inherited", points, execution.observation)
+            workspace.corpus.store.add(entry)
+        result = finish(workspace, settings, RunSummary())
     started = time.perf_counter()
     assert fuzzgen.check(result.suite, result.gold).passed == tests
     return result.freezing_seconds, time.perf_counter() - started

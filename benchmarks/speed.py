@@ -15,16 +15,16 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks import TASKS, yardstick
-from fuzzgen.campaign.budget import Budget
-from fuzzgen.campaign.progress import Watcher
-from fuzzgen.campaign.settings import Settings
-from fuzzgen.campaign.workspace import open_workspace
-from fuzzgen.engine import Gate, Subject
-from fuzzgen.propose import Brief
-from fuzzgen.propose.search import Search
-from fuzzgen.replay import Case, Stage
-from fuzzgen.sandbox import Command, Mount, Room, Worker
-from fuzzgen.sandbox.room import HOST_PYTHON
+from fuzzgen.fuzzer.budget import CampaignBudget
+from fuzzgen.fuzzer.progress import Watcher
+from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.fuzzer.workspace import Workspace, open_workspace
+from fuzzgen.harness import Case
+from fuzzgen.harness.v1.replay import Stage
+from fuzzgen.proposers.search import Search
+from fuzzgen.sandbox import Command, Mount, SandboxSpec, Worker
+from fuzzgen.sandbox.spec import HOST_PYTHON
+from fuzzgen.target import FuzzTarget
 from fuzzgen.task import load_task
 
 FIGLET = TASKS / "figlet.toml"
@@ -48,17 +48,16 @@ print(time.perf_counter() - started)
 def measure(options: Namespace) -> Iterator[str]:
     settings = Settings(out=options.out / "speed", fresh=True)
     with open_workspace(load_task(FIGLET), settings, Watcher(), exclusive=True) as workspace:
-        gate = workspace.gate
-        search = Search(Brief(gate, workspace.manual, Budget(settings, gate.corpus), workspace.folder, 1, False, print))
+        search = Search(workspace.proposer_context(CampaignBudget(settings, workspace.corpus.metadata), 1, False))
         for _ in range(WARM_UP):
-            search.step()
-        gate.novelty.wanted[:] = False  # from here on, nothing is new
-        rounds = [one_round(search, gate) for _ in range(ROUNDS)]
+            workspace.evaluator.evaluate_proposals(search.propose())
+        workspace.corpus.coverage.wanted[:] = False  # from here on, nothing is new
+        rounds = [one_round(search, workspace) for _ in range(ROUNDS)]
         step, bare = (
             1000 * sum(each[column] for each in rounds) / sum(each[0] for each in rounds) for column in (1, 2)
         )
-        rate(search, gate, 2)  # starts the second job's worker
-        scaling = statistics.median(rate(search, gate, 2) / rate(search, gate, 1) for _ in range(ROUNDS))
+        rate(search, workspace, 2)  # starts the second job's worker
+        scaling = statistics.median(rate(search, workspace, 2) / rate(search, workspace, 1) for _ in range(ROUNDS))
     with_gcovr = bare + gcovr_milliseconds()
     yield f"A step that finds nothing new: {step:.2f} ms a case"
     yield f"A bare posix_spawn loop: {bare:.2f} ms; the step runs at {bare / step:.2f} of its speed"
@@ -67,29 +66,32 @@ def measure(options: Namespace) -> Iterator[str]:
     yield f"fuzzgen --help: {help_seconds():.2f} s"
 
 
-def one_round(search: Search, gate: Gate) -> tuple[int, float, float]:
+def one_round(search: Search, workspace: Workspace) -> tuple[int, float, float]:
     """Cases, and the seconds that they took in steps and in the bare loop, which could not end one that hangs."""
     cases: list[Case] = []
-    seconds, sift = 0.0, gate.sift
+    seconds = 0.0
+    run_batch = workspace.executor.run_batch
     for _ in range(STEPS):
-        verdicts = []
-        with patch.object(gate, "sift", lambda batch, seen=verdicts: seen.extend(sift(batch)) or seen):
+        executions = []
+        with patch.object(
+            workspace.executor, "run_batch", lambda batch, seen=executions: seen.extend(run_batch(batch)) or seen
+        ):
             started = time.perf_counter()
-            search.step()
+            workspace.evaluator.evaluate_proposals(search.propose())
             elapsed = time.perf_counter() - started
-        if not any(verdict.observation[-1].fault for verdict in verdicts):
-            cases, seconds = cases + [verdict.case for verdict in verdicts], seconds + elapsed
-    return len(cases), seconds, bare_seconds(gate.subject, cases)
+        if not any(execution.observation[-1].fault for execution in executions):
+            cases, seconds = cases + [execution.case for execution in executions], seconds + elapsed
+    return len(cases), seconds, bare_seconds(workspace.target, cases)
 
 
-def bare_seconds(subject: Subject, cases: Sequence[Case]) -> float:
-    counting = subject.build.meter.environment("/tmp/counters")
+def bare_seconds(target: FuzzTarget, cases: Sequence[Case]) -> float:
+    counting = target.build.reader.environment("/tmp/counters")
     with tempfile.TemporaryDirectory() as scratch:
         steps = []
         for number, case in enumerate(cases):
             (root := Path(scratch, str(number))).mkdir()
             Stage(os.fsencode(root), {}).lay_out(case.files)
-            for asset in subject.task.program.assets:
+            for asset in target.task.program.assets:
                 if not (root / "work" / asset).exists():
                     (root / "work" / asset).symlink_to(f"/source/{asset}")
             for index, step in enumerate(case.steps):
@@ -100,21 +102,23 @@ def bare_seconds(subject: Subject, cases: Sequence[Case]) -> float:
                 )
         Path(scratch, "steps").write_bytes(pickle.dumps(steps))
         os.chmod(scratch, 0o755)
-        shown = {"/cases": Path(scratch), "/source": subject.build.source, "/opt/program": subject.build.instrumented}
-        with Worker(subject.sandbox, Room(tuple(Mount(source, target) for target, source in shown.items()))) as worker:
+        shown = {"/cases": Path(scratch), "/source": target.build.source, "/opt/program": target.build.instrumented}
+        with Worker(
+            target.sandbox, SandboxSpec(tuple(Mount(source, target) for target, source in shown.items()))
+        ) as worker:
             return float(worker.run(Command([HOST_PYTHON, "-I", "-c", BARE_LOOP])).stdout)
 
 
-def rate(search: Search, gate: Gate, jobs: int, seconds: float = 4) -> float:
-    runs, started = gate.runs, time.perf_counter()
+def rate(search: Search, workspace: Workspace, jobs: int, seconds: float = 4) -> float:
+    runs, started = workspace.executor.runs, time.perf_counter()
 
     def work(_: int) -> None:
         while time.perf_counter() < started + seconds:
-            search.step()
+            workspace.evaluator.evaluate_proposals(search.propose())
 
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(work, range(jobs)))
-    return (gate.runs - runs) / (time.perf_counter() - started)
+    return (workspace.executor.runs - runs) / (time.perf_counter() - started)
 
 
 def gcovr_milliseconds() -> float:

@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fuzzgen.campaign.mutating import mutate
-    from fuzzgen.campaign.progress import Status, Watcher
-    from fuzzgen.campaign.result import RunResult
-    from fuzzgen.campaign.start import run
+    from fuzzgen.api import run
     from fuzzgen.corpus.history import Moment
+    from fuzzgen.coverage.model import Share
     from fuzzgen.errors import FuzzgenError, InputError
-    from fuzzgen.mutation.score import MutationResult, Score, Survivor
-    from fuzzgen.suite.behaviours import FailureGroup
-    from fuzzgen.suite.check import check
-    from fuzzgen.suite.grade import Grade, TestResult
-    from fuzzgen.toolchains.coverage import Share
+    from fuzzgen.fuzzer.progress import Status, Watcher
+    from fuzzgen.fuzzer.result import RunResult
+    from fuzzgen.grade.behaviours import FailureGroup
+    from fuzzgen.grade.check import check
+    from fuzzgen.grade.result import Grade, TestResult
+    from fuzzgen.mutation_testing.campaign import mutate
+    from fuzzgen.mutation_testing.score import MutationResult, Score, Survivor
 
 __all__ = [
     "FailureGroup",
@@ -36,17 +36,17 @@ __all__ = [
 ]
 
 _MODULES = {
-    "campaign.mutating": ("mutate",),
-    "campaign.progress": ("Status", "Watcher"),
-    "campaign.result": ("RunResult",),
-    "campaign.start": ("run",),
+    "mutation_testing.campaign": ("mutate",),
+    "fuzzer.progress": ("Status", "Watcher"),
+    "fuzzer.result": ("RunResult",),
+    "api": ("run",),
     "corpus.history": ("Moment",),
     "errors": ("FuzzgenError", "InputError"),
-    "mutation.score": ("MutationResult", "Score", "Survivor"),
-    "suite.behaviours": ("FailureGroup",),
-    "suite.check": ("check",),
-    "suite.grade": ("Grade", "TestResult"),
-    "toolchains.coverage": ("Share",),
+    "mutation_testing.score": ("MutationResult", "Score", "Survivor"),
+    "grade.behaviours": ("FailureGroup",),
+    "grade.check": ("check",),
+    "grade.result": ("Grade", "TestResult"),
+    "coverage.model": ("Share",),
 }
 
 

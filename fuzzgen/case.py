@@ -14,8 +14,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import PlainValidator, ValidationError, model_validator
 
 from fuzzgen.errors import InputError
-from fuzzgen.records import decode_case, encode_inputs, from_name, to_name
-from fuzzgen.replay import FOLDER, MAX_DEPTH, Case, Files, Step, with_parents
+from fuzzgen.harness import (
+    FOLDER,
+    MAX_DEPTH,
+    Case,
+    Files,
+    Step,
+    decode_case,
+    encode_inputs,
+    from_name,
+    to_name,
+    with_parents,
+)
 from fuzzgen.schema import Table, check_variable, describe
 
 MAX_STEPS = 64
@@ -42,6 +52,12 @@ def case_size(case: Case) -> int:
     """Bytes of input, with one more for each part, so that dropping anything makes a case smaller."""
     files = sum(len(name) + len(entry.data) + 1 for name, entry in case.files.items())
     return files + sum(_command_size(step) + len(step.stdin) + len(step.tty) + 1 for step in case.steps)
+
+
+def input_text(case: Case) -> bytes:
+    """All the text of a case's inputs, joined by NUL bytes, to search in."""
+    steps = (text for step in case.steps for text in (*step.args, step.stdin, *step.env.values()))
+    return b"\0".join([*steps, *case.files, *(entry.data for entry in case.files.values())])
 
 
 def _command_size(step: Step) -> int:

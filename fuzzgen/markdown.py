@@ -2,7 +2,7 @@
 
 import re
 
-from fuzzgen.mismatch import printable
+from fuzzgen.harness import printable
 
 
 def inline(text: str) -> str:

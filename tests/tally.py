@@ -6,7 +6,7 @@ import tarfile
 from conftest import write_cases
 
 import fuzzgen
-from fuzzgen.campaign.demo import DEMO
+from fuzzgen.demo import DEMO
 
 LEDGER = "2024-01-05 food 10.01\n2024-01-09 food 10.02\n2024-02-01 rent 500\n2024-02-03 fun -3.5\n"
 CASES = [

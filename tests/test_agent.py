@@ -14,13 +14,14 @@ from conftest import write_task
 from scripted_model import Fail, Hang, Say, Script, cases, scripted_model
 
 import fuzzgen
-from fuzzgen.campaign.budget import Budget
-from fuzzgen.campaign.progress import Watcher
-from fuzzgen.campaign.settings import Settings
-from fuzzgen.campaign.workspace import open_workspace
 from fuzzgen.errors import InputError
-from fuzzgen.propose.agent import Agent, channel, connect, generators
-from fuzzgen.propose.proposer import Brief
+from fuzzgen.fuzzer.budget import CampaignBudget
+from fuzzgen.fuzzer.loop import Evaluator
+from fuzzgen.fuzzer.progress import Watcher
+from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.fuzzer.workspace import open_workspace
+from fuzzgen.proposers.agent import Agent, channel, connect, generators
+from fuzzgen.proposers.proposer import ProposerContext
 from fuzzgen.report import write_index
 from fuzzgen.suite.folder import read_suite
 from fuzzgen.task import load_task
@@ -75,24 +76,28 @@ def keys(monkeypatch):
 class Scene:
     agent: Agent
     script: Script
-    brief: Brief
+    context: ProposerContext
     said: list
+    evaluator: Evaluator
+
+    def step(self, agent=None):
+        return self.evaluator.evaluate_proposals((agent or self.agent).propose())
 
     def steps(self, count: int) -> str | None:
         """Takes so many steps, or fewer if the agent finishes, and says why it did."""
-        return next(filter(None, (self.agent.step() for _ in range(count))), None)
+        return next(filter(None, (self.step() for _ in range(count))), None)
 
     @property
     def kept(self):
-        return [kept.case.name for kept in self.brief.gate.kept]
+        return [kept.case.name for kept in self.context.corpus.entries]
 
     @property
     def spent(self):
-        return self.brief.allowance.spent
+        return self.context.budget.spent
 
     @property
     def log(self):
-        return [json.loads(line) for line in (self.brief.folder / "exchanges.jsonl").read_text().splitlines()]
+        return [json.loads(line) for line in (self.context.folder / "exchanges.jsonl").read_text().splitlines()]
 
 
 @pytest.fixture
@@ -103,15 +108,17 @@ def stage(task, tmp_path, keys):
             script = stack.enter_context(scripted_model(*replies, window=window))
             settings, said = Settings(out=task.parent / "out", fresh=True, **flags), []
             workspace = stack.enter_context(open_workspace(load_task(task), settings, Watcher(), exclusive=True))
-            budget = Budget(settings, workspace.gate.corpus)
-            brief = Brief(workspace.gate, workspace.manual, budget, tmp_path, 0, settings.examples, said.append)
-            return Scene(Agent(brief, connect(model, script.url)), script, brief, said)
+            budget = CampaignBudget(settings, workspace.corpus.metadata)
+            context = ProposerContext(
+                tmp_path, workspace.target, workspace.corpus, budget, 0, settings.examples, said.append
+            )
+            return Scene(Agent(context, connect(model, script.url)), script, context, said, workspace.evaluator)
 
         yield start
 
 
 def test_importing_the_agent_does_not_import_litellm():
-    code = "import sys, fuzzgen.propose.agent; sys.exit('litellm' in sys.modules)"
+    code = "import sys, fuzzgen.proposers.agent; sys.exit('litellm' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -208,7 +215,7 @@ def test_a_generator_is_drawn_from_many_times_and_the_best_cases_are_kept(stage,
     code = f'cases = st.fixed_dictionaries({{"args": st.tuples({words}), "stdin": st.binary()}})'
     scene = stage(generating(code, draws=400), Say("Done."), model=model)
     scene.steps(2)
-    assert scene.brief.gate.novelty.lines.percent == 100
+    assert scene.context.corpus.coverage.lines.percent == 100
     assert scene.spent.runs > 200 and len(scene.kept) == 2
 
 
@@ -276,7 +283,7 @@ def test_a_request_that_is_too_long_is_sent_again_shorter(stage, model):
 def test_rate_limits_and_overload_are_waited_out_at_no_cost(stage, model):
     scene = stage(Fail(429, retry_after=0.3), Fail(529), Fail(500), TRY_RIGHT, model=model)
     started = time.monotonic()
-    assert scene.agent.step() is None
+    assert scene.step() is None
     assert time.monotonic() - started > 0.3
     assert scene.kept == ["right answer"]
     assert scene.spent.input_tokens + scene.spent.output_tokens == scene.script.tokens
@@ -286,7 +293,7 @@ def test_rate_limits_and_overload_are_waited_out_at_no_cost(stage, model):
 def test_a_call_that_times_out_is_tried_again_and_stays_booked(stage, monkeypatch, model):
     scene = stage(Hang(), cases(RIGHT), model=model)
     monkeypatch.setattr(channel, "CALL_SECONDS", 1.0)
-    scene.agent.step()
+    scene.step()
     assert scene.kept == ["right answer"]
     assert scene.log[1]["estimated"] and scene.spent.output_tokens > scene.script.requests[0]["max_tokens"]
 
@@ -315,34 +322,37 @@ def test_budgets_are_used_and_never_passed(stage, model, flags, word):
 
 def test_a_reply_without_a_count_is_never_free(stage):
     scene = stage(Say("Done.", counted=False))
-    scene.agent.step()
+    scene.step()
     assert scene.spent.input_tokens + scene.spent.output_tokens > scene.script.tokens
     assert scene.log[-1]["dollars"] is None
 
 
 def test_a_model_of_unknown_price_has_a_million_tokens(stage):
     scene = stage()
-    assert Budget(Settings(), scene.brief.gate.corpus, priced=False).tokens_left() + scene.script.tokens == 1_000_000
+    assert (
+        CampaignBudget(Settings(), scene.context.corpus.metadata, priced=False).tokens_left() + scene.script.tokens
+        == 1_000_000
+    )
 
 
 def test_no_more_cases_are_tried_than_runs_are_left(stage):
     scene = stage(cases(WRONG, RIGHT), runs=1)
-    scene.agent.step()
+    scene.step()
     assert scene.kept == ["wrong answer"]
 
 
 @pytest.mark.parametrize("reply", [Hang(), Fail(429, retry_after=60)], ids=["calling", "backing off"])
 def test_stopping_ends_a_wait_at_once(stage, reply):
     scene = stage(reply)
-    threading.Timer(0.5, scene.brief.allowance.stopping.set).start()
+    threading.Timer(0.5, scene.context.budget.stopping.set).start()
     started = time.monotonic()
-    assert scene.agent.step() is None
+    assert scene.step() is None
     assert time.monotonic() - started < 5
 
 
 def test_nothing_is_offered_once_the_run_is_stopping(stage):
-    scene = stage(lambda _: scene.brief.allowance.stopping.set() or cases(RIGHT))
-    scene.agent.step()
+    scene = stage(lambda _: scene.context.budget.stopping.set() or cases(RIGHT))
+    scene.step()
     assert (len(scene.script.requests), scene.kept) == (1, [])
 
 
@@ -412,9 +422,9 @@ def test_what_was_spent_counts_when_a_run_is_resumed(stage, model, flags, word):
     scene = stage(*(Say(calls=(("search", {"text": str(n)}),)) for n in range(99)), model=model, **flags)
     assert scene.steps(100) == word
     calls = len(scene.script.requests)
-    budget = Budget(Settings(**flags), scene.brief.gate.corpus)
-    resumed = Agent(replace(scene.brief, allowance=budget), connect(model, scene.script.url))
-    assert next(filter(None, (resumed.step() for _ in range(20)))) == word
+    budget = CampaignBudget(Settings(**flags), scene.context.corpus.metadata)
+    resumed = Agent(replace(scene.context, budget=budget), connect(model, scene.script.url))
+    assert next(filter(None, (scene.step(resumed) for _ in range(20)))) == word
     assert len(scene.script.requests) == calls
 
 

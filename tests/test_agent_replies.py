@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fuzzgen.propose.agent.drafts import read_draft
-from fuzzgen.propose.agent.replies import Call, find_calls
-from fuzzgen.propose.agent.wording import quoted
+from fuzzgen.proposers.agent.drafts import read_draft
+from fuzzgen.proposers.agent.prompts import quoted
+from fuzzgen.proposers.agent.replies import Call, find_calls
 
 A, B = {"name": "a", "args": ["-a"]}, {"name": "b", "stdin": "[{"}
 BOTH = json.dumps({"cases": [A, B]})

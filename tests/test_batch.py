@@ -7,8 +7,8 @@ from itertools import islice
 from conftest import VERBS, cli, processes_naming, running, stored, until, write_cases, write_tasks
 from scripted_model import Say, scripted_model
 
-from fuzzgen.campaign.batch.ledger import Ledger
-from fuzzgen.campaign.settings import Settings
+from fuzzgen.batch.ledger import Ledger
+from fuzzgen.fuzzer.settings import Settings
 
 UNREACHABLE = VERBS.replace("return 0;", 'if (argc > 5000)\n        puts("so many");\n    return 0;')
 

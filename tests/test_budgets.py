@@ -5,7 +5,7 @@ import json
 from conftest import VERBS, cli, write_task
 
 import fuzzgen
-from fuzzgen.campaign.demo import DEMO
+from fuzzgen.demo import DEMO
 from fuzzgen.suite.folder import read_suite
 
 TALLY = DEMO / "tally.toml"
@@ -35,7 +35,7 @@ def test_budgets_add_up_over_runs(tmp_path):
 
 
 def test_with_no_budget_a_run_stops_on_a_plateau(tmp_path, monkeypatch):
-    monkeypatch.setattr("fuzzgen.campaign.budget.PLATEAU_RUNS", 300)
+    monkeypatch.setattr("fuzzgen.fuzzer.budget.PLATEAU_RUNS", 300)
     task = write_task(tmp_path, {"tool.c": VERBS})
     first, again = (fuzzgen.run(task, out=tmp_path / "out") for _ in range(2))
     assert (first.stop_reason, again.stop_reason, again.executions) == ("plateau", "plateau", first.executions)

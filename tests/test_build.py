@@ -14,8 +14,8 @@ from conftest import write_task
 from fuzzgen.build import discard_other_builds, prepare
 from fuzzgen.build.executables import may_start_threads
 from fuzzgen.errors import FuzzgenError, InputError
-from fuzzgen.replay import Case, Program
-from fuzzgen.sandbox import Mount, Replay, Room, Worker
+from fuzzgen.harness import Case, Program
+from fuzzgen.sandbox import Mount, ReplayRequest, SandboxSpec, Worker
 from fuzzgen.task import load_task
 
 HELLO = {"main.c": '#include <stdio.h>\nint main(void) { return puts("hello") < 0; }\n'}
@@ -44,8 +44,8 @@ def build(tmp_path, sandbox, said):
 
 
 def output_of(executable, sandbox):
-    with Worker(sandbox, Room((Mount(executable, "/program/tool"),))) as worker:
-        return worker.replay(Replay(Program(b"/program/tool"), [Case()]))[0].observation[0].stdout.decode()
+    with Worker(sandbox, SandboxSpec((Mount(executable, "/program/tool"),))) as worker:
+        return worker.replay(ReplayRequest(Program(b"/program/tool"), [Case()]))[0].observation[0].stdout.decode()
 
 
 def builds(said):
@@ -67,7 +67,7 @@ def test_gold_and_key_are_the_same_in_any_output_folder_and_under_any_umask(buil
     finally:
         os.umask(umask)
     assert (first.key, first.gold.read_bytes()) == (second.key, second.gold.read_bytes())
-    assert first.meter.points == second.meter.points
+    assert first.reader.points == second.reader.points
     assert second.gold.stat().st_mode & 0o777 == second.instrumented.stat().st_mode & 0o777 == 0o755
 
 
@@ -89,7 +89,7 @@ def test_a_makefile_that_insists_on_its_own_compiler_and_flags_is_still_measured
         "override CFLAGS = -O3 -flto -s -Wall -Werror -Wp,-D_FORTIFY_SOURCE=2 -ffile-prefix-map=$(CURDIR)=/elsewhere\n"
         "tool: main.c\n\t$(CC) $(CFLAGS) -o $@ $(CURDIR)/main.c\n"
     )
-    assert {point.file for point in build({**HELLO, "Makefile": makefile}, command="make").meter.points} == {"main.c"}
+    assert {point.file for point in build({**HELLO, "Makefile": makefile}, command="make").reader.points} == {"main.c"}
 
 
 def test_a_build_has_neither_the_users_environment_nor_a_network(build, monkeypatch):
@@ -103,7 +103,7 @@ def test_objects_and_executables_left_in_the_source_are_made_again(build, tmp_pa
     files = {**HELLO, "Makefile": "tool: main.o\n\t$(CC) -o $@ main.o\n"}
     write_task(tmp_path, files)
     subprocess.run(["make", "-s"], cwd=tmp_path / "source", check=True)
-    assert build({}, command="make").meter.points
+    assert build({}, command="make").reader.points
 
 
 def test_a_build_is_made_again_only_when_what_it_depends_on_changes(build, said, tmp_path):
@@ -122,7 +122,7 @@ def test_a_build_is_made_again_only_when_what_it_depends_on_changes(build, said,
 def test_an_output_folder_can_be_moved(build, said, tmp_path):
     build()
     shutil.move(tmp_path / "out", tmp_path / "moved")
-    assert build(out="moved").meter.report({}).lines.total
+    assert build(out="moved").reader.report({}).lines.total
     assert builds(said) == 1
 
 

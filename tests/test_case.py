@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from fuzzgen.case import MAX_LINE, case_id, parse_case, read_cases
 from fuzzgen.errors import InputError
-from fuzzgen.records import decode_observation, dumps, encode_case, encode_observation
-from fuzzgen.replay import Case, Entry, Outcome, Step
+from fuzzgen.harness import Case, Entry, Outcome, Step, decode_observation, dumps, encode_case, encode_observation
 
 TEXT = st.binary(max_size=20) | st.text(max_size=20).map(str.encode)
 WORD = TEXT.map(lambda text: text.replace(b"\0", b""))

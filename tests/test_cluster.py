@@ -13,9 +13,9 @@ from conftest import VERBS, cli, running, stored, until, write_tasks
 from scripted_model import cases, scripted_model
 
 import fuzzgen
-from fuzzgen.corpus import Corpus
+from fuzzgen.corpus import CorpusStore, MetadataKey
 from fuzzgen.corpus.mirror import Mirror
-from fuzzgen.replay import Case, Step
+from fuzzgen.harness import Case, Step
 from fuzzgen.suite.folder import read_suite
 
 ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -118,7 +118,7 @@ def test_a_worker_with_another_version_is_named(tmp_path, scheduler):
 
 
 def test_an_unreachable_scheduler_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("fuzzgen.campaign.batch.cluster.CONNECTING_SECONDS", 1)
+    monkeypatch.setattr("fuzzgen.batch.cluster.CONNECTING_SECONDS", 1)
     task = write_tasks(tmp_path / "tasks", a=VERBS) / "a.toml"
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -128,13 +128,13 @@ def test_an_unreachable_scheduler_is_named(tmp_path, monkeypatch):
 
 def test_a_mirror_sends_only_what_has_changed_removals_too(tmp_path):
     first, second = (Case((Step((word,)),)) for word in (b"one", b"two"))
-    with closing(Corpus(tmp_path / "here")) as here, closing(Corpus(tmp_path / "there")) as there:
+    with closing(CorpusStore(tmp_path / "here")) as here, closing(CorpusStore(tmp_path / "there")) as there:
         sender, receiver = Mirror(here), Mirror(there)
         here.retire(first, None)
-        here.set_note("constant", 1)
+        here.metadata.set(constant := MetadataKey("constant", int), 1)
         receiver.apply(sender.changes())
         here.remove(here.retired()[0].id)
         here.retire(second, None)
         receiver.apply(changes := sender.changes())
         assert [retired.case for retired in there.retired()] == [second]
-        assert (there.note("constant"), changes.rows["notes"]) == (1, [])
+        assert (there.metadata.get(constant), changes.rows["metadata"]) == (1, [])

@@ -11,7 +11,7 @@ from contextlib import suppress
 from conftest import FUZZGEN, VERBS, cli, processes_naming, running, stored, until, write_cases, write_task, write_tasks
 
 import fuzzgen
-from fuzzgen.campaign.demo import DEMO
+from fuzzgen.demo import DEMO
 from fuzzgen.suite.folder import read_suite
 
 TALLY = DEMO / "tally.toml"

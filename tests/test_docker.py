@@ -19,7 +19,7 @@ from test_sandbox import base_image, bash
 
 import fuzzgen
 from fuzzgen.errors import InputError
-from fuzzgen.sandbox import Command, Mount, Needs, Room, Worker, open_sandbox
+from fuzzgen.sandbox import Command, Mount, SandboxSpec, SystemRequirements, Worker, open_sandbox
 from fuzzgen.sandbox.client import WorkerDied
 from fuzzgen.sandbox.docker_container import FRAME, OWNER, Output
 from fuzzgen.suite.folder import read_suite
@@ -76,7 +76,7 @@ def test_the_same_cases_give_the_same_tests_as_under_bubblewrap(engine, tmp_path
 
 
 def test_a_task_builds_in_its_own_image_whose_variables_cases_never_see(engine, box, tmp_path):
-    compilers = open_sandbox("docker", Needs(compiler="gcc")).system
+    compilers = open_sandbox("docker", SystemRequirements(compiler="gcc")).system
     recipe = f"""FROM {compilers}
         RUN mkdir /opt/own && printf '#!/bin/sh\\necho $WORD' >/opt/own/word && chmod +x /opt/own/word
         ENV PATH=/opt/own:$PATH WORD=ahoy
@@ -92,17 +92,17 @@ def test_a_task_builds_in_its_own_image_whose_variables_cases_never_see(engine, 
 
 
 def test_packages_are_added_once(base):
-    first, said = open_sandbox("docker", Needs(packages=("hello",))), []
-    with Worker(first, Room()) as worker:
+    first, said = open_sandbox("docker", SystemRequirements(packages=("hello",))), []
+    with Worker(first, SandboxSpec()) as worker:
         assert worker.run(Command(["hello"])).status == 0
         assert worker.run(Command(["python3", "-c", "import hypothesis"])).status == 0
-    assert open_sandbox("docker", Needs(packages=("hello",)), said.append).system == first.system
+    assert open_sandbox("docker", SystemRequirements(packages=("hello",)), said.append).system == first.system
     assert not said
 
 
 def test_a_package_that_cannot_be_installed_is_named(base):
     with pytest.raises(InputError, match="Unable to locate package fuzzgen-has-no-such-package"):
-        open_sandbox("docker", Needs(packages=("fuzzgen-has-no-such-package",)))
+        open_sandbox("docker", SystemRequirements(packages=("fuzzgen-has-no-such-package",)))
 
 
 def test_without_bubblewrap_auto_means_docker(box, tmp_path, monkeypatch):
@@ -112,14 +112,14 @@ def test_without_bubblewrap_auto_means_docker(box, tmp_path, monkeypatch):
 
 
 def test_root_writes_to_the_host_as_an_ordinary_user(box, tmp_path):
-    with Worker(box, Room((Mount(tmp_path, "/tree", writable=True),), user=0)) as worker:
+    with Worker(box, SandboxSpec((Mount(tmp_path, "/tree", writable=True),), user=0)) as worker:
         assert bash(worker, "mkdir -m 700 /tree/made && whoami >/tree/made/name").observation[0].status == 0
     assert (tmp_path / "made/name").read_text() == "root\n"
     assert (tmp_path / "made").stat().st_uid == (os.geteuid() or 65534)
 
 
 def test_closing_a_worker_ends_its_command(engine, box):
-    with ThreadPoolExecutor(1) as pool, Worker(box, Room()) as worker:
+    with ThreadPoolExecutor(1) as pool, Worker(box, SandboxSpec()) as worker:
         assert worker.scratch
         sleeping = pool.submit(worker.run, Command(["sleep", "600"]))
         (container,) = containers_of(engine, os.getpid())
@@ -180,7 +180,7 @@ def test_a_missing_engine_is_named(tmp_path):
 @pytest.mark.parametrize("choice", ["bwrap", "none"])
 def test_a_sandbox_on_the_host_says_that_it_ignores_the_image(choice):
     said = []
-    open_sandbox(choice, Needs(image="any"), said.append)
+    open_sandbox(choice, SystemRequirements(image="any"), said.append)
     assert "ignores build.image" in said[0]
 
 

@@ -11,12 +11,12 @@ import tally
 import yaml
 from conftest import cli
 
-from fuzzgen.campaign.progress import Watcher
-from fuzzgen.campaign.settings import Settings
-from fuzzgen.campaign.workspace import open_workspace
 from fuzzgen.export.archives import read_folder, tar_gz
 from fuzzgen.export.leaks import find_leaks
-from fuzzgen.replay import Entry
+from fuzzgen.fuzzer.progress import Watcher
+from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.fuzzer.workspace import open_workspace
+from fuzzgen.harness import Entry
 from fuzzgen.suite.folder import read_suite
 from fuzzgen.task import load_task
 
@@ -94,18 +94,18 @@ def test_each_kind_of_leak_is_found_whatever_the_file_is_called(task):
     subprocess.run(["cc", "-g", "-o", task.with_name("unstripped"), source], check=True)
     (totals,) = (test.expected[0].stdout for test in suite.tests if test.case.name == "totals")
     with open_workspace(load_task(task), Settings(out=task.with_name("out")), Watcher(), exclusive=False) as workspace:
-        subject = workspace.gate.subject
+        target = workspace.target
         files = {
             "MANUAL.md": task.with_name("tally").joinpath("MANUAL.md").read_bytes(),
-            "executable": subject.build.gold.read_bytes(),
+            "executable": target.build.gold.read_bytes(),
             "notes.txt": source.read_bytes(),
             "notes.gz": gzip.compress(source.read_bytes()),
             "samples": tar_gz({b".git/HEAD": Entry(data=b"ref: refs/heads/main\n")}),
             "helper": task.with_name("unstripped").read_bytes(),
-            "other": subject.build.instrumented.read_bytes(),
+            "other": target.build.instrumented.read_bytes(),
             "result": totals,
         }
-        leaks = find_leaks({name.encode(): Entry(data=data) for name, data in files.items()}, subject, suite)
+        leaks = find_leaks({name.encode(): Entry(data=data) for name, data in files.items()}, target, suite)
     assert {name: leak.partition(",")[0] for name, leak in leaks.items()} == {
         "notes.txt": "source",
         "notes.gz": "source",

@@ -6,12 +6,14 @@ import pytest
 from conftest import write_task
 from needs import need
 
-from fuzzgen.campaign.progress import Watcher
-from fuzzgen.campaign.settings import Settings
-from fuzzgen.campaign.workspace import open_workspace
 from fuzzgen.case import parse_case
+from fuzzgen.fuzzer.progress import Watcher
+from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.fuzzer.workspace import open_workspace
 from fuzzgen.gaps import GapFinder, render_gaps
+from fuzzgen.proposers.candidate import Candidate, Policy
 from fuzzgen.task import load_task
+from fuzzgen.triage.minimize import NO_EFFORT
 
 SOURCE = """#include <stdio.h>
 #include <string.h>
@@ -43,66 +45,69 @@ def task(tmp_path_factory):
 
 
 @pytest.fixture
-def gate(task):
+def workspace(task):
     settings = Settings(out=task.parent / "out", fresh=True)
     with open_workspace(load_task(task), settings, Watcher(), exclusive=True) as workspace:
-        yield workspace.gate
+        yield workspace
 
 
-def find_gaps(gate, **which):
-    return GapFinder(gate).find(**which)
+def find_gaps(workspace, **which):
+    return GapFinder(workspace.view).find(**which)
 
 
-def keep(gate, *commands):
+def keep(workspace, *commands):
     for args in commands:
-        assert gate.offer(parse_case({"args": args}), may_shrink=False).kept
+        assert workspace.evaluator.evaluate_one(Candidate(parse_case({"args": args}), Policy(effort=NO_EFFORT))).kept
 
 
-def test_gaps_are_grouped_by_function_with_the_most_lines_first(gate):
-    keep(gate, ["ann"])
-    gaps = find_gaps(gate)
+def test_gaps_are_grouped_by_function_with_the_most_lines_first(workspace):
+    keep(workspace, ["ann"])
+    gaps = find_gaps(workspace)
     assert (gaps[0].file, gaps[0].line, gaps[0].function, gaps[0].lines) == ("main.c", 9, "greet", 3)
     assert {gap.function for gap in gaps} == {"greet", "main"}
-    assert sum(gap.lines for gap in gaps) == gate.novelty.lines.total - gate.novelty.lines.covered - 3  # unused's
-    assert find_gaps(gate, limit=1) == gaps[:1]
-    assert find_gaps(gate, skip=1) == gaps[1:]
-    assert find_gaps(gate, within="gree") == gaps[:1]
+    assert (
+        sum(gap.lines for gap in gaps)
+        == workspace.corpus.coverage.lines.total - workspace.corpus.coverage.lines.covered - 3
+    )  # unused's
+    assert find_gaps(workspace, limit=1) == gaps[:1]
+    assert find_gaps(workspace, skip=1) == gaps[1:]
+    assert find_gaps(workspace, within="gree") == gaps[:1]
 
 
-def test_a_gap_shows_its_condition_and_the_smallest_case_that_gets_there(gate):
-    keep(gate, ["somebody", "else"], ["ann"], [])
-    (gap,) = find_gaps(gate, within="greet")
+def test_a_gap_shows_its_condition_and_the_smallest_case_that_gets_there(workspace):
+    keep(workspace, ["somebody", "else"], ["ann"], [])
+    (gap,) = find_gaps(workspace, within="greet")
     states = [(line.number, line.state) for line in gap.excerpt]
     assert states == [(8, "partial"), (9, "uncovered"), (10, "uncovered"), (11, "uncovered")]
     assert gap.excerpt[2].text.strip() == 'puts("kneel");'
     assert json.loads(json.dumps(gap.as_json()))["nearest"]["args"] == ["ann"]
 
 
-def test_a_function_that_was_never_entered_is_a_name_and_a_size(gate):
-    keep(gate, [])
-    assert render_gaps(find_gaps(gate, within="greet")).startswith("main.c:6 greet: never entered, 7 lines")
+def test_a_function_that_was_never_entered_is_a_name_and_a_size(workspace):
+    keep(workspace, [])
+    assert render_gaps(find_gaps(workspace, within="greet")).startswith("main.c:6 greet: never entered, 7 lines")
 
 
-def test_an_untaken_branch_is_a_gap_until_a_case_takes_it(gate):
-    keep(gate, [], ["ann", "bob"])
-    (gap,) = find_gaps(gate, within="main.c", skip=1)
+def test_an_untaken_branch_is_a_gap_until_a_case_takes_it(workspace):
+    keep(workspace, [], ["ann", "bob"])
+    (gap,) = find_gaps(workspace, within="main.c", skip=1)
     assert (gap.function, gap.line, gap.lines, gap.branches) == ("main", 17, 0, 1)
-    keep(gate, ["-"], ["queen"])
-    assert find_gaps(gate) == []
+    keep(workspace, ["-"], ["queen"])
+    assert find_gaps(workspace) == []
 
 
-def test_control_characters_in_the_source_never_reach_the_terminal(gate):
-    keep(gate, ["ann"])
-    text = render_gaps(find_gaps(gate))
+def test_control_characters_in_the_source_never_reach_the_terminal(workspace):
+    keep(workspace, ["ann"])
+    text = render_gaps(find_gaps(workspace))
     assert r"\x1b[2J" in text
     assert text.replace("\n", "").isprintable()
 
 
-def test_a_gap_that_resists_gives_way_to_the_next(gate):
-    keep(gate, ["ann"])
-    finder = GapFinder(gate)
+def test_a_gap_that_resists_gives_way_to_the_next(workspace):
+    keep(workspace, ["ann"])
+    finder = GapFinder(workspace.view)
     finder.tried(finder.find(1))
-    assert [gap.function for gap in GapFinder(gate).find()] == ["main", "greet"]
+    assert [gap.function for gap in GapFinder(workspace.view).find()] == ["main", "greet"]
 
 
 # In each, `gate` guards `deep` and `deeper`, `pointed` is reached only indirectly, and nothing can reach `dead`.
@@ -220,24 +225,24 @@ INDIRECT = {"c": {"pointed", "on_paste"}, "cpp": {"pointed"}, "rust": {"drop"}, 
 
 
 @contextmanager
-def gate_of(folder, language):
+def workspace_of(folder, language):
     need(language in ("c", "cpp") or shutil.which({"rust": "rustc", "go": "go"}[language]), language)
     command, name, source = PROGRAMS[language]
     files = {name: source} | ({"go.mod": "module example.test/tool\ngo 1.20\n"} if language == "go" else {})
     task = load_task(write_task(folder, files, command.replace("main.go", "."), language))
     with open_workspace(task, Settings(out=folder / "out"), Watcher(), exclusive=True) as workspace:
-        yield workspace.gate
+        yield workspace
 
 
 @pytest.mark.parametrize("language", PROGRAMS)
 def test_the_call_graph_ranks_what_a_gap_guards_and_leaves_out_only_the_dead(tmp_path, language):
-    with gate_of(tmp_path, language) as gate:
-        keep(gate, [])
-        best, *others = find_gaps(gate, limit=99)
+    with workspace_of(tmp_path, language) as workspace:
+        keep(workspace, [])
+        best, *others = find_gaps(workspace, limit=99)
         assert (best.function, best.way) == ("gate", ("main", "gate"))
         assert "count == 7" in best.condition.text
         assert best.guarded >= 5
         listed = {gap.function for gap in others}
         assert INDIRECT[language] <= listed
         assert listed.isdisjoint({"dead", "buried"})
-        assert any("dead" in point.function for point in gate.subject.build.meter.points)
+        assert any("dead" in point.function for point in workspace.target.build.reader.points)

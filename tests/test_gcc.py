@@ -10,11 +10,11 @@ import pytest
 from conftest import write_task
 
 from fuzzgen.build import prepare
+from fuzzgen.coverage.gcc import notes, reader
 from fuzzgen.errors import FuzzgenError
-from fuzzgen.replay import Case, Program, Step
-from fuzzgen.sandbox import Mount, Replay, Room, Worker, open_sandbox
+from fuzzgen.harness import Case, Program, Step
+from fuzzgen.sandbox import Mount, ReplayRequest, SandboxSpec, Worker, open_sandbox
 from fuzzgen.task import load_task
-from fuzzgen.toolchains.gcc import notes, reader
 
 C_FILES = {
     "app/main.c": """#include <pthread.h>
@@ -137,15 +137,15 @@ def counters_of(build, sandbox, *words):
 
 def runs_of(build, sandbox, *words):
     mount = Mount(build.instrumented, "/program/tool")
-    with Worker(sandbox, Room((mount,))) as worker:
-        env = {key.encode(): value.encode() for key, value in build.meter.environment(worker.counters_folder).items()}
+    with Worker(sandbox, SandboxSpec((mount,))) as worker:
+        env = {key.encode(): value.encode() for key, value in build.reader.environment(worker.counters_folder).items()}
         cases = [Case((Step((word.encode(),)),)) for word in words]
         program = Program(os.fsencode(sandbox.locate(mount)), env=env)
-        return worker.replay(Replay(program, cases, accumulate=True))
+        return worker.replay(ReplayRequest(program, cases, accumulate=True))
 
 
 def reached(build, counters):
-    return [build.meter.points[number] for number in build.meter.read(counters).points]
+    return [build.reader.points[number] for number in build.reader.read(counters).points]
 
 
 def text_of(build, points):
@@ -153,7 +153,7 @@ def text_of(build, points):
 
 
 def assert_sees_the_official_lines(build, counters):
-    report, points = build.meter.report(counters), reached(build, counters)
+    report, points = build.reader.report(counters), reached(build, counters)
     official = {(file, line) for file, hits in report.hits.items() for line, count in hits.items() if count}
     assert {(point.file, point.line) for point in points if point.branch is None} == official != set()
     return report, points
@@ -162,7 +162,7 @@ def assert_sees_the_official_lines(build, counters):
 def assert_agrees_with_gcovr(build, counters):
     report, points = assert_sees_the_official_lines(build, counters)
     assert sum(point.branch is not None for point in points) == report.branches.covered
-    assert len(build.meter.points) == report.lines.total + report.branches.total
+    assert len(build.reader.points) == report.lines.total + report.branches.total
 
 
 @pytest.mark.parametrize("word", ["lr", "axl", "jaj", "t"])
@@ -181,9 +181,9 @@ def test_a_line_is_seen_even_when_its_count_is_derived(c_build, sandbox):
 
 
 def test_only_linked_first_party_code_counts(c_build, cpp_build):
-    assert {point.file for point in c_build.meter.points} == {"app/main.c", "left/side.c", "right/side.c"}
-    assert {point.file for point in cpp_build.meter.points} == set(CPP_FILES)
-    assert not any("not counted" in text for text in text_of(c_build, c_build.meter.points))
+    assert {point.file for point in c_build.reader.points} == {"app/main.c", "left/side.c", "right/side.c"}
+    assert {point.file for point in cpp_build.reader.points} == set(CPP_FILES)
+    assert not any("not counted" in text for text in text_of(c_build, c_build.reader.points))
 
 
 def test_objects_that_share_a_name_are_told_apart(c_build, sandbox):
@@ -192,7 +192,7 @@ def test_objects_that_share_a_name_are_told_apart(c_build, sandbox):
 
 
 def test_functions_have_the_names_that_a_programmer_wrote(cpp_build):
-    names = {(point.file, point.line): point.function for point in cpp_build.meter.points}
+    names = {(point.file, point.line): point.function for point in cpp_build.reader.points}
     assert names["shapes.h", 11] == "shapes::checked(int)"
     assert "larger<" in names["shapes.h", 5]
     assert "lambda" in names["main.cpp", 6]
@@ -200,17 +200,17 @@ def test_functions_have_the_names_that_a_programmer_wrote(cpp_build):
 
 
 def test_work_grows_with_what_a_case_does(c_build, sandbox):
-    short, long = (c_build.meter.read(counters_of(c_build, sandbox, "a" * n)).work for n in (1, 100))
+    short, long = (c_build.reader.read(counters_of(c_build, sandbox, "a" * n)).work for n in (1, 100))
     assert 0 < short < long
 
 
 def test_lost_or_partial_counters_are_unknown_rather_than_empty(c_build, sandbox):
-    assert c_build.meter.read(counters_of(c_build, sandbox, "k")) is None
+    assert c_build.reader.read(counters_of(c_build, sandbox, "k")) is None
     whole = counters_of(c_build, sandbox, "lr")
     for name, data in whole.items():
         if "vendor" not in name:
-            assert c_build.meter.read({key: whole[key] for key in whole if key != name}) is None
-            assert all(c_build.meter.read({**whole, name: data[:size]}) is None for size in range(len(data)))
+            assert c_build.reader.read({key: whole[key] for key in whole if key != name}) is None
+            assert all(c_build.reader.read({**whole, name: data[:size]}) is None for size in range(len(data)))
 
 
 def test_a_count_that_looks_like_a_tag_is_read_as_a_count(c_build, sandbox):
@@ -222,9 +222,9 @@ def test_a_count_that_looks_like_a_tag_is_read_as_a_count(c_build, sandbox):
 
 
 def test_a_report_of_no_runs_still_knows_the_totals(c_build):
-    report = c_build.meter.report({})
+    report = c_build.reader.report({})
     assert report.lines.covered == 0
-    assert report.lines.total + report.branches.total == len(c_build.meter.points)
+    assert report.lines.total + report.branches.total == len(c_build.reader.points)
 
 
 def test_the_report_is_what_gcovr_says_when_run_by_hand(tmp_path):
@@ -235,7 +235,7 @@ def test_the_report_is_what_gcovr_says_when_run_by_hand(tmp_path):
         (build.tree / os.path.basename(name)).write_bytes(data)
     gcovr = [sys.executable, "-m", "gcovr", "--merge-lines", "--json-summary", "-"]
     summary = json.loads(subprocess.run(gcovr, cwd=build.tree, capture_output=True, check=True).stdout)
-    report = build.meter.report(counters)
+    report = build.reader.report(counters)
     for kind, share in (("line", report.lines), ("branch", report.branches), ("function", report.functions)):
         assert (share.covered, share.total) == (summary[f"{kind}_covered"], summary[f"{kind}_total"])
 
@@ -254,7 +254,7 @@ def test_gcov_reads_each_case_when_the_fast_reader_cannot(c_build, tmp_path, san
 def test_counters_of_another_build_are_an_error_in_a_report(c_build, sandbox):
     foreign = {name: data[:8] + b"else" + data[12:] for name, data in counters_of(c_build, sandbox, "a").items()}
     with pytest.raises(FuzzgenError, match="stamp mismatch"):
-        c_build.meter.report(foreign)
+        c_build.reader.report(foreign)
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,9 @@ from test_gcc import (
     text_of,
 )
 
+from fuzzgen.coverage.go import Go, formats
+from fuzzgen.coverage.leb128 import Stream, all_numbers
 from fuzzgen.errors import InputError
-from fuzzgen.toolchains.go import Go, formats
-from fuzzgen.toolchains.leb128 import Stream, all_numbers
 
 WORKSPACE = {
     "go.work": "go 1.20\nuse (\n./app\n./words\n./third_party/lent\n)\n",
@@ -120,7 +120,7 @@ def test_a_build_starts_with_the_standard_library_compiled_and_cannot_change_it_
 
 
 def test_all_own_packages_count_but_no_tests_or_vendored_or_generated_code(build):
-    assert {point.file for point in build.meter.points} == {
+    assert {point.file for point in build.reader.points} == {
         "app/cmd/tool/main.go",
         "app/spin/spin.go",
         "words/words.go",
@@ -128,41 +128,41 @@ def test_all_own_packages_count_but_no_tests_or_vendored_or_generated_code(build
 
 
 def test_functions_have_the_names_that_a_programmer_wrote(build):
-    assert {point.function for point in build.meter.points} == {"main.main", "spin.Together", "words.Scale.Larger"}
+    assert {point.function for point in build.reader.points} == {"main.main", "spin.Together", "words.Scale.Larger"}
 
 
 def test_goroutines_lose_no_counts(build, sandbox):
     counters = counters_of(build, sandbox, "T")
     assert 'println("never")' not in text_of(build, reached(build, counters))
-    assert build.meter.report(counters).hits["app/spin/spin.go"][8] == 800_000
-    assert 800_000 < build.meter.read(counters).work < 800_100
+    assert build.reader.report(counters).hits["app/spin/spin.go"][8] == 800_000
+    assert 800_000 < build.reader.read(counters).work < 800_100
 
 
 def test_a_panic_is_a_crash_but_its_status_or_the_word_alone_is_not(build, sandbox):
     outcomes = [run.observation[0] for run in runs_of(build, sandbox, "P", "X", "a")]
-    assert [build.meter.crashed(outcome) for outcome in outcomes] == [True, False, False]
+    assert [build.reader.crashed(outcome) for outcome in outcomes] == [True, False, False]
 
 
 def test_lost_or_partial_counters_are_unknown_rather_than_empty(build, sandbox):
     whole = counters_of(build, sandbox, "W")
     (name,) = (name for name in whole if name.startswith(formats.COUNTERS))
-    assert build.meter.read({key: whole[key] for key in whole if key != name}) is None
-    assert all(build.meter.read({name: whole[name][:size]}) is None for size in range(len(whole[name])))
+    assert build.reader.read({key: whole[key] for key in whole if key != name}) is None
+    assert all(build.reader.read({name: whole[name][:size]}) is None for size in range(len(whole[name])))
 
 
 def test_a_report_has_statements_and_no_branches_even_of_no_runs(build, sandbox):
-    nothing, some = build.meter.report({}), build.meter.report(counters_of(build, sandbox, "W"))
-    assert (nothing.lines.covered, nothing.lines.total, nothing.branches) == (0, len(build.meter.points), None)
+    nothing, some = build.reader.report({}), build.reader.report(counters_of(build, sandbox, "W"))
+    assert (nothing.lines.covered, nothing.lines.total, nothing.branches) == (0, len(build.reader.points), None)
     assert nothing.statements.covered == 0 < some.statements.covered < some.statements.total
 
 
 def test_covdata_reads_each_case_when_the_fast_reader_cannot(build, go, tmp_path, sandbox, monkeypatch):
     monkeypatch.setattr(formats, "META_START", b"a later version")
-    site, said = replace(build.meter.site, store=tmp_path), []
+    site, said = replace(build.reader.site, store=tmp_path), []
     go.calibrate(site)
-    slow, counters = go.meter(site, said.append), counters_of(build, sandbox, "WT")
+    slow, counters = go.reader(site, said.append), counters_of(build, sandbox, "WT")
     assert "covdata will read every case" in said[0]
-    assert slow.read(counters).points.tolist() == build.meter.read(counters).points.tolist()
+    assert slow.read(counters).points.tolist() == build.reader.read(counters).points.tolist()
 
 
 def test_a_go_that_is_too_old_is_refused_with_the_command_to_install(tmp_path, sandbox, monkeypatch):

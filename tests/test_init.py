@@ -14,12 +14,12 @@ from needs import need
 from scripted_model import Fail, Say, scripted_model
 
 from fuzzgen.build import prepare
-from fuzzgen.seeding.packages import build_depends
-from fuzzgen.seeding.pinning import name_of
-from fuzzgen.seeding.project import Project
-from fuzzgen.seeding.survey import find_exclusions, find_program_files
-from fuzzgen.seeding.systems import find_plans
-from fuzzgen.seeding.wording import as_toml
+from fuzzgen.init.packages import build_depends
+from fuzzgen.init.pinning import name_of
+from fuzzgen.init.project import Project
+from fuzzgen.init.rendering import as_toml
+from fuzzgen.init.survey import find_exclusions, find_program_files
+from fuzzgen.init.systems import find_plans
 from fuzzgen.task import load_task
 
 ALONE = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'

@@ -17,8 +17,8 @@ from test_gcc import (
     text_of,
 )
 
+from fuzzgen.coverage.llvm import Clang, Rust, calibration, profile
 from fuzzgen.errors import FuzzgenError, InputError
-from fuzzgen.toolchains.llvm import Clang, Rust, calibration, profile
 
 CLANG = 'compiler = "clang"\n'
 WITHOUT_VENDOR = CLANG + '[coverage]\nexclude = ["vendor"]\n'
@@ -167,14 +167,14 @@ def test_macros_have_their_branches_where_they_are_used_and_counters_outlive_any
     counters = counters_of(build, sandbox, "e")
     assert_sees_the_official_lines(build, counters)
     assert "_exit(4); \\" in text_of(build, reached(build, counters))
-    assert {point.line for point in build.meter.points if point.branch is not None} == {11}
+    assert {point.line for point in build.reader.points if point.branch is not None} == {11}
 
 
 def test_branches_are_those_that_llvm_cov_counts(c_build, sandbox):
     counters = counters_of(c_build, sandbox, "alr")
-    branches = c_build.meter.report(counters).branches
+    branches = c_build.reader.report(counters).branches
     assert sum(point.branch is not None for point in reached(c_build, counters)) == branches.covered
-    assert sum(point.branch is not None for point in c_build.meter.points) == branches.total
+    assert sum(point.branch is not None for point in c_build.reader.points) == branches.total
 
 
 @pytest.mark.parametrize("language", ["c", "rust"])
@@ -182,11 +182,11 @@ def test_threads_lose_no_counts(request, sandbox, language):
     build = request.getfixturevalue(f"{language}_build")
     counters = counters_of(build, sandbox, "t")
     assert not any("never" in text for text in text_of(build, reached(build, counters)))
-    assert 800_000 in {count for hits in build.meter.report(counters).hits.values() for count in hits.values()}
+    assert 800_000 in {count for hits in build.reader.report(counters).hits.values() for count in hits.values()}
 
 
 def test_a_workspace_counts_its_own_crates_but_no_tests_or_vendored_or_generated_code(rust_build):
-    points = rust_build.meter.points
+    points = rust_build.reader.points
     assert {point.file for point in points} == {"tool/src/main.rs", "words/src/lib.rs"}
     assert 'println!("unused");' in text_of(rust_build, points)
     assert not any("assert" in text for text in text_of(rust_build, points))
@@ -194,7 +194,7 @@ def test_a_workspace_counts_its_own_crates_but_no_tests_or_vendored_or_generated
 
 def test_functions_have_the_names_that_a_programmer_wrote(c_build, cpp_build, rust_build):
     builds = (c_build, cpp_build, rust_build)
-    names = {(point.file, point.line): point.function for build in builds for point in build.meter.points}
+    names = {(point.file, point.line): point.function for build in builds for point in build.reader.points}
     assert names["app/main.c", 8] == "spin"
     assert names["shapes.h", 11] == "shapes::checked(int)"
     assert names["tool/src/main.rs", 4] == "tool::spin"
@@ -204,17 +204,17 @@ def test_functions_have_the_names_that_a_programmer_wrote(c_build, cpp_build, ru
 
 def test_a_panic_in_any_thread_is_a_crash_but_its_status_alone_is_not(rust_build, sandbox):
     outcomes = [run.observation[0] for run in runs_of(rust_build, sandbox, "p", "q", "x", "a")]
-    assert [rust_build.meter.crashed(outcome) for outcome in outcomes] == [True, True, False, False]
+    assert [rust_build.reader.crashed(outcome) for outcome in outcomes] == [True, True, False, False]
 
 
 def test_a_report_of_no_runs_still_knows_the_totals_and_rust_has_no_branches(rust_build):
-    report = rust_build.meter.report({})
-    assert (report.lines.covered, report.lines.total, report.branches) == (0, len(rust_build.meter.points), None)
+    report = rust_build.reader.report({})
+    assert (report.lines.covered, report.lines.total, report.branches) == (0, len(rust_build.reader.points), None)
 
 
 def test_lost_or_partial_counters_are_unknown_rather_than_empty(c_build, sandbox):
     ((name, data),) = counters_of(c_build, sandbox, "a").items()
-    for read in (c_build.meter.read, c_build.meter.read_officially):
+    for read in (c_build.reader.read, c_build.reader.read_officially):
         assert read({}) is read({name: b""}) is read({name: data[:200]}) is None
 
 

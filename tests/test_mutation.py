@@ -11,12 +11,12 @@ from needs import need
 from scripted_model import Say, cases, scripted_model
 
 import fuzzgen
+from fuzzgen.coverage import find_toolchain
 from fuzzgen.errors import InputError
-from fuzzgen.mutation.mutants import sample, sites_in
-from fuzzgen.mutation.score import Score
+from fuzzgen.mutation_testing.mutants import sample, sites_in
+from fuzzgen.mutation_testing.score import Score
 from fuzzgen.suite.folder import read_suite
 from fuzzgen.task import load_task
-from fuzzgen.toolchains import find_toolchain
 
 # Each counts its arguments. With one or with four, `n < 3` and `n <= 3` agree.
 C = """#include <stdio.h>

@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 from conftest import cli, write_cases, write_task
 
-from fuzzgen.campaign.progress import Watcher
-from fuzzgen.campaign.settings import Settings
-from fuzzgen.campaign.workspace import open_workspace
 from fuzzgen.case import read_cases
-from fuzzgen.propose.agent.drafts import read_draft
+from fuzzgen.fuzzer.progress import Watcher
+from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.fuzzer.workspace import open_workspace
+from fuzzgen.proposers import policies
+from fuzzgen.proposers.agent.drafts import read_draft
 from fuzzgen.task import load_task
 
 CORPORA = Path(__file__).parent.parent / "corpora"
@@ -44,10 +45,10 @@ def task(tmp_path_factory):
     ],
     ids=["many checks", "a few", "long data"],
 )
-def test_a_script_of_many_checks_is_refused_but_long_data_is_not(task, script, why):
+def test_a_script_of_many_checks_is_refused_but_long_data_is_not(task, script, reason):
     settings = Settings(out=task.parent / "out", fresh=True)
     with open_workspace(load_task(task), settings, Watcher(), exclusive=True) as workspace:
-        assert workspace.gate.offer(read_draft({"stdin": script}, ())).why == why
+        assert workspace.evaluator.evaluate_one(policies.single(read_draft({"stdin": script}, ()))).reason == reason
 
 
 def test_published_cases_can_leave_out_copies_and_keep_to_a_size(task, tmp_path):
@@ -74,5 +75,7 @@ def test_a_models_small_case_is_not_shrunk_into_printing_something_else(tmp_path
     source = '#include <stdio.h>\nint n;\nint main(void) {\n while (getchar() != EOF) n++;\n printf("%d", n);\n}\n'
     task = load_task(write_task(tmp_path, {"main.c": source}))
     with open_workspace(task, Settings(out=tmp_path / "out"), Watcher(), exclusive=True) as workspace:
-        verdict = workspace.gate.offer(read_draft({"name": "counts 300 bytes", "stdin": "ab\n" * 100}, ()))
+        verdict = workspace.evaluator.evaluate_one(
+            policies.single(read_draft({"name": "counts 300 bytes", "stdin": "ab\n" * 100}, ()))
+        )
     assert (verdict.kept, verdict.observation[0].stdout) == (True, b"300")

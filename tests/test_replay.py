@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzgen.case import parse_case
-from fuzzgen.mismatch import explain
-from fuzzgen.replay import (
+from fuzzgen.harness import explain
+from fuzzgen.harness.v1.replay import (
     ESCAPE,
     FIXTURE_TIME,
     FOLDER,
@@ -22,18 +22,18 @@ from fuzzgen.replay import (
     comparable,
     conceal,
 )
-from fuzzgen.sandbox import Replay, Room, Worker
+from fuzzgen.sandbox import ReplayRequest, SandboxSpec, Worker
 
 ASSETS = {b"data/a": Entry(data=b"asset\n")}
 
 
 @pytest.fixture(scope="module", params=[1000, 0], ids=["user", "root"])
 def sh(sandbox, request):
-    with Worker(sandbox, Room(assets=ASSETS, user=request.param)) as worker:
+    with Worker(sandbox, SandboxSpec(assets=ASSETS, user=request.param)) as worker:
 
         def sh(script, files=None, timeout=5, **step):
             case = parse_case({"args": ["-c", script], "files": files or {}, **step})
-            return worker.replay(Replay(Program(b"/bin/sh", timeout=timeout), [case]))[0].observation[0]
+            return worker.replay(ReplayRequest(Program(b"/bin/sh", timeout=timeout), [case]))[0].observation[0]
 
         yield sh
 

@@ -12,13 +12,13 @@ import pytest
 from conftest import cli, processes_naming, write_task
 from needs import need
 
-from fuzzgen.replay import Case, Program, Step
-from fuzzgen.sandbox import SCRATCH, Mount, Needs, Replay, Room, Worker, open_sandbox
+from fuzzgen.harness import Case, Program, Step
+from fuzzgen.sandbox import SCRATCH, Mount, ReplayRequest, SandboxSpec, SystemRequirements, Worker, open_sandbox
 from fuzzgen.sandbox.messages import Limits, receive, send
 
 
 def bash(worker, script, **options):
-    return worker.replay(Replay(Program(b"/bin/bash"), [Case((Step((b"-c", script.encode())),))], **options))[0]
+    return worker.replay(ReplayRequest(Program(b"/bin/bash"), [Case((Step((b"-c", script.encode())),))], **options))[0]
 
 
 def base_image():
@@ -29,13 +29,13 @@ def base_image():
 
 @pytest.fixture(scope="module", params=["bwrap", "docker"])
 def sandbox(request):
-    return open_sandbox(request.param, Needs(image=base_image() if request.param == "docker" else None))
+    return open_sandbox(request.param, SystemRequirements(image=base_image() if request.param == "docker" else None))
 
 
 @pytest.fixture
 def worker(sandbox, monkeypatch):
     monkeypatch.setenv("SECRET_KEY", "hunter2")
-    with Worker(sandbox, Room(limits=Limits(memory=256 << 20, processes=40))) as worker:
+    with Worker(sandbox, SandboxSpec(limits=Limits(memory=256 << 20, processes=40))) as worker:
         yield worker
 
 
@@ -63,7 +63,7 @@ def test_programs_do_not_own_the_systems_files(worker):
 
 @pytest.mark.parametrize(("user", "name", "cpus"), [(0, "root", 1), (4242, "user4242", 48)])
 def test_a_room_decides_who_and_where_a_program_is(sandbox, user, name, cpus):
-    with Worker(sandbox, Room(user=user, hostname="a.example", cpus=cpus)) as worker:
+    with Worker(sandbox, SandboxSpec(user=user, hostname="a.example", cpus=cpus)) as worker:
         (outcome,) = bash(worker, "echo $PPID $(id -u) $(id -un) $HOSTNAME $(getconf _NPROCESSORS_ONLN)").observation
     assert outcome.stdout.decode() == f"1 {user} {name} a.example {cpus}\n"
 
@@ -72,7 +72,7 @@ def test_root_has_power_over_its_own_files_only(sandbox, tmp_path):
     tmp_path.chmod(0o755)
     (tmp_path / "kept").write_text("as it was")
     script = "echo own >a; chmod 0 a; cat a; echo >/shown/kept; rm /shown/kept; touch /usr/lib/a /a; ls /usr/lib/a /a"
-    with Worker(sandbox, Room((Mount(tmp_path, "/shown"),), user=0)) as worker:
+    with Worker(sandbox, SandboxSpec((Mount(tmp_path, "/shown"),), user=0)) as worker:
         assert bash(worker, script).observation[0].stdout == b"own\n"
         status = dict(
             line.split(b":") for line in bash(worker, "cat /proc/$$/status").observation[0].stdout.splitlines()
@@ -85,7 +85,7 @@ def test_root_has_power_over_its_own_files_only(sandbox, tmp_path):
 @pytest.mark.parametrize("on_disk", [False, True])
 def test_a_case_can_run_a_program_that_it_wrote(sandbox, tmp_path, on_disk):
     script = "for place in . /tmp /dev/shm; do cp /bin/echo $place && $place/echo -n ran; done"
-    with Worker(sandbox, Room((Mount(tmp_path, SCRATCH, writable=True),) * on_disk)) as worker:
+    with Worker(sandbox, SandboxSpec((Mount(tmp_path, SCRATCH, writable=True),) * on_disk)) as worker:
         assert bash(worker, script).observation[0].stdout == b"ran" * 3
 
 
@@ -104,7 +104,7 @@ def test_a_trace_shows_attempts_that_the_sandbox_refuses(worker):
 
 def test_a_step_can_have_a_terminal(worker):
     step = Step((b"-c", b"test -t 1 && echo -n yes"), tty=("stdout",))
-    assert worker.replay(Replay(Program(b"/bin/bash"), [Case((step,))]))[0].observation[0].stdout == b"yes"
+    assert worker.replay(ReplayRequest(Program(b"/bin/bash"), [Case((step,))]))[0].observation[0].stdout == b"yes"
 
 
 def test_memory_and_processes_are_limited(worker):
@@ -124,7 +124,7 @@ def test_a_program_cannot_kill_its_worker(worker):
 
 
 def test_with_no_sandbox_a_killed_worker_is_replaced():
-    with Worker(open_sandbox("none"), Room()) as worker:
+    with Worker(open_sandbox("none"), SandboxSpec()) as worker:
         assert bash(worker, "kill -9 $PPID").observation[0].status == -9
         assert bash(worker, "setsid sleep 4322 & sleep 0.1").lingered
         assert not processes_naming("sleep 4322")

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fuzzgen
-from fuzzgen.propose.search import syntax
-from fuzzgen.propose.search.harvest import Invocation, harvest
-from fuzzgen.propose.search.literals import Literals
-from fuzzgen.propose.search.pool import Bandit
+from fuzzgen.proposers.search import syntax
+from fuzzgen.proposers.search.examples import Invocation, extract_examples
+from fuzzgen.proposers.search.literals import Literals
+from fuzzgen.proposers.search.scheduler import Bandit
 from fuzzgen.suite.folder import read_suite
 
 # Words are compared by a digest where the source must not give them away.
@@ -88,7 +88,7 @@ def test_no_examples_leaves_out_upstreams_examples_but_not_those_of_the_docs(tmp
 
 def test_commands_in_docs_are_read_as_a_shell_would():
     text = "```\n$ echo 'a b' | ./tool -x \"two words\" >out\ntool --query\n{}\nother -y\n```\n"
-    assert harvest(text, [], ["tool"], random.Random(0)).invocations == [
+    assert extract_examples(text, [], ["tool"], random.Random(0)).invocations == [
         Invocation((b"-x", b"two words"), b"a b\n"),
         Invocation((b"--query",), b"{}\n"),
     ]
@@ -99,7 +99,7 @@ def test_constants_are_found_near_their_line_and_not_in_comments():
     literals.read("a.c", b'/* "no" */\n' * 20 + b"if (c == '\\n' || n > 0x40)\n  run(\"go\");\n")
     assert literals.near("a.c", 22) == [b"\n", b"64", b"go"]
     assert literals.near("a.c", 5) == []
-    assert literals.beside["run"] == [b"go"]
+    assert literals.by_identifier["run"] == [b"go"]
 
 
 def test_terms_are_atoms_calls_and_their_arguments():
@@ -117,7 +117,7 @@ def test_effort_goes_where_the_yield_is_and_nothing_is_given_up():
     for arm, gain in (("rich", 50), ("barren", 0)):
         bandit.add(arm, cost_of_a_gain=10)
         bandit.record(arm, gain, cost=500)
-    bandit.reweigh()
+    bandit.update_weights()
     assert 10 < [bandit.pick() for _ in range(1000)].count("barren") < 150
 
 
@@ -125,7 +125,7 @@ def test_inputs_can_be_drawn_while_another_thread_imports():
     """In a process of its own, as Hypothesis looks at each function only once."""
     script = """
         import itertools, sys, threading, time
-        from fuzzgen.propose.search import formats
+        from fuzzgen.proposers.search import formats
 
         def keep_importing():
             for number in itertools.count():

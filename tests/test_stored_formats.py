@@ -11,8 +11,8 @@ from conftest import bare_pytest, cli, stored
 
 import fuzzgen
 from fuzzgen.case import case_id, read_cases
-from fuzzgen.corpus import Corpus
-from fuzzgen.corpus.history import read_history
+from fuzzgen.corpus import CorpusStore
+from fuzzgen.corpus.history import HISTORY
 from fuzzgen.suite.folder import read_suite
 
 
@@ -52,9 +52,11 @@ def test_the_cases_keep_their_ids(old, ids):
 
 def test_the_corpus_opens_whole_and_goes_on(old, ids, tmp_path):
     out = shutil.copytree(old / "out", tmp_path / "out")
-    with closing(Corpus(out / "tally/corpus.db")) as corpus:
-        assert {kept.id for kept in corpus.kept()} >= ids
-        assert [len(rows) > 0 for rows in (corpus.retired(), corpus.rejected(), read_history(corpus))] == [True] * 3
+    with closing(CorpusStore(out / "tally/corpus.db")) as corpus:
+        assert {kept.id for kept in corpus.entries()} >= ids
+        assert [len(rows) > 0 for rows in (corpus.retired(), corpus.refusals(), corpus.metadata.get(HISTORY))] == [
+            True
+        ] * 3
     assert cli("freeze", old / "tally.toml", "--out", out).returncode == 0
     assert stored(out) >= ids
 

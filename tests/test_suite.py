@@ -8,8 +8,8 @@ import pytest
 from conftest import bare_pytest, cli, write_cases, write_task
 
 import fuzzgen
+from fuzzgen.harness import Case, Entry, Outcome, Step
 from fuzzgen.manual import Manual, plain_text
-from fuzzgen.replay import Case, Entry, Outcome, Step
 from fuzzgen.suite.folder import _seal, read_suite
 from fuzzgen.suite.tags import is_opaque
 

@@ -1,4 +1,4 @@
-"""The gate's rules are general: here they meet other faults than those of awkward.c."""
+"""Triage's rules are general: here they meet other faults than those of awkward.c."""
 
 import socket
 from contextlib import contextmanager
@@ -7,34 +7,40 @@ from pathlib import Path
 import pytest
 from conftest import VERBS, cli, write_task
 
-from fuzzgen.campaign.progress import Watcher
-from fuzzgen.campaign.settings import Settings
-from fuzzgen.campaign.workspace import open_workspace
 from fuzzgen.case import parse_case
-from fuzzgen.engine.conditions import UNANIMOUS_RUNS, VARIED
-from fuzzgen.engine.upkeep import settle
+from fuzzgen.executor.conditions import DEFLAKE_RUNS, VARIATIONS
+from fuzzgen.fuzzer.finalize import select_verified_tests
+from fuzzgen.fuzzer.progress import Watcher
+from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.fuzzer.workspace import open_workspace
+from fuzzgen.proposers import policies
 from fuzzgen.task import load_task
+from fuzzgen.triage.checks import Screening
 
 PUPPET = {"puppet.c": (Path(__file__).parent / "programs/puppet.c").read_text()}
 
 
 @contextmanager
-def puppet_gate(folder, **task):
+def puppet_workspace(folder, **task):
     loaded = load_task(write_task(folder, PUPPET, **task))
     with open_workspace(loaded, Settings(out=folder / "out"), Watcher(), exclusive=True) as workspace:
-        yield workspace.gate
+        yield workspace
 
 
 @pytest.fixture(scope="module")
-def gate(tmp_path_factory):
+def workspace(tmp_path_factory):
     more = '[program]\ntimeout = 2\nreads = ["/usr/include/stdlib.h"]\n'
-    with puppet_gate(tmp_path_factory.mktemp("puppet"), more=more) as gate:
-        yield gate
+    with puppet_workspace(tmp_path_factory.mktemp("puppet"), more=more) as workspace:
+        yield workspace
 
 
-def judge(gate, command, **rest):
+def offer(workspace, case, *args, **options):
+    return workspace.evaluator.evaluate_one(policies.single(case, *args, **options))
+
+
+def judge(workspace, command, **rest):
     """An inherited case takes every check, but needs no gain, so these tests do not depend on their order."""
-    return gate.offer(parse_case({"args": command.split("|"), **rest}), "inherited")
+    return offer(workspace, parse_case({"args": command.split("|"), **rest}), "inherited")
 
 
 @pytest.mark.parametrize(
@@ -54,8 +60,8 @@ def judge(gate, command, **rest):
         "link|.|write|link/inside",
     ],
 )
-def test_fair_cases_are_kept(gate, command):
-    verdict = judge(gate, command)
+def test_fair_cases_are_kept(workspace, command):
+    verdict = judge(workspace, command)
     assert verdict.kept, verdict
 
 
@@ -81,22 +87,22 @@ def test_fair_cases_are_kept(gate, command):
         ("shell|cat missing", "host-file", "wording differs"),
     ],
 )
-def test_cases_that_a_grader_could_see_differently_are_refused(gate, command, why, cause):
-    verdict = judge(gate, command)
-    assert verdict.why == why, verdict
+def test_cases_that_a_grader_could_see_differently_are_refused(workspace, command, reason, cause):
+    verdict = judge(workspace, command)
+    assert verdict.reason == reason, verdict
     assert cause in verdict.detail
 
 
-def test_the_order_in_which_files_were_made_must_not_matter(gate):
-    assert judge(gate, "list|d", files={"d/a": "", "d/b": ""}).why == "file-order"
+def test_the_order_in_which_files_were_made_must_not_matter(workspace):
+    assert judge(workspace, "list|d", files={"d/a": "", "d/b": ""}).reason == "file-order"
 
 
-def test_a_mode_that_root_would_ignore_must_not_matter(gate):
-    assert judge(gate, "read|a", files={"a": {"text": "x", "mode": "000"}}).why == "user"
+def test_a_mode_that_root_would_ignore_must_not_matter(workspace):
+    assert judge(workspace, "read|a", files={"a": {"text": "x", "mode": "000"}}).reason == "user"
 
 
-def test_fixtures_have_a_time_that_tests_may_pin(gate):
-    assert judge(gate, "modified|a", files={"a": ""}).observation[0].stdout == b"2020-01-01\n"
+def test_fixtures_have_a_time_that_tests_may_pin(workspace):
+    assert judge(workspace, "modified|a", files={"a": ""}).observation[0].stdout == b"2020-01-01\n"
 
 
 @pytest.mark.parametrize(
@@ -114,64 +120,68 @@ def test_fixtures_have_a_time_that_tests_may_pin(gate):
         "probe|{pid}",
     ],
 )
-def test_the_mere_attempt_to_reach_outside_is_refused(gate, tmp_path, command):
+def test_the_mere_attempt_to_reach_outside_is_refused(workspace, tmp_path, command):
     (scratch := tmp_path / "scratch").write_text("untouched")
     with socket.create_server(("127.0.0.1", 0)) as server:
         places = {"scratch": scratch, "relative": scratch.relative_to("/"), "port": server.getsockname()[1], "pid": 1}
-        verdict = judge(gate, command.format(**places))
-    assert verdict.why == "escapes", verdict
+        verdict = judge(workspace, command.format(**places))
+    assert verdict.reason == "escapes", verdict
     assert scratch.read_text() == "untouched"
 
 
 def test_there_are_enough_runs_to_catch_one_flake_in_four():
-    assert len(VARIED) + 1 == UNANIMOUS_RUNS
-    assert 0.75**UNANIMOUS_RUNS + 0.25**UNANIMOUS_RUNS < 1 / 1000
+    assert len(VARIATIONS) + 1 == DEFLAKE_RUNS
+    assert 0.75**DEFLAKE_RUNS + 0.25**DEFLAKE_RUNS < 1 / 1000
 
 
 def test_a_static_binary_ignores_the_shifted_clock_and_is_still_caught(tmp_path):
-    with puppet_gate(tmp_path, command="cc -static -o tool puppet.c") as gate:
-        assert [judge(gate, f"now|{form}").why for form in ("%Y", "%B", "%s")] == ["date"] * 3
-        assert judge(gate, "now|%s|nap|1000").why == "date"  # no two runs fall in the same second
-        assert judge(gate, "greet|you").kept
+    with puppet_workspace(tmp_path, command="cc -static -o tool puppet.c") as workspace:
+        assert [judge(workspace, f"now|{form}").reason for form in ("%Y", "%B", "%s")] == ["date"] * 3
+        assert judge(workspace, "now|%s|nap|1000").reason == "date"  # no two runs fall in the same second
+        assert judge(workspace, "greet|you").kept
 
 
 def test_a_case_that_fails_late_gives_way_to_the_next_best(tmp_path):
     flaky, steady = (parse_case({"args": ["now", form], "origin": "search"}) for form in ("%Y", "%%"))
-    with puppet_gate(tmp_path) as gate, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fuzzgen.engine.triage.screen", lambda *_: ((), 0))  # as when a rare flake slips through
-        assert [verdict.kept for verdict in gate.sift([flaky, steady])] == [True, False]
+    with puppet_workspace(tmp_path) as workspace, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(workspace.triage, "screen", lambda _: Screening())  # as when a rare flake slips through
+        assert [
+            verdict.kept for verdict in workspace.evaluator.evaluate(list(map(policies.bulk, [flaky, steady])))
+        ] == [True, False]
         patch.undo()
-        reached = gate.novelty.lines
-        assert [kept.case for kept in settle(gate, 2, lambda *_: None)] == [steady]
-        assert gate.novelty.lines == reached
-        assert [row.reason for row in gate.corpus.rejected()] == ["date"]
+        reached = workspace.corpus.coverage.lines
+        assert [kept.case for kept in select_verified_tests(workspace.evaluator, workspace.triage, 2)] == [steady]
+        assert workspace.corpus.coverage.lines == reached
+        assert [row.reason for row in workspace.corpus.refusals()] == ["date"]
 
 
 def test_a_case_that_is_judged_before_search_takes_the_place_of_what_search_found(tmp_path):
     found, meant = (parse_case({"args": ["greet", who], "origin": who}) for who in ("search", "agent"))
-    with puppet_gate(tmp_path) as gate:
-        assert gate.sift([found])[0].kept
-        assert gate.offer(meant).why == "no-gain"
-        assert gate.offer(meant, before_search=True).kept
-        assert [kept.case.origin for kept in settle(gate, 1, lambda *_: None)] == ["agent"]
+    with puppet_workspace(tmp_path) as workspace:
+        assert workspace.evaluator.evaluate(list(map(policies.bulk, [found])))[0].kept
+        assert offer(workspace, meant).reason == "no-gain"
+        assert offer(workspace, meant, ignore_generated=True).kept
+        assert [kept.case.origin for kept in select_verified_tests(workspace.evaluator, workspace.triage, 1)] == [
+            "agent"
+        ]
 
 
 def test_such_a_case_outlasts_a_change_of_the_task(tmp_path):
     task, out = write_task(tmp_path, {"tool.c": VERBS}), tmp_path / "out"
     found, meant = (parse_case({"args": ["one", who], "origin": who}) for who in ("search", "agent"))
     with open_workspace(load_task(task), Settings(out=out), Watcher(), exclusive=True) as workspace:
-        assert workspace.gate.offer(found).kept and workspace.gate.offer(meant, before_search=True).kept
+        assert offer(workspace, found).kept and offer(workspace, meant, ignore_generated=True).kept
     task.write_text(task.read_text() + "[program]\ntimeout = 7\n")
     with open_workspace(load_task(task), Settings(out=out), Watcher(), exclusive=True) as workspace:
-        assert [kept.case.origin for kept in workspace.gate.kept] == ["search", "agent"]
+        assert [kept.case.origin for kept in workspace.corpus.entries] == ["search", "agent"]
 
 
 def test_a_kept_case_is_shrunk_and_named(tmp_path):
     padding = {"stdin": "unread\n" * 50, "env": {"UNUSED": "1"}}
     files = {"a": "first line\n" + "more lines\n" * 40, "unused": "x"}
-    with puppet_gate(tmp_path) as gate:
-        assert gate.offer(parse_case({"args": ["greet", "you"]})).kept
-        verdict = gate.offer(parse_case({"args": ["greet", "me", "read", "a"], "files": files, **padding}))
+    with puppet_workspace(tmp_path) as workspace:
+        assert offer(workspace, parse_case({"args": ["greet", "you"]})).kept
+        verdict = offer(workspace, parse_case({"args": ["greet", "me", "read", "a"], "files": files, **padding}))
     assert verdict.case == parse_case({"args": ["read", "a"], "files": {"a": "first line\n"}})
     assert verdict.case.name == "act with read prints"
 
@@ -179,9 +189,9 @@ def test_a_kept_case_is_shrunk_and_named(tmp_path):
 def test_a_models_case_keeps_what_its_name_speaks_of(tmp_path):
     named = {"name": "greets, then reads", "origin": "agent", "args": ["greet", "me", "read", "a"]}
     short = "first line\n" + "more lines\n" * 4
-    with puppet_gate(tmp_path) as gate:
-        assert gate.offer(parse_case({"args": ["greet", "you"]})).kept
-        verdict = gate.offer(parse_case({**named, "files": {"a": short, "unused": "x"}}))
+    with puppet_workspace(tmp_path) as workspace:
+        assert offer(workspace, parse_case({"args": ["greet", "you"]})).kept
+        verdict = offer(workspace, parse_case({**named, "files": {"a": short, "unused": "x"}}))
     assert verdict.case == parse_case({**named, "files": {"a": short}})
 
 
@@ -211,6 +221,6 @@ int main(int argc, char **argv) {
 def test_a_result_that_rests_on_memory_that_was_never_set_is_refused(tmp_path):
     task = load_task(write_task(tmp_path, {"main.c": UNSET}))
     with open_workspace(task, Settings(out=tmp_path / "out"), Watcher(), exclusive=True) as workspace:
-        assert judge(workspace.gate, "7").kept
+        assert judge(workspace, "7").kept
         for command in ("stack", "heap"):
-            assert "memory that the program never set" in judge(workspace.gate, command).detail
+            assert "memory that the program never set" in judge(workspace, command).detail

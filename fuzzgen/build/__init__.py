@@ -1,27 +1,29 @@
 """From a task to its source, its gold binary and its instrumented binary, each made once and kept."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from fuzzgen.build.cache import digest, discard_all_but, finish, is_finished, locked, start
-from fuzzgen.build.compiling import FILLED, GOLD, INSTRUMENTED, build_all, recipes_digest, site_of
+from fuzzgen.build.compiling import CALIBRATION_FOLDER, FILLED, GOLD, INSTRUMENTED, build_all, recipes_digest, site_of
 from fuzzgen.build.sources import require_apart, snapshot
+from fuzzgen.coverage import find_toolchain
+from fuzzgen.coverage.model import CoverageReader, Point
+from fuzzgen.coverage.survey import Survey
 from fuzzgen.errors import InputError
 from fuzzgen.sandbox import Mount, Sandbox
 from fuzzgen.task import Task
-from fuzzgen.toolchains import find_toolchain
-from fuzzgen.toolchains.coverage import Meter
 
-__all__ = ["Build", "discard_other_builds", "prepare"]
+__all__ = ["Build", "BuildRecord", "StoredBuild", "discard_other_builds", "load_build", "prepare"]
 
 LAYOUT = 3  # raise this when what a build stores, or how its points are numbered, changes
 
 
 @dataclass(frozen=True)
-class Build:
-    """No symlink in `source` or `tree` leads out of it, so both are safe to read."""
+class StoredBuild:
+    """A finished build, as files. No symlink in `source` or `tree` leads out of it, so both are safe to read."""
 
     key: str  # a hash of all that the build and the numbers of its points depend on, but not of where it lies
     source: Path  # a pristine snapshot of the source
@@ -29,8 +31,16 @@ class Build:
     revision: dict[str, str]  # which source this is, in words that hold on any machine
     toolchain: str
     gold: Path
+    points: Sequence[Point]  # every line and branch that is measured
+    inputs_key: str  # a hash of the source and the build settings alone
+
+
+@dataclass(frozen=True)
+class Build(StoredBuild):
+    """A finished build that can be run and measured in a sandbox."""
+
     instrumented: Path
-    meter: Meter
+    reader: CoverageReader
     filled: Path | None  # the program again, with a pattern in every variable that it does not set
 
 
@@ -44,7 +54,7 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
         _require("program.assets", task.program.assets, source.tree)
         _require("program.examples", task.program.examples, source.tree)
 
-        settings = (task.language, task.build.model_dump(), sorted(task.coverage.exclude))
+        settings = _settings(task)
         key = digest(LAYOUT, source.digest, settings, sandbox.system, toolchain.version, recipes_digest(toolchain))
         # A binary remembers the path that it was built at, and not every sandbox can show it the same one.
         home = folder / "build" / digest(key, sandbox.locate(Mount(folder, "/")))
@@ -58,10 +68,61 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
     _require("program.docs", task.program.docs, source.tree, site.tree.source)
     excluded = tuple(path for path in task.coverage.exclude if set(path).isdisjoint("*?["))
     _require("coverage.exclude", excluded, source.tree, site.tree.source)
-    gold, instrumented, meter = home / GOLD.name, home / INSTRUMENTED.name, toolchain.meter(site, say)
-    filled = home / FILLED.name if (home / FILLED.name).exists() else None
-    tree, version = site.tree.source, toolchain.version
-    return Build(key, source.tree, tree, source.revision, version, gold, instrumented, meter, filled)
+    reader = toolchain.reader(site, say)
+    return Build(
+        key=key,
+        source=source.tree,
+        tree=site.tree.source,
+        revision=source.revision,
+        toolchain=toolchain.version,
+        gold=home / GOLD.name,
+        points=reader.points,
+        inputs_key=digest(source.digest, settings),
+        instrumented=home / INSTRUMENTED.name,
+        reader=reader,
+        filled=home / FILLED.name if (home / FILLED.name).exists() else None,
+    )
+
+
+@dataclass(frozen=True)
+class BuildRecord:
+    """What `load_build` needs to find a build again without asking a compiler for its version."""
+
+    key: str
+    inputs_key: str
+    folder_name: str
+    toolchain: str
+
+    @classmethod
+    def of(cls, build: StoredBuild) -> Self:
+        return cls(build.key, build.inputs_key, build.gold.parent.name, build.toolchain)
+
+
+def load_build(task: Task, folder: Path, record: BuildRecord, say: Callable[[str], None]) -> StoredBuild | None:
+    """Opens a recorded build without a sandbox. Returns None if it is no longer below `folder`.
+
+    The result's `inputs_key` is that of the task as it is now, so it differs from the record's if the task has changed.
+    """
+    folder = folder.resolve()
+    home = folder / "build" / record.folder_name
+    with locked(folder / "build", lambda: say("waiting for another fuzzgen, which is building this task")):
+        if not is_finished(home):
+            return None
+        source = snapshot(task, folder, say)
+    return StoredBuild(
+        key=record.key,
+        source=source.tree,
+        tree=INSTRUMENTED.tree(home).source,
+        revision=source.revision,
+        toolchain=record.toolchain,
+        gold=home / GOLD.name,
+        points=Survey.load(home / CALIBRATION_FOLDER).points,
+        inputs_key=digest(source.digest, _settings(task)),
+    )
+
+
+def _settings(task: Task) -> tuple[object, ...]:
+    return task.language, task.build.model_dump(), sorted(task.coverage.exclude)
 
 
 def discard_other_builds(folder: Path, build: Build) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fuzzgen.replay import empty
+from fuzzgen.harness import empty
 
 LOCK = "fuzzgen.lock"
 FINISHED = "finished.json"

@@ -12,12 +12,13 @@ from pathlib import Path
 from fuzzgen.build import cache, executables, network, trees
 from fuzzgen.build.priming import primed_cache
 from fuzzgen.build.sources import Snapshot
+from fuzzgen.coverage import SYSTEM_PATH, Occasion, Recipe, Site, Toolchain
 from fuzzgen.errors import FuzzgenError
-from fuzzgen.mismatch import printable
-from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Room, Sandbox, Worker
+from fuzzgen.harness import printable
+from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Sandbox, SandboxSpec, Worker
 from fuzzgen.task import Task
-from fuzzgen.toolchains import SYSTEM_PATH, Occasion, Recipe, Site, Toolchain
 
+CALIBRATION_FOLDER = "meter"  # in a build's folder. Stored builds have this name.
 BUILD_TIMEOUT = 4 * 3600
 LOG_LINES, LOG_BYTES = 25, 4000
 NEARLY_FULL = 1 << 30  # with more bytes free than this, it was not our disk that a build ran out of
@@ -50,7 +51,7 @@ FILLED = replace(GOLD, name="filled")  # a program that reads what it never set 
 
 
 def site_of(task: Task, home: Path, sandbox: Sandbox) -> Site:
-    return Site(sandbox, INSTRUMENTED.tree(home), home / INSTRUMENTED.name, home / "meter", task.coverage)
+    return Site(sandbox, INSTRUMENTED.tree(home), home / INSTRUMENTED.name, home / CALIBRATION_FOLDER, task.coverage)
 
 
 def recipes_digest(toolchain: Toolchain) -> str:
@@ -119,7 +120,7 @@ class Job:
         self.log = home / f"{flavour.name}.log"
         self.root = sandbox.locate(self.tree)
         mounts = (self.tree, self.shims, self.cache, *toolchain.mounts)
-        room = Room(
+        room = SandboxSpec(
             mounts, user=flavour.user, hostname=flavour.hostname, network=task.build.network, limits=BUILD_LIMITS
         )
         self.worker = Worker(sandbox, room)

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from fuzzgen.errors import FuzzgenError
-from fuzzgen.mismatch import printable
-from fuzzgen.sandbox import Command, Mount, Room, Sandbox, Worker
+from fuzzgen.harness import printable
+from fuzzgen.sandbox import Command, Mount, Sandbox, SandboxSpec, Worker
 
 STATIC_LINKING = (
     "link the project's libraries statically: ./configure --disable-shared, cmake -DBUILD_SHARED_LIBS=OFF, "
@@ -54,7 +54,7 @@ def may_start_threads(executable: Path, sandbox: Sandbox) -> bool:
 
 def _examine(executable: Path, script: str, sandbox: Sandbox) -> bytes:
     alone = Mount(executable, "/program/executable")
-    with Worker(sandbox, Room((alone,))) as worker:
+    with Worker(sandbox, SandboxSpec((alone,))) as worker:
         return worker.run(Command(["sh", "-c", script, sandbox.locate(alone)])).stdout
 
 

@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 
 from fuzzgen.build.cache import locked
 from fuzzgen.errors import FuzzgenError, InputError
-from fuzzgen.mismatch import printable
+from fuzzgen.harness import printable
 from fuzzgen.task import Source
 
 Fetched = tuple[Path, dict[str, str]]  # the source's root, and its revision

@@ -9,8 +9,8 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from fuzzgen.build import cache
-from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Room, Sandbox, Worker
-from fuzzgen.toolchains import Recipe, Toolchain
+from fuzzgen.coverage import Recipe, Toolchain
+from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Sandbox, SandboxSpec, Worker
 
 
 def primed_cache(toolchain: Toolchain, sandbox: Sandbox, recipe_at: Callable[[str], Recipe]) -> Path | None:
@@ -34,6 +34,6 @@ def primed_cache(toolchain: Toolchain, sandbox: Sandbox, recipe_at: Callable[[st
 
 
 def _fill(folder: Mount, recipe: Recipe, toolchain: Toolchain, sandbox: Sandbox) -> bool:
-    with Worker(sandbox, Room((folder, *toolchain.mounts), limits=BUILD_LIMITS)) as worker:
+    with Worker(sandbox, SandboxSpec((folder, *toolchain.mounts), limits=BUILD_LIMITS)) as worker:
         env = {**recipe.env, **recipe.offline, "HOME": worker.scratch}
         return worker.run(Command(["sh", "-ec", recipe.primer], worker.scratch, env)).status == 0

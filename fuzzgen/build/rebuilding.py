@@ -9,12 +9,12 @@ from pathlib import Path
 from fuzzgen.build import cache
 from fuzzgen.build.compiling import BUILD_TIMEOUT, GOLD, Job, end_of_log
 from fuzzgen.build.sources import Snapshot
+from fuzzgen.coverage import SYSTEM_PATH, Recipe, find_toolchain
+from fuzzgen.coverage.tool_runner import ask
 from fuzzgen.errors import FuzzgenError
-from fuzzgen.sandbox import Command, Finished, Sandbox
+from fuzzgen.sandbox import Command, CommandResult, Sandbox
 from fuzzgen.syntax import SUFFIXES
 from fuzzgen.task import Task
-from fuzzgen.toolchains import SYSTEM_PATH, Recipe, find_toolchain
-from fuzzgen.toolchains.desk import ask
 
 # ccache keeps only a compilation of one source into one object, so any other is taken apart.
 CACHING_SHIM = """#!/bin/bash
@@ -84,7 +84,7 @@ class Rebuilder(Job):
         env = {**recipe.env, **CCACHE, "CCACHE_DIR": self.sandbox.locate(self.cache)}
         return replace(recipe, shims={**recipe.shims, **shims}, env=env)
 
-    def _rebuild(self, texts: dict[str, bytes] | None = None) -> Finished:
+    def _rebuild(self, texts: dict[str, bytes] | None = None) -> CommandResult:
         if not self._in_place:
             self.worker.close()
             cache.remove(self.tree.source)
@@ -100,7 +100,7 @@ class Rebuilder(Job):
         script += [f"sh -ec {shlex.quote(self.task.build.command)} >&2", DELIVER]
         return self._ask("\n".join(script), self.environment)
 
-    def _ask(self, script: str, env: dict[str, str] | None = None) -> Finished:
+    def _ask(self, script: str, env: dict[str, str] | None = None) -> CommandResult:
         env = {
             "PATH": SYSTEM_PATH,
             "HOME": self.worker.scratch,

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fuzzgen.build import cache, trees
 from fuzzgen.errors import InputError
-from fuzzgen.mismatch import printable
-from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Room, Sandbox, Worker
+from fuzzgen.harness import printable
+from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Sandbox, SandboxSpec, Worker
 
 ARCHIVES = (".tar.gz", ".tgz", ".tar", ".tar.xz", ".tar.bz2", ".tar.zst", ".zip")
 UNZIP = """
@@ -48,7 +48,7 @@ def unpack(given: Path, target: Path, sandbox: Sandbox) -> None:
         folder, path = Mount(target, "/unpacked", writable=True), sandbox.locate(archive)
         is_zip = given.suffix.lower() == ".zip"
         argv = [sandbox.python, "-Ic", UNZIP, path] if is_zip else ["tar", "--no-same-owner", "-xf", path]
-        with Worker(sandbox, Room((archive, folder), limits=BUILD_LIMITS)) as worker:
+        with Worker(sandbox, SandboxSpec((archive, folder), limits=BUILD_LIMITS)) as worker:
             finished = worker.run(Command(argv, sandbox.locate(folder)))
     if finished.status != 0:
         raise InputError(f"cannot unpack {given}: {printable(finished.stderr[-400:].strip(), keep=chr(10))}")

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fuzzgen.campaign.batch import Outcome, run_batch
-from fuzzgen.campaign.result import RunResult
-from fuzzgen.campaign.settings import Settings
+from fuzzgen.batch import Outcome, run_batch
 from fuzzgen.cli.display import Display
 from fuzzgen.cli.results import batch_summary, print_json
 from fuzzgen.errors import FuzzgenError, InputError
+from fuzzgen.fuzzer.result import RunResult
+from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.report import write_index
 from fuzzgen.task import Task, load_task
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 from fuzzgen.cli.corpus import add, cases, gaps, mcp
-from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Jobs, Out, SandboxChoice, TaskFile, takes_run_flags
+from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Jobs, Out, SandboxChoice, TaskFile, takes_run_flags, takes_verbose
 from fuzzgen.cli.grading import check, diff, leaderboard
 from fuzzgen.cli.init import init
 from fuzzgen.cli.judging import mutate, report
@@ -43,10 +43,10 @@ def _top(
 @takes_run_flags
 def demo(as_json: AsJson = False, **flags: Any) -> None:
     """Make a suite for a small C tool, and catch a wrong rewrite."""
-    from fuzzgen.campaign.demo import run_demo
-    from fuzzgen.campaign.settings import parse_settings
     from fuzzgen.cli.display import Display
     from fuzzgen.cli.results import grade_summary, print_json, run_summary
+    from fuzzgen.demo import run_demo
+    from fuzzgen.fuzzer.settings import parse_settings
 
     with Display() as display:
         result, grade = run_demo(parse_settings(**flags), display)
@@ -66,11 +66,11 @@ def run(
     Budgets add up over a task's runs, so run it again to resume, or with more time to go further.
     Without --time or --runs, it stops on a plateau or at 10 minutes. Ctrl-C freezes what there is.
     """
-    from fuzzgen.campaign.settings import parse_settings
-    from fuzzgen.campaign.start import run_task
+    from fuzzgen.api import run_task
     from fuzzgen.cli.batch import run_all, task_files
     from fuzzgen.cli.display import Display
     from fuzzgen.cli.results import print_json, run_summary
+    from fuzzgen.fuzzer.settings import parse_settings
     from fuzzgen.task import load_task
 
     settings, files = parse_settings(**flags), list(dict.fromkeys(task_files(tasks)))
@@ -85,10 +85,10 @@ def freeze(
     task: TaskFile, jobs: Jobs = None, sandbox: SandboxChoice = "auto", out: Out = DEFAULT_OUT, as_json: AsJson = False
 ) -> None:
     """Write the suite from the stored cases."""
-    from fuzzgen.campaign.run import freeze_task
-    from fuzzgen.campaign.settings import parse_settings
     from fuzzgen.cli.display import Display
     from fuzzgen.cli.results import print_json, run_summary
+    from fuzzgen.fuzzer.campaign import freeze_task
+    from fuzzgen.fuzzer.settings import parse_settings
     from fuzzgen.task import load_task
 
     with Display() as display:
@@ -98,4 +98,4 @@ def freeze(
 
 MAIN_COMMANDS = (demo, init, run, report, check, export)
 for command in (*MAIN_COMMANDS, gaps, add, freeze, cases, mcp, mutate, diff, leaderboard, adopt):
-    app.command()(command)
+    app.command()(takes_verbose(command))

@@ -18,21 +18,21 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Try cases, and say what each gained or why it was refused."""
-    from fuzzgen.campaign.assignment import read_corpus
-    from fuzzgen.campaign.run import take_in
     from fuzzgen.cli.opening import opened
     from fuzzgen.cli.results import print_json, verdict_json
-    from fuzzgen.mismatch import printable
+    from fuzzgen.fuzzer.campaign import import_cases
+    from fuzzgen.fuzzer.request import read_corpus
+    from fuzzgen.harness import printable
 
     given, kept = read_corpus(Path("/dev/stdin") if str(cases) == "-" else cases), 0
     with opened(task, out, sandbox) as workspace:
-        for number, verdict in enumerate(take_in(workspace, given), 1):
+        for number, verdict in enumerate(import_cases(workspace, given), 1):
             kept += verdict.kept
             if as_json:
                 print_json(verdict_json(verdict))
             else:
                 print(printable(f"{verdict.case.name or f'case {number}'}: {verdict}"), flush=True)
-        covered = workspace.gate.novelty.lines
+        covered = workspace.corpus.coverage.lines
         workspace.watcher.say(f"kept {kept} of {len(given)}; the corpus covers {covered} of the lines")
 
 
@@ -52,7 +52,7 @@ def gaps(
     from fuzzgen.gaps import GapFinder, render_gaps
 
     with opened(task, out, sandbox) as workspace:
-        found, lines = GapFinder(workspace.gate).find(limit, within=within), workspace.gate.novelty.lines
+        found, lines = GapFinder(workspace.view).find(limit, within=within), workspace.corpus.coverage.lines
     if as_json:
         print_json({"task": workspace.task.name, "lines": asdict(lines), "gaps": [gap.as_json() for gap in found]})
     else:
@@ -66,12 +66,12 @@ def cases(
     sandbox: SandboxChoice = "auto",
     out: Out = DEFAULT_OUT,
 ) -> None:
-    """Print the stored cases, distilled, for a later --corpus."""
-    from fuzzgen.campaign.sharing import cases_file
+    """Print the stored cases, without redundant ones, for a later --corpus."""
     from fuzzgen.cli.opening import opened
+    from fuzzgen.suite.cases_file import cases_file
 
     with opened(task, out, sandbox) as workspace:
-        sys.stdout.buffer.writelines(cases_file(workspace, original, max_size))
+        sys.stdout.buffer.writelines(cases_file(workspace.view, original, max_size))
 
 
 def mcp(task: TaskFile, examples: Examples = True, sandbox: SandboxChoice = "auto", out: Out = DEFAULT_OUT) -> None:
@@ -79,9 +79,9 @@ def mcp(task: TaskFile, examples: Examples = True, sandbox: SandboxChoice = "aut
     import asyncio
     from importlib.util import find_spec
 
-    from fuzzgen.campaign.serving import open_service
-    from fuzzgen.campaign.settings import parse_settings
     from fuzzgen.cli.display import Announcer
+    from fuzzgen.fuzzer.mcp_service import open_service
+    from fuzzgen.fuzzer.settings import parse_settings
     from fuzzgen.task import load_task
 
     if not find_spec("mcp"):

@@ -12,8 +12,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from fuzzgen.campaign.progress import Status, Watcher
-from fuzzgen.mismatch import printable
+from fuzzgen.fuzzer.progress import Status, Watcher
+from fuzzgen.harness import printable
 
 PLAIN_INTERVAL = 5.0  # seconds between lines, with no terminal
 FIRST_RATE_WINDOW, RATE_WINDOW = 0.2, 2.0

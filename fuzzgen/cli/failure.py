@@ -9,7 +9,7 @@ from fuzzgen.errors import FuzzgenError
 
 
 def complain(message: str) -> None:
-    from fuzzgen.mismatch import printable
+    from fuzzgen.harness import printable
 
     print("fuzzgen:", printable(message, keep="\n\t"), file=sys.stderr)
 

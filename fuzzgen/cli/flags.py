@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from fuzzgen.process import enable_verbose_logging
+
 DEFAULT_OUT = Path("fuzzgen-out")
 
 TaskFile = Annotated[Path, Argument(metavar="TASK", help="A task file.")]
@@ -54,15 +56,31 @@ def _run_flags(
 ) -> None: ...
 
 
+def takes_verbose(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --verbose to a command."""
+    flag = Annotated[bool, Option("--verbose", help="Log each kept or refused case, and the time in each stage.")]
+    parameter = inspect.Parameter("verbose", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=flag)
+
+    def with_verbose(verbose: bool = False, **given: Any) -> None:
+        if verbose:
+            enable_verbose_logging()
+        command(**given)
+
+    return _with_parameters(with_verbose, command, [*inspect.signature(command).parameters.values(), parameter])
+
+
 def takes_run_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Shows typer the flags of `run` in place of the command's `**flags`."""
     *own, _ = inspect.signature(command).parameters.values()
     parameters = [*own, *inspect.signature(_run_flags).parameters.values()]
+    return _with_parameters(lambda **given: command(**given), command, parameters)
 
-    @functools.wraps(command)
-    def with_flags(**given: Any) -> None:
-        command(**given)
 
-    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_flags
+def _with_parameters(
+    wrapper: Callable[..., None], command: Callable[..., None], parameters: list[inspect.Parameter]
+) -> Callable[..., None]:
+    """Gives a wrapper the name and help of `command`, and the parameters that typer is to see."""
+    functools.update_wrapper(wrapper, command)
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

@@ -22,7 +22,7 @@ def check(
 ) -> None:
     """Grade a program or a submission against a suite. Exits 1 unless every test passes."""
     from fuzzgen.cli.results import grade_summary, print_json
-    from fuzzgen.suite.check import check
+    from fuzzgen.grade.check import check
 
     grade = check(suite, program, without=tags_in(without), sandbox=sandbox, jobs=jobs)
     print_json(grade.as_json()) if as_json else print(grade_summary(grade, show))
@@ -43,7 +43,7 @@ def leaderboard(
     """Grade many solvers on many tasks."""
     from fuzzgen.cli.display import Announcer
     from fuzzgen.cli.results import leaderboard_table, print_json
-    from fuzzgen.suite.leaderboard import leaderboard
+    from fuzzgen.grade.leaderboard import leaderboard
 
     standings = leaderboard(suites, submissions, tags_in(without), sandbox, jobs, Announcer().say)
     print_json({"solvers": [each.as_json() for each in standings]}) if as_json else print(leaderboard_table(standings))

@@ -10,7 +10,7 @@ from fuzzgen.cli.failure import complain
 from fuzzgen.cli.flags import DEFAULT_OUT, ApiBase, AsJson, Out, SandboxChoice
 
 if TYPE_CHECKING:
-    from fuzzgen.seeding.init import Written
+    from fuzzgen.init.init import Written
 
 MOST_OTHERS = 8
 
@@ -44,24 +44,24 @@ def init(
     """
     from dataclasses import asdict
 
-    from fuzzgen.campaign.settings import parse_settings
     from fuzzgen.cli.display import Announcer
     from fuzzgen.cli.results import print_json
-    from fuzzgen.propose.agent import connect
-    from fuzzgen.seeding import init as seeding
-    from fuzzgen.seeding.repair import Purse
+    from fuzzgen.fuzzer.settings import parse_settings
+    from fuzzgen.init import init as seeding
+    from fuzzgen.init.repair import RepairBudget
+    from fuzzgen.proposers.agent import connect
 
     settings, say = parse_settings(cost=cost, tokens=tokens), Announcer().say
-    purse, repairer = Purse(settings.cost, settings.tokens), connect(model, api_base) if model else None
-    written = seeding.init(source, seeding.Wishes(file, force, executable, out, sandbox), repairer, purse, say)
+    budget, repairer = RepairBudget(settings.cost, settings.tokens), connect(model, api_base) if model else None
+    written = seeding.init(source, seeding.Wishes(file, force, executable, out, sandbox), repairer, budget, say)
     attempt = written.attempt
-    spent = asdict(purse.spent)
+    spent = asdict(budget.spent)
     dollars = spent.pop("dollars")
     spent["cost"] = dollars if repairer is None or repairer.priced else None
     if attempt.failure:
         complain(f"{attempt.failure}\n\n{_advice(written, has_model=repairer is not None)}")
     elif written.repaired:
-        say(f"{model} repaired the build, for {purse.spent.input_tokens + purse.spent.output_tokens:,} tokens")
+        say(f"{model} repaired the build, for {budget.spent.input_tokens + budget.spent.output_tokens:,} tokens")
     if as_json:
         print_json(
             {
@@ -84,7 +84,7 @@ def init(
 
 
 def _summary(written: "Written", out: Path) -> str:
-    from fuzzgen.mismatch import printable
+    from fuzzgen.harness import printable
 
     task, others = written.attempt.task, written.attempt.others
     named = ", ".join(others[:MOST_OTHERS]) + (", ..." if len(others) > MOST_OTHERS else "")

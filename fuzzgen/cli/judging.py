@@ -44,9 +44,9 @@ def mutate(
 
     Each mutant's fate is stored, so run it again to resume.
     """
-    from fuzzgen.campaign.mutating import mutate
     from fuzzgen.cli.display import Display
     from fuzzgen.cli.results import mutation_summary, print_json
+    from fuzzgen.mutation_testing.campaign import mutate
 
     with Display() as display:
         result = mutate(
@@ -69,16 +69,19 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write reports as HTML, LCOV, Cobertura and Markdown."""
-    from fuzzgen.campaign.finish import report_again
     from fuzzgen.cli.batch import task_files
-    from fuzzgen.cli.opening import opened
+    from fuzzgen.cli.display import Announcer
     from fuzzgen.cli.results import print_json, report_summary
-    from fuzzgen.report import PAGE, Summary, read_summaries, write_exchange_formats, write_index
+    from fuzzgen.fuzzer.settings import parse_settings
+    from fuzzgen.fuzzer.workspace import open_view
+    from fuzzgen.report import PAGE, Summary, read_summaries, write_exchange_formats, write_index, write_report
+    from fuzzgen.suite.freeze import frozen_suite
+    from fuzzgen.task import load_task
 
     summaries = {} if tasks else read_summaries(out.absolute())
     for task in task_files(tasks or ()):
-        with opened(task, out, sandbox, as_stored=True) as workspace:
-            folder = report_again(workspace).parent
+        with open_view(load_task(task), parse_settings(out=out, sandbox=sandbox), Announcer()) as view:
+            folder = write_report(view, frozen_suite(view)).parent
         summaries[folder] = Summary.load(folder)
     if not summaries:
         raise InputError(f"{out} holds no report: use `fuzzgen run` first, or name another --out")

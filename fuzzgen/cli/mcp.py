@@ -7,8 +7,8 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.types import CallToolRequestParams, CallToolResult, ListToolsResult, TextContent, Tool, ToolAnnotations
 
-from fuzzgen.campaign.serving import Service
-from fuzzgen.propose.agent.tools import TOOLS
+from fuzzgen.fuzzer.mcp_service import Service
+from fuzzgen.proposers.agent.tools import TOOLS
 
 
 async def serve(service: Service) -> None:

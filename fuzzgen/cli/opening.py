@@ -3,15 +3,17 @@
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from fuzzgen.campaign.progress import Watcher
-from fuzzgen.campaign.settings import parse_settings
-from fuzzgen.campaign.workspace import Workspace, open_workspace
 from fuzzgen.cli.display import Announcer
+from fuzzgen.fuzzer.progress import Watcher
+from fuzzgen.fuzzer.settings import parse_settings
+from fuzzgen.fuzzer.workspace import Workspace, open_workspace
 from fuzzgen.task import load_task
 
 
 def opened(
-    task: Path, out: Path, sandbox: str, watcher: Watcher | None = None, as_stored: bool = False
+    task: Path, out: Path, sandbox: str, watcher: Watcher | None = None, require_unchanged: bool = False
 ) -> AbstractContextManager[Workspace]:
     settings = parse_settings(out=out, sandbox=sandbox)
-    return open_workspace(load_task(task), settings, watcher or Announcer(), exclusive=False, as_stored=as_stored)
+    return open_workspace(
+        load_task(task), settings, watcher or Announcer(), exclusive=False, require_unchanged=require_unchanged
+    )

@@ -23,8 +23,8 @@ def export(
     from fuzzgen.cli.results import export_summary, print_json
     from fuzzgen.export.programbench import export
 
-    with opened(task, out, sandbox, as_stored=True) as workspace:
-        done = export(workspace.gate.subject, workspace.folder, to, repository, commit, tags_in(without))
+    with opened(task, out, sandbox, require_unchanged=True) as workspace:
+        done = export(workspace.target, workspace.folder, to, repository, commit, tags_in(without))
     print_json({**vars(done), "folder": str(done.folder)}) if as_json else print(export_summary(done))
 
 
@@ -38,12 +38,11 @@ def adopt(
     as_json: AsJson = False,
 ) -> None:
     """Measure existing tests, and take their invocations as cases."""
+    from fuzzgen.adopt import adopt
+    from fuzzgen.adopt.recording import Tests
     from fuzzgen.cli.display import Display
     from fuzzgen.cli.opening import opened
     from fuzzgen.cli.results import adoption_summary, print_json
-    from fuzzgen.engine.upkeep import apply_retirements
-    from fuzzgen.seeding.adoption import adopt
-    from fuzzgen.seeding.adoption.recording import Tests
 
     given = Tests(tests, command)
     with Display() as display, opened(task, out, sandbox, display) as workspace:
@@ -52,6 +51,5 @@ def adopt(
             display.show(workspace.status("adopting", done))
 
         display.say("running the tests")
-        adoption = adopt(workspace.gate, given, workspace.folder, keep_all, progress)
-        apply_retirements(workspace.gate)
+        adoption = adopt(workspace, given, keep_all, progress)
     print_json(adoption.as_json()) if as_json else print(adoption_summary(adoption))

@@ -9,21 +9,20 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fuzzgen.campaign.finish import FINDINGS_FILE, REFUSALS_FILE
-from fuzzgen.campaign.result import RunResult
 from fuzzgen.case import case_id
-from fuzzgen.engine import Verdict
-from fuzzgen.mismatch import printable
-from fuzzgen.records import Json, encode_case
-from fuzzgen.suite.grade import Grade
-from fuzzgen.toolchains.coverage import Share
+from fuzzgen.coverage.model import Share
+from fuzzgen.fuzzer.finish import FINDINGS_FILE, REFUSALS_FILE
+from fuzzgen.fuzzer.result import RunResult
+from fuzzgen.grade.result import Grade
+from fuzzgen.harness import Json, encode_case, printable
+from fuzzgen.proposers.candidate import Verdict
 
 if TYPE_CHECKING:
+    from fuzzgen.adopt import Adoption
     from fuzzgen.export.programbench import Exported
-    from fuzzgen.mutation.score import MutationResult
+    from fuzzgen.grade.leaderboard import Standing
+    from fuzzgen.mutation_testing.score import MutationResult
     from fuzzgen.report import Summary
-    from fuzzgen.seeding.adoption import Adoption
-    from fuzzgen.suite.leaderboard import Standing
 
 
 def print_json(value: Json) -> None:
@@ -167,7 +166,7 @@ def verdict_json(verdict: Verdict) -> dict[str, Json]:
         "name": verdict.case.name,
         "id": case_id(verdict.case),
         "kept": verdict.kept,
-        "reason": verdict.why,
+        "reason": verdict.reason,
         "detail": verdict.detail,
         "lines": verdict.lines if verdict.kept else 0,
         "branches": verdict.branches if verdict.kept else 0,

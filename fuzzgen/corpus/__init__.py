@@ -1,6 +1,18 @@
-"""The cases that a task has kept, and the choice of those that make its suite."""
+"""The cases that a task has kept. Search mutates them, and a selection of them becomes the suite."""
 
-from fuzzgen.corpus.distil import distil
-from fuzzgen.corpus.store import Corpus, Kept, Reason, Rejected, Retired
+from fuzzgen.corpus.corpus import Corpus, CorpusView
+from fuzzgen.corpus.entries import CorpusEntry, KeepReason, RefusedCase, RetiredCase
+from fuzzgen.corpus.metadata import Metadata, MetadataKey
+from fuzzgen.corpus.store import CorpusStore
 
-__all__ = ["Corpus", "Kept", "Reason", "Rejected", "Retired", "distil"]
+__all__ = [
+    "Corpus",
+    "CorpusEntry",
+    "CorpusStore",
+    "CorpusView",
+    "KeepReason",
+    "Metadata",
+    "MetadataKey",
+    "RefusedCase",
+    "RetiredCase",
+]

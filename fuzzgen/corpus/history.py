@@ -2,18 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from pyroaring import BitMap
 
-from fuzzgen.corpus.store import Corpus, Kept
-
-HISTORY_NOTE = "history"
+from fuzzgen.corpus.entries import CorpusEntry
+from fuzzgen.corpus.metadata import MetadataKey
 
 
 @dataclass(frozen=True)
 class Moment:
-    """What had been spent by then, and how many lines each origin had been the first to reach."""
+    """One sample of the history: what had been spent, and how many lines each origin had been the first to reach."""
 
     seconds: float
     tokens: int
@@ -21,18 +20,14 @@ class Moment:
     lines: Mapping[str, int]
 
 
-def read_history(corpus: Corpus) -> list[Moment]:
-    return [Moment(**moment) for moment in corpus.note(HISTORY_NOTE, [])]
+HISTORY = MetadataKey[list[Moment]]("history", list[Moment], "[]")
 
 
-def extend_history(corpus: Corpus, moment: Moment) -> None:
-    corpus.set_note(HISTORY_NOTE, [*corpus.note(HISTORY_NOTE, []), asdict(moment)])
-
-
-def lines_by_origin(cases: Iterable[Kept], lines: BitMap) -> dict[str, int]:
-    """`cases` are in the order in which they were kept, and `lines` are the points that are no branches."""
-    firsts, left = Counter[str](), lines.copy()
-    for kept in cases:
-        firsts[kept.case.origin or "given"] += kept.points.intersection_cardinality(left)
-        left -= kept.points
-    return dict(firsts)
+def lines_by_origin(entries: Iterable[CorpusEntry], lines: BitMap) -> dict[str, int]:
+    """Counts the `lines` that each origin reached first. `entries` are in the order in which they were kept."""
+    counts = Counter[str]()
+    unreached = lines.copy()
+    for entry in entries:
+        counts[entry.case.origin or "given"] += entry.points.intersection_cardinality(unreached)
+        unreached -= entry.points
+    return dict(counts)

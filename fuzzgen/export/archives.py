@@ -8,7 +8,7 @@ import tarfile
 from pathlib import Path
 
 from fuzzgen.build import trees
-from fuzzgen.replay import FIXTURE_TIME, FOLDER, Entry, Files, with_parents
+from fuzzgen.harness import FIXTURE_TIME, FOLDER, Entry, Files, with_parents
 
 
 def read_folder(root: Path, below: bytes = b"") -> dict[bytes, Entry]:

@@ -3,41 +3,41 @@
 import os
 import platform
 
-from fuzzgen.engine import Subject
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.export.leaks import find_leaks
-from fuzzgen.export.wording import fill
+from fuzzgen.export.rendering import fill
+from fuzzgen.harness import Entry, Files
 from fuzzgen.manual import document_files
-from fuzzgen.replay import Entry, Files
 from fuzzgen.sandbox.docker_image import default_base
 from fuzzgen.suite.folder import Suite
+from fuzzgen.target import FuzzTarget
 
 # A solver may choose any of the four languages.
 COMPILERS = "g++=build-essential make=make cargo=cargo go=golang-go"
 
 
-def cleanroom(subject: Subject, suite: Suite, image: str) -> Files:
+def cleanroom(target: FuzzTarget, suite: Suite, image: str) -> Files:
     """A Docker build context. Raises FuzzgenError, with the files' names, if it would give anything away."""
-    task, build = subject.task, subject.build
+    task, build = target.task, target.build
     documents = document_files([build.source, build.tree], task.program.docs)
-    workspace = {os.fsencode(name): Entry(data=path.read_bytes()) for name, path in documents} | dict(subject.assets)
+    workspace = {os.fsencode(name): Entry(data=path.read_bytes()) for name, path in documents} | dict(target.assets)
     if any(name.split(b"/")[0] == b"executable" for name in workspace):
         raise FuzzgenError("a document or an asset is called executable, which is the program's place in the cleanroom")
     workspace[b"executable"] = Entry(data=build.gold.read_bytes(), mode=0o711)  # Docker reads it as its owner
-    if leaks := find_leaks(workspace, subject, suite):
+    if leaks := find_leaks(workspace, target, suite):
         listing = "".join(f"  {name}: {leak}\n" for name, leak in leaks.items())
         raise FuzzgenError(f"the cleanroom would leak:\n{listing}Take these out of program.docs or program.assets")
     compilers = COMPILERS + " clang=clang" * (task.build.compiler == "clang")
-    recipe = fill("Dockerfile", image=image, base=_base(subject), compilers=compilers, packages=task.build.packages)
+    recipe = fill("Dockerfile", image=image, base=_base(target), compilers=compilers, packages=task.build.packages)
     return {b"Dockerfile": recipe, **{b"workspace/" + name: entry for name, entry in workspace.items()}}
 
 
-def _base(subject: Subject) -> str:
+def _base(target: FuzzTarget) -> str:
     """The image that the gold binary was built in, or the nearest to this machine, with its Rust or Go."""
-    if not subject.sandbox.uses_host:
-        return subject.task.build.image or default_base()
-    system, version = platform.freedesktop_os_release(), subject.build.toolchain.split()[-1]
+    if not target.sandbox.uses_host:
+        return target.task.build.image or default_base()
+    system, version = platform.freedesktop_os_release(), target.build.toolchain.split()[-1]
     family, release = system["ID"], system.get("VERSION_CODENAME")
     debian = release if family == "debian" and release else "trixie"
     own = {"rust": f"rust:{version}-slim-{debian}", "go": f"golang:{version}-{debian}"}
-    return own.get(subject.task.language, f"ubuntu:{release}" if family == "ubuntu" else f"debian:{debian}-slim")
+    return own.get(target.task.language, f"ubuntu:{release}" if family == "ubuntu" else f"debian:{debian}-slim")

@@ -15,12 +15,11 @@ from pathlib import PurePosixPath
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from fuzzgen.engine import Subject
-from fuzzgen.engine.telltales import input_text
-from fuzzgen.records import from_name, to_name
-from fuzzgen.replay import Files
+from fuzzgen.case import input_text
+from fuzzgen.harness import Files, from_name, to_name
 from fuzzgen.suite.folder import Suite
 from fuzzgen.syntax import SUFFIXES
+from fuzzgen.target import FuzzTarget
 
 TELLING_LINE = 16  # bytes; a shorter line of code could be anyone's
 QUOTED_LINES = 25  # of one source file, or half of a short one: more than a manual would quote
@@ -38,20 +37,20 @@ _GIT = (b"PACK\0\0\0\2", b"# v2 git bundle", b"# v3 git bundle")
 _COUNTERS = (b"GCOV_PREFIX_STRIP", b"LLVM_PROFILE_FILE", b"build\t-cover=true")
 
 
-def find_leaks(cleanroom: Files, subject: Subject, suite: Suite) -> dict[str, str]:
+def find_leaks(cleanroom: Files, target: FuzzTarget, suite: Suite) -> dict[str, str]:
     """What each file gives away, by its name. Archives are looked into, one level deep."""
-    inspector, leaks = _Inspector(subject, suite), dict[str, str]()
+    inspector, leaks = _Inspector(target, suite), dict[str, str]()
     for path, entry in sorted(cleanroom.items()):
         name = to_name(path)
         for inner, data in [(name, entry.data), *_members(name, entry.data)]:
-            if leak := next(inspector.leaks(inner, data, is_asset=path in subject.assets), None):
+            if leak := next(inspector.leaks(inner, data, is_asset=path in target.assets), None):
                 leaks.setdefault(name, leak if inner == name else f"{leak}, in {inner}")
     return leaks
 
 
 class _Inspector:
-    def __init__(self, subject: Subject, suite: Suite) -> None:
-        self._suffixes, self._code, self._suite = SUFFIXES[subject.task.language], _telling_lines(subject), suite
+    def __init__(self, target: FuzzTarget, suite: Suite) -> None:
+        self._suffixes, self._code, self._suite = SUFFIXES[target.task.language], _telling_lines(target), suite
         self._ids = {test.id.encode() for test in suite.tests}
 
     def leaks(self, name: str, data: bytes, is_asset: bool) -> Iterator[str]:
@@ -82,13 +81,13 @@ class _Inspector:
         )
 
 
-def _telling_lines(subject: Subject) -> dict[str, set[bytes]]:
+def _telling_lines(target: FuzzTarget) -> dict[str, set[bytes]]:
     numbers = defaultdict(set)
-    for point in subject.build.meter.points:
+    for point in target.build.points:
         numbers[point.file].add(point.line)
     code = {}
     for file in numbers:
-        if (path := subject.build.tree / file).is_file():
+        if (path := target.build.tree / file).is_file():
             lines = (line.strip() for n, line in enumerate(path.read_bytes().split(b"\n"), 1) if n in numbers[file])
             code[file] = {line for line in lines if len(line) >= TELLING_LINE}
     return code

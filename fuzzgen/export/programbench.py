@@ -11,17 +11,16 @@ from pathlib import Path
 import yaml
 
 from fuzzgen.case import case_id
-from fuzzgen.engine import Subject
 from fuzzgen.errors import InputError
 from fuzzgen.export.archives import read_folder, tar_gz, write_folder
 from fuzzgen.export.cleanroom import cleanroom
 from fuzzgen.export.gold import gold_submission
-from fuzzgen.export.wording import fill
-from fuzzgen.records import Json
-from fuzzgen.replay import Case, Entry
+from fuzzgen.export.rendering import fill
+from fuzzgen.harness import Case, Entry, Json
 from fuzzgen.suite.folder import MANIFEST, SUITE, Suite, Test, part_of_suite
 from fuzzgen.suite.freeze import current_suite
 from fuzzgen.suite.tags import refuse_misspelt
+from fuzzgen.target import FuzzTarget
 
 IMAGE_TAG = "task_cleanroom_v6"
 LANGUAGES = {"c": "c", "cpp": "cpp", "rust": "rs", "go": "go"}
@@ -38,11 +37,11 @@ class Exported:
 
 
 def export(
-    subject: Subject, folder: Path, to: Path, repository: str | None, commit: str | None, without: Collection[str]
+    target: FuzzTarget, folder: Path, to: Path, repository: str | None, commit: str | None, without: Collection[str]
 ) -> Exported:
     """`folder` is the task's output. Tests with a tag in `without` are run, and listed as ignored."""
-    task, suite, frozen = subject.task, current_suite(subject, folder), folder / SUITE
-    repository, commit = _identity(subject.build.revision, repository, commit)
+    task, suite, frozen = target.task, current_suite(target, folder), folder / SUITE
+    repository, commit = _identity(target.build.revision, repository, commit)
     instance = f"{repository.lower().replace('/', '__')}.{commit[:7]}"
     image = f"{instance.replace('__', '_1776_')}:{IMAGE_TAG}"
     tests = {name: entry for name, entry in read_folder(frozen).items() if part_of_suite(name.decode(errors="replace"))}
@@ -57,9 +56,9 @@ def export(
         ).encode(),
         "tests.json": json.dumps({"branches": {branch: listing}}, indent=2).encode() + b"\n",
     }
-    files = {b"cleanroom/" + name: entry for name, entry in cleanroom(subject, suite, image).items()}
+    files = {b"cleanroom/" + name: entry for name, entry in cleanroom(target, suite, image).items()}
     contents[f"tests/{branch}.tar.gz"] = tar_gz({**archive, b"eval/run.sh": fill("run.sh", branch=branch)})
-    contents["gold/submission.tar.gz"] = tar_gz(gold_submission(subject))
+    contents["gold/submission.tar.gz"] = tar_gz(gold_submission(target))
     files |= {name.encode(): Entry(data=data) for name, data in contents.items()}
     _replace(to / instance, files | {b"suite/" + name: entry for name, entry in tests.items()})
     return Exported(instance, to / instance, image, branch, len(suite.tests), len(listing["ignored_tests"]))

@@ -7,16 +7,18 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from fuzzgen.case import case_size
-from fuzzgen.engine import Gate
+from fuzzgen.corpus import MetadataKey
 from fuzzgen.gaps.gap import Gap, SourceLine, State
-from fuzzgen.replay import Case
+from fuzzgen.harness import Case
+from fuzzgen.view import TaskView
 
 if TYPE_CHECKING:
     from fuzzgen.gaps.frontier import Front, Frontier, Ranked
     from fuzzgen.gaps.graph import CallGraph
     from fuzzgen.gaps.outline import Definition
 
-TRIES_NOTE = "tries"  # how often each uncovered line was aimed at, and the build that the lines are of
+# How often a model has aimed at each uncovered line, by the key of the build and then by "file:line".
+TRIES = MetadataKey[dict[str, dict[str, int]]]("tries", dict[str, dict[str, int]], "{}")
 RESISTANCE = 0.25  # what is left of a line's worth after each try
 EXCERPT_LINES = 40
 STRETCH_LINES = 12  # a case that gets this far into a stretch tends to get through it
@@ -26,8 +28,8 @@ LINE_WIDTH = 140
 class GapFinder:
     """Reads the source once, when first asked. Not thread-safe."""
 
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
+    def __init__(self, view: TaskView) -> None:
+        self._view = view
         self._lines: dict[str, list[bytes]] = {}
 
     def find(self, limit: int = 10, *, skip: int = 0, within: str = "") -> list[Gap]:
@@ -38,7 +40,7 @@ class GapFinder:
         from fuzzgen.gaps.frontier import Frontier  # networkx is slow to import
 
         tries = self._tries()
-        frontier = Frontier(self.graph, self._gate, lambda file, line: RESISTANCE ** tries[f"{file}:{line}"])
+        frontier = Frontier(self.graph, self._view, lambda file, line: RESISTANCE ** tries[f"{file}:{line}"])
         ways = frontier.ways()
         for ranked in frontier.ranked():
             if within in (definition := ranked.front.definition).file or within in definition.name:
@@ -51,16 +53,16 @@ class GapFinder:
             shown = [gap.line, *(line.number for line in gap.excerpt if line.state != "context")]
             lines.update(f"{gap.file}:{line}" for line in shown)
         tries.update(lines)
-        self._gate.corpus.set_note(TRIES_NOTE, {self._gate.subject.build.key: tries})
+        self._view.corpus.metadata.set(TRIES, {self._view.target.build.key: dict(tries)})
 
     @cached_property
     def graph(self) -> "CallGraph":
         from fuzzgen.gaps.graph import CallGraph
 
-        return CallGraph(self._gate.subject)
+        return CallGraph(self._view.target)
 
     def _tries(self) -> Counter[str]:
-        return Counter(self._gate.corpus.note(TRIES_NOTE, {}).get(self._gate.subject.build.key))
+        return Counter(self._view.corpus.metadata.get(TRIES).get(self._view.target.build.key))
 
     def _gap(self, ranked: "Ranked", frontier: "Frontier", ways: dict["Definition", list["Definition"]]) -> Gap:
         front, line = ranked.front, ranked.stretches[0].start
@@ -113,4 +115,6 @@ class GapFinder:
         if not front.reached:
             return None
         point = front.reached[min(front.reached, key=lambda reached: (reached > line, abs(reached - line)))]
-        return min((kept.case for kept in self._gate.kept if point in kept.points), key=case_size, default=None)
+        return min(
+            (entry.case for entry in self._view.corpus.entries if point in entry.points), key=case_size, default=None
+        )

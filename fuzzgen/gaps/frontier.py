@@ -7,9 +7,9 @@ from itertools import groupby
 
 import networkx as nx
 
-from fuzzgen.engine import Gate
 from fuzzgen.gaps.graph import CallGraph
 from fuzzgen.gaps.outline import Definition
+from fuzzgen.view import TaskView
 
 BEHIND = 0.5  # the worth of a line in another function, as one case will not reach them all
 BRANCH = 0.02  # the worth of an untaken branch on a covered line
@@ -42,9 +42,9 @@ class Ranked:
 
 
 class Frontier:
-    def __init__(self, graph: CallGraph, gate: Gate, patience: Patience) -> None:
+    def __init__(self, graph: CallGraph, view: TaskView, patience: Patience) -> None:
         self.graph, self._patience = graph, patience
-        self.fronts = dict(_fronts(graph, gate))
+        self.fronts = dict(_fronts(graph, view))
         self.entered = {definition for definition, front in self.fronts.items() if front.reached}
         self._unentered = graph.edges.subgraph(set(graph.edges) - self.entered).copy()
         self.named_at = dict(self._named_by_covered_code())
@@ -123,10 +123,10 @@ def _runs(front: Front, line: int) -> bool:
     return not before or max(before) in front.reached
 
 
-def _fronts(graph: CallGraph, gate: Gate) -> Iterator[tuple[Definition, Front]]:
+def _fronts(graph: CallGraph, view: TaskView) -> Iterator[tuple[Definition, Front]]:
     """What only a retired test reached is neither covered nor wanted."""
-    points = gate.subject.build.meter.points
-    wanted, credited = gate.novelty.wanted.tolist(), gate.novelty.credited.tolist()
+    points = view.target.build.points
+    wanted, covered = view.corpus.coverage.wanted.tolist(), view.corpus.coverage.covered.tolist()
     for definition, numbers in graph.points.items():
         front = Front(definition)
         for number in numbers:
@@ -135,6 +135,6 @@ def _fronts(graph: CallGraph, gate: Gate) -> Iterator[tuple[Definition, Front]]:
                 front.untaken += [point.line] if wanted[number] else []
             elif wanted[number]:
                 front.uncovered.add(point.line)
-            elif credited[number]:
+            elif covered[number]:
                 front.reached[point.line] = number
         yield definition, front

@@ -3,8 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from fuzzgen.records import encode_case
-from fuzzgen.replay import Case
+from fuzzgen.harness import Case, encode_case
 
 State = Literal["uncovered", "partial", "context"]  # a partial line has run, but not every way out of it
 

@@ -9,9 +9,9 @@ import networkx as nx
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from fuzzgen.engine import Subject
 from fuzzgen.gaps.outline import Definition, Outline, defines_a_function, outline
 from fuzzgen.gaps.sources import included, read_sources
+from fuzzgen.target import TargetInfo
 
 ENTRIES = frozenset({"main", "init"})
 # Attributes by which a function runs unnamed, and the Rust macros that glue names together.
@@ -23,10 +23,10 @@ MOST_NAMESAKES = 4  # a mention of `new` says nothing of which one is meant
 class CallGraph:
     """An edge's `lines` are where its start mentions its end. Every point of the meter belongs to one definition."""
 
-    def __init__(self, subject: Subject) -> None:
-        self.sources = read_sources(subject)
-        self.outlines = _outline_program(subject, self.sources)
-        self.points: dict[Definition, list[int]] = _own_points(subject, self.outlines)
+    def __init__(self, target: TargetInfo) -> None:
+        self.sources = read_sources(target)
+        self.outlines = _outline_program(target, self.sources)
+        self.points: dict[Definition, list[int]] = _own_points(target, self.outlines)
         listed = chain.from_iterable([each.rest, *each.definitions] for each in self.outlines.values())
         self.edges: nx.DiGraph[Definition] = nx.DiGraph()
         self.edges.add_nodes_from([*listed, *self.points])
@@ -38,23 +38,23 @@ class CallGraph:
                 if len(meant := self._meant(word, caller)) <= MOST_NAMESAKES:
                     self.edges.add_edges_from(((caller, callee) for callee in meant if callee != caller), lines=lines)
         self.mains = [definition for definition in self._by_name["main"] if definition in self.points]
-        self.dead = self._find_dead(subject)
+        self.dead = self._find_dead(target)
 
     def _meant(self, word: str, speaker: Definition) -> list[Definition]:
         namesakes = self._by_name.get(word, [])
         return [each for each in namesakes if each.private and each.file == speaker.file] or namesakes
 
-    def _find_dead(self, subject: Subject) -> set[Definition]:
+    def _find_dead(self, target: TargetInfo) -> set[Definition]:
         """What no live code names. Any doubt counts as life, so this goes by words and not by the edges."""
         words = {word for definition in self.edges for word in definition.mentions}
-        if subject.task.language == "rust" and words & GLUES:
+        if target.task.language == "rust" and words & GLUES:
             return set()
-        exported, pasted = set(_exported(subject)), _Pasting(map(self.sources.__getitem__, self.outlines), words)
-        points = subject.build.meter.points
+        exported, pasted = set(_exported(target)), _Pasting(map(self.sources.__getitem__, self.outlines), words)
+        points = target.build.points
 
         def runs_unnamed(definition: Definition) -> bool:
             compiled_as = {points[number].function for number in self.points.get(definition, ())}
-            misread = subject.task.language == "c" and len(compiled_as) > 1
+            misread = target.task.language == "c" and len(compiled_as) > 1
             return (
                 definition.kind in ("method", "file")
                 or misread
@@ -104,9 +104,9 @@ class _Pasting:
         return any(all(map(is_word, parts)) for parts in chain(halves, thirds))
 
 
-def _outline_program(subject: Subject, sources: Mapping[str, bytes]) -> dict[str, Outline]:
+def _outline_program(target: TargetInfo, sources: Mapping[str, bytes]) -> dict[str, Outline]:
     """A C file with a function in it is measured if it is linked, unless the task excludes it. So the others can go."""
-    task, measured = subject.task, {point.file for point in subject.build.meter.points}
+    task, measured = target.task, {point.file for point in target.build.points}
     names = set(sources)
     if task.language in ("c", "cpp"):
         suspects = {name for name in names - measured if task.coverage.counts(name)}
@@ -115,10 +115,10 @@ def _outline_program(subject: Subject, sources: Mapping[str, bytes]) -> dict[str
     return {name: outline(name, sources[name], task.language) for name in sorted(names)}
 
 
-def _own_points(subject: Subject, outlines: Mapping[str, Outline]) -> dict[Definition, list[int]]:
+def _own_points(target: TargetInfo, outlines: Mapping[str, Outline]) -> dict[Definition, list[int]]:
     """A function that the grammar missed gets a definition here, as one that may run unnamed."""
     owned, strays = defaultdict(list), defaultdict(list)
-    points = subject.build.meter.points
+    points = target.build.points
     for number, point in enumerate(points):
         if definition := point.file in outlines and outlines[point.file].at(point.line):
             owned[definition].append(number)
@@ -132,8 +132,8 @@ def _own_points(subject: Subject, outlines: Mapping[str, Outline]) -> dict[Defin
     return dict(owned)
 
 
-def _exported(subject: Subject) -> Iterator[str]:
+def _exported(target: TargetInfo) -> Iterator[str]:
     """What a shared library, or dlsym, may call."""
-    with subject.build.gold.open("rb") as file:
+    with target.build.gold.open("rb") as file:
         if isinstance(table := ELFFile(file).get_section_by_name(".dynsym"), SymbolTableSection):
             yield from (symbol.name for symbol in table.iter_symbols() if symbol["st_shndx"] != "SHN_UNDEF")

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fuzzgen.gaps.gap import Gap
-from fuzzgen.mismatch import excerpt, printable
-from fuzzgen.records import dumps, encode_inputs
+from fuzzgen.harness import dumps, encode_inputs, excerpt, printable
 
 CASE_WIDTH = 130
 WAY_ENDS = 3  # functions shown at the end of a way, after main

@@ -4,18 +4,18 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from fuzzgen.engine import Subject
 from fuzzgen.manual import files_below
 from fuzzgen.syntax import SUFFIXES
+from fuzzgen.target import TargetInfo
 
 MAX_SOURCE = 32 << 20
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<](?:[^">\n]*/)?([^">\n/]+)', re.MULTILINE)
 
 
-def read_sources(subject: Subject) -> Mapping[str, bytes]:
+def read_sources(target: TargetInfo) -> Mapping[str, bytes]:
     """By name, relative to the tree. They include code that is linked but not measured, as it may call what is."""
-    tree, task = subject.build.tree, subject.task
-    measured = {point.file for point in subject.build.meter.points}
+    tree, task = target.build.tree, target.task
+    measured = {point.file for point in target.build.points}
     present = {path.relative_to(tree).as_posix(): path for path in files_below(tree, ".")}
     return {
         name: path.read_bytes()

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from fuzzgen import markdown
 from fuzzgen.errors import FuzzgenError
-from fuzzgen.mismatch import printable
-from fuzzgen.records import Json
+from fuzzgen.harness import Json, printable
 from fuzzgen.report.files import MeasuredFile
 from fuzzgen.report.summary import Summary
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from fuzzgen.engine import Gate
+from fuzzgen.coverage.model import Share
 from fuzzgen.gaps.sources import MAX_SOURCE
 from fuzzgen.manual import files_below
-from fuzzgen.suite.freeze import OFFICIAL_NOTE
-from fuzzgen.toolchains.coverage import Share
+from fuzzgen.suite.freeze import SUITE_COUNTS, SuiteCounts
+from fuzzgen.view import TaskView
 
 
 @dataclass(frozen=True)
@@ -31,24 +31,22 @@ class MeasuredFile:
         return _share(count for *_, count in self.calls)
 
 
-def measured_files(gate: Gate) -> list[MeasuredFile]:
-    official, build = gate.corpus.note(OFFICIAL_NOTE), gate.subject.build
-    plain_names = {(point.file, point.line): point.function for point in build.meter.points}
+def measured_files(view: TaskView) -> list[MeasuredFile]:
+    official = view.corpus.metadata.get(SUITE_COUNTS) or SuiteCounts({}, {}, {})
+    build = view.target.build
+    plain_names = {(point.file, point.line): point.function for point in build.points}
 
     def measured(name: str) -> MeasuredFile:
         paths = (path for path in files_below(build.tree, name) if path.stat().st_size <= MAX_SOURCE)
         return MeasuredFile(
             name,
             next((path.read_bytes() for path in paths), b""),
-            {int(line): count for line, count in official["hits"][name].items()},
-            {int(line): counts for line, counts in official["taken"].get(name, {}).items()},
-            [
-                (plain_names.get((name, line)) or raw, line, count)
-                for raw, line, count in official["calls"].get(name, ())
-            ],
+            official.hits[name],
+            official.taken.get(name, {}),
+            [(plain_names.get((name, line)) or raw, line, count) for raw, line, count in official.calls.get(name, ())],
         )
 
-    return [measured(name) for name in sorted(official["hits"])]
+    return [measured(name) for name in sorted(official.hits)]
 
 
 def _share(counts: Iterable[int]) -> Share:

@@ -6,39 +6,41 @@ import os
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fuzzgen.corpus import Rejected
-from fuzzgen.corpus.history import lines_by_origin, read_history
-from fuzzgen.engine import FINDINGS, Gate
+from fuzzgen.corpus import RefusedCase
+from fuzzgen.corpus.history import HISTORY, lines_by_origin
 from fuzzgen.gaps import GapFinder
-from fuzzgen.manual import Manual
-from fuzzgen.mismatch import printable
-from fuzzgen.records import from_name, to_name
+from fuzzgen.harness import from_name, to_name
 from fuzzgen.report.charts import draw_charts
 from fuzzgen.report.files import MeasuredFile
 from fuzzgen.report.payload import case_payload, source_payloads, tests_payload
 from fuzzgen.report.summary import Summary, read_summaries, recall_score
 from fuzzgen.suite.folder import Suite
+from fuzzgen.templating import Templates
+from fuzzgen.triage import FINDINGS
+from fuzzgen.view import TaskView
 
 PAGE = "index.html"
 SIGNATURE = b'<meta name="generator" content="fuzzgen">'
 GAPS = 10
 TEMPLATES = Path(__file__).parent / "templates"
+_PAGES = Templates("fuzzgen.report", html=True, grouped="{:,.0f}".format, percent="{:.1f}%".format)
 
 
 def write_task_page(
-    report: Path, gate: Gate, suite: Suite, manual: Manual, files: Sequence[MeasuredFile], summary: Summary
+    report: Path, view: TaskView, suite: Suite, files: Sequence[MeasuredFile], summary: Summary
 ) -> None:
-    history, firsts = read_history(gate.corpus), lines_by_origin(gate.kept, gate.novelty.all_lines)
+    history, firsts = (
+        view.corpus.metadata.get(HISTORY),
+        lines_by_origin(view.corpus.entries, view.corpus.coverage.all_lines),
+    )
     origins = sorted({*firsts, *(origin for moment in history for origin in moment.lines)}, key=lambda o: o != "search")
-    rejected: dict[str, list[Rejected]] = defaultdict(list)
-    for row in gate.corpus.rejected():
+    rejected: dict[str, list[RefusedCase]] = defaultdict(list)
+    for row in view.corpus.refusals():
         rejected[row.reason].append(row)
     invoked_as = from_name(suite.manifest["program"]["invoked_as"])
     commands = ([to_name(arg) for arg in step.args] for test in suite.tests for step in test.case.steps)
@@ -52,16 +54,16 @@ def write_task_page(
         origins=origins,
         first_lines=firsts,
         origin_tests=Counter(test.case.origin or "given" for test in suite.tests),
-        charts=draw_charts(history, origins, gate.novelty.lines.total),
-        gaps=GapFinder(gate).find(GAPS),
-        options=manual.options,
-        unused=manual.unused(commands),
+        charts=draw_charts(history, origins, view.corpus.coverage.lines.total),
+        gaps=GapFinder(view).find(GAPS),
+        options=view.manual.options,
+        unused=view.manual.unused(commands),
         tags=Counter(tag for test in suite.tests for tag in test.case.tags),
         refusals={reason: rows for reason, rows in rejected.items() if reason not in FINDINGS},
         findings={reason: rows for reason, rows in rejected.items() if reason in FINDINGS},
         inputs_of=lambda case: case_payload(case, (), invoked_as),
-        score=recall_score(gate),
-        sources=source_payloads(gate, suite, files),
+        score=recall_score(view),
+        sources=source_payloads(view, suite, files),
         tests=tests_payload(suite),
     )
     (report / PAGE).write_text(page, encoding="utf-8")
@@ -83,19 +85,4 @@ def write_index(out: Path, failures: dict[str, str] | None = None) -> Path:
 def _render(template: str, scripts: Sequence[str], **values: object) -> str:
     script = "\n".join((TEMPLATES / name).read_text(encoding="utf-8") for name in scripts)
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return _templates().get_template(f"{template}.jinja").render(values, script=Markup(script), script_hash=script_hash)
-
-
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("fuzzgen.report"),
-        autoescape=True,
-        finalize=lambda value: printable(value, keep="\n\t") if type(value) is str else value,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.filters.update(grouped="{:,.0f}".format, percent="{:.1f}%".format)
-    return templates
+    return _PAGES.render(template, **values, script=Markup(script), script_hash=script_hash)

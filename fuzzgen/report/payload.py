@@ -5,27 +5,25 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from fuzzgen.engine import Gate
-from fuzzgen.engine.novelty import to_numbers
-from fuzzgen.mismatch import command_line, ending, printable
-from fuzzgen.records import Json, from_name
-from fuzzgen.replay import Case, Entry, Observation
+from fuzzgen.feedback import to_features
+from fuzzgen.harness import Case, Entry, Json, Observation, command_line, ending, from_name, printable
 from fuzzgen.report.files import MeasuredFile
 from fuzzgen.suite.folder import Suite
+from fuzzgen.view import TaskView
 
 LONGEST_TEXT = 4_000  # bytes of an input or output
 LONGEST_LINE = 1_000
 MOST_FILES = 40  # of one case, or one step
 
 
-def source_payloads(gate: Gate, suite: Suite, files: Sequence[MeasuredFile]) -> Iterator[Json]:
+def source_payloads(view: TaskView, suite: Suite, files: Sequence[MeasuredFile]) -> Iterator[Json]:
     """A counted line is `[hits, its place in "sets", branches taken, branches]`. A set has a bit for each test."""
-    numbers = {(p.file, p.line): number for number, p in enumerate(gate.subject.build.meter.points) if p.branch is None}
-    reached = {kept.id: kept.points for kept in gate.kept}
-    bits = np.zeros((len(gate.subject.build.meter.points) + 1, (len(suite.tests) + 7) // 8), np.uint8)
+    numbers = {(p.file, p.line): number for number, p in enumerate(view.target.build.points) if p.branch is None}
+    reached = {entry.id: entry.points for entry in view.corpus.entries}
+    bits = np.zeros((len(view.target.build.points) + 1, (len(suite.tests) + 7) // 8), np.uint8)
     for place, test in enumerate(suite.tests):
         if test.id in reached:
-            bits[to_numbers(reached[test.id]), place // 8] |= 1 << place % 8
+            bits[to_features(reached[test.id]), place // 8] |= 1 << place % 8
     for file in files:
         sets: dict[bytes, int] = {}
         counted = {}

@@ -7,16 +7,19 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from fuzzgen.build.cache import digest
-from fuzzgen.corpus.history import Moment, read_history
-from fuzzgen.engine import FINDINGS, Gate
-from fuzzgen.engine.upkeep import SUITE_NOTE
+from fuzzgen.corpus import MetadataKey
+from fuzzgen.corpus.history import HISTORY, Moment
+from fuzzgen.coverage.model import Share
 from fuzzgen.errors import InputError
-from fuzzgen.records import Json
+from fuzzgen.harness import Json
 from fuzzgen.suite.folder import Suite
-from fuzzgen.toolchains.coverage import Share
+from fuzzgen.suite.freeze import SUITE_IDS
+from fuzzgen.triage import FINDINGS
+from fuzzgen.view import TaskView
 
 REPORT, SUMMARY = "report", "summary.json"
-SCORE_NOTE = "score"  # the last mutation result, under a hash of the suite that it is of
+# The last `MutationResult.as_json`, under a hash of the suite that was scored.
+SCORE = MetadataKey[dict[str, Mapping[str, Json]]]("score", dict[str, Mapping[str, Json]], "{}")
 
 
 class Summary(BaseModel):
@@ -35,15 +38,15 @@ class Summary(BaseModel):
     cost: float | None  # None where the model's price is unknown
 
     @classmethod
-    def of(cls, gate: Gate, suite: Suite) -> Self:
-        score, last = recall_score(gate), (read_history(gate.corpus) or [Moment(0, 0, 0, {})])[-1]
+    def of(cls, view: TaskView, suite: Suite) -> Self:
+        score, last = recall_score(view), (view.corpus.metadata.get(HISTORY) or [Moment(0, 0, 0, {})])[-1]
         return cls(
             task=suite.manifest["task"],
             language=suite.manifest["language"],
             tests=len(suite.tests),
             **suite.manifest["coverage"],
             mutants=Share(score["killed"], score["killed"] + score["survived"]) if score else None,
-            findings=sum(row.reason in FINDINGS for row in gate.corpus.rejected()),
+            findings=sum(row.reason in FINDINGS for row in view.corpus.refusals()),
             seconds=last.seconds,
             tokens=last.tokens,
             cost=None if last.tokens and not last.dollars else last.dollars,
@@ -72,14 +75,14 @@ def read_summaries(out: Path) -> dict[Path, Summary]:
     return {path.parent: Summary.load(path.parent) for path in sorted(out.glob(f"*/{REPORT}/{SUMMARY}"))}
 
 
-def remember_score(gate: Gate, score: Mapping[str, Json]) -> None:
-    gate.corpus.set_note(SCORE_NOTE, {_suite_key(gate): score})
+def remember_score(view: TaskView, score: Mapping[str, Json]) -> None:
+    view.corpus.metadata.set(SCORE, {_suite_key(view): score})
 
 
-def recall_score(gate: Gate) -> Json:
+def recall_score(view: TaskView) -> Json:
     """None unless it is of the suite as it now stands."""
-    return gate.corpus.note(SCORE_NOTE, {}).get(_suite_key(gate))
+    return view.corpus.metadata.get(SCORE).get(_suite_key(view))
 
 
-def _suite_key(gate: Gate) -> str:
-    return digest(gate.subject.key, sorted(gate.corpus.note(SUITE_NOTE, ())))
+def _suite_key(view: TaskView) -> str:
+    return digest(view.target.key, sorted(view.corpus.metadata.get(SUITE_IDS)))

@@ -7,24 +7,24 @@ from collections.abc import Callable
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.sandbox.bwrap import Bubblewrap
 from fuzzgen.sandbox.client import Worker
-from fuzzgen.sandbox.messages import Command, Counters, Finished, Replay, Run
+from fuzzgen.sandbox.messages import Command, CommandResult, Counters, ReplayRequest, Run
 from fuzzgen.sandbox.none import NoSandbox
 from fuzzgen.sandbox.packages import require_on_host
-from fuzzgen.sandbox.room import BUILD_LIMITS, SCRATCH, Mount, Needs, Room, Sandbox
+from fuzzgen.sandbox.spec import BUILD_LIMITS, SCRATCH, Mount, Sandbox, SandboxSpec, SystemRequirements
 
 __all__ = [
     "BUILD_LIMITS",
     "SCRATCH",
     "Command",
+    "CommandResult",
     "Counters",
-    "Finished",
     "Mount",
-    "Needs",
     "NoSandboxWorks",
-    "Replay",
-    "Room",
+    "ReplayRequest",
     "Run",
     "Sandbox",
+    "SandboxSpec",
+    "SystemRequirements",
     "Worker",
     "cores",
     "open_sandbox",
@@ -33,13 +33,13 @@ __all__ = [
 Say = Callable[[str], None]
 
 
-def _docker(needs: Needs, say: Say) -> Sandbox:
+def _docker(needs: SystemRequirements, say: Say) -> Sandbox:
     from fuzzgen.sandbox.docker import Docker  # its SDK is slow to import
 
     return Docker(needs, say)
 
 
-SANDBOXES: dict[str, Callable[[Needs, Say], Sandbox]] = {
+SANDBOXES: dict[str, Callable[[SystemRequirements, Say], Sandbox]] = {
     "bwrap": lambda *_: Bubblewrap(),
     "docker": _docker,
     "none": lambda *_: NoSandbox(),
@@ -64,7 +64,7 @@ def _to_stderr(message: str) -> None:
 
 
 def open_sandbox(
-    choice: str = "auto", needs: Needs | None = None, say: Say = _to_stderr, insist: bool = True
+    choice: str = "auto", needs: SystemRequirements | None = None, say: Say = _to_stderr, insist: bool = True
 ) -> Sandbox:
     """The first sandbox that fits the choice and can start a worker.
 
@@ -73,13 +73,13 @@ def open_sandbox(
     """
     if choice != "auto" and choice not in SANDBOXES:
         raise InputError(f"there is no sandbox {choice!r}: choose from auto, {', '.join(SANDBOXES)}")
-    needs = needs or Needs()
+    needs = needs or SystemRequirements()
     names = [choice] if choice != "auto" else ["docker"] if needs.image else ["bwrap", "docker"]
     failures = []
     for name in names:
         try:
             sandbox = SANDBOXES[name](needs, say)
-            with Worker(sandbox, Room()) as worker:
+            with Worker(sandbox, SandboxSpec()) as worker:
                 worker.run(Command(["true"]))
         except FuzzgenError as error:
             failures.append(f"  {name}: {error}")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fuzzgen.errors import InputError
-from fuzzgen.sandbox.room import (
+from fuzzgen.sandbox.spec import (
     HOST_PYTHON,
     NOBODY,
     SCRATCH,
@@ -19,7 +19,7 @@ from fuzzgen.sandbox.room import (
     ChildProcess,
     Connection,
     Mount,
-    Room,
+    SandboxSpec,
     give_to_nobody,
 )
 
@@ -51,7 +51,7 @@ class Bubblewrap:
     def locate(self, mount: Mount) -> str:
         return mount.target
 
-    def connect(self, room: Room) -> Connection:
+    def connect(self, room: SandboxSpec) -> Connection:
         mounts = [*_python(), *room.mounts]
         outer: list[str] = []
         if os.geteuid() == 0 == os.stat(os.devnull).st_uid:  # in a rootless container, root is an ordinary user
@@ -64,7 +64,7 @@ class Bubblewrap:
             for descriptor in files.values():
                 os.close(descriptor)
 
-    def _options(self, room: Room, mounts: list[Mount], files: dict[str, int]) -> Iterator[str]:
+    def _options(self, room: SandboxSpec, mounts: list[Mount], files: dict[str, int]) -> Iterator[str]:
         yield from ("--unshare-all", "--unshare-user", "--as-pid-1", "--hostname", room.hostname)
         yield from ("--uid", str(room.user), "--gid", str(room.user), "--cap-drop", "ALL")
         for power in ROOT_POWERS if room.user == 0 else ():
@@ -81,7 +81,7 @@ class Bubblewrap:
             yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target)
         yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
 
-    def _as_nobody(self, room: Room, mounts: list[Mount]) -> tuple[list[str], list[Mount]]:
+    def _as_nobody(self, room: SandboxSpec, mounts: list[Mount]) -> tuple[list[str], list[Mount]]:
         """A user namespace that root makes still owns root's files and /dev/null, so root steps down first.
 
         An outer bubblewrap gathers the mounts where `nobody` can reach them, as they may lie in root's home.
@@ -96,7 +96,7 @@ class Bubblewrap:
         return [*outer, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"], gathered
 
 
-def _system(room: Room) -> Iterator[str]:
+def _system(room: SandboxSpec) -> Iterator[str]:
     """The options that show the host's programs, libraries and settings."""
     for path in map(Path, SYSTEM):
         if path.is_symlink():
@@ -113,7 +113,7 @@ def _shown(path: Path) -> tuple[str, ...]:
     return "--dir", str(path.parent), "--ro-bind-try", str(path), str(path)
 
 
-def _limited(room: Room) -> list[str]:
+def _limited(room: SandboxSpec) -> list[str]:
     """The worker's command. Its limit on processes is set inside the user namespace, where only the room's count."""
     most, ceiling = room.limits.processes, resource.getrlimit(resource.RLIMIT_NPROC)[1]
     if ceiling != resource.RLIM_INFINITY:

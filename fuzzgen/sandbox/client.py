@@ -5,9 +5,19 @@ from dataclasses import replace
 from typing import Any, Self
 
 from fuzzgen.errors import FuzzgenError
-from fuzzgen.replay import Outcome
-from fuzzgen.sandbox.messages import Command, Finished, Replay, Run, Settle, receive, send
-from fuzzgen.sandbox.room import SCRATCH, SHARED_FOLDERS, Connection, Room, Sandbox, tool_environment, worker_modules
+from fuzzgen.harness import Outcome
+from fuzzgen.sandbox.messages import Command, CommandResult, InitRequest, ReplayRequest, Run, receive, send
+from fuzzgen.sandbox.spec import (
+    SCRATCH,
+    SHARED_FOLDERS,
+    Connection,
+    Sandbox,
+    SandboxSpec,
+    tool_environment,
+    worker_modules,
+)
+
+NOT_RUN_STATUS = 127  # as for a program that cannot be started
 
 
 class WorkerDied(FuzzgenError):
@@ -17,7 +27,7 @@ class WorkerDied(FuzzgenError):
 class Worker:
     """One long-lived worker, started when first needed and again if a program brings it down. Not thread-safe."""
 
-    def __init__(self, sandbox: Sandbox, room: Room) -> None:
+    def __init__(self, sandbox: Sandbox, room: SandboxSpec) -> None:
         self.sandbox, self.room = sandbox, room
         self._connection: Connection | None = None
         self._scratch = ""
@@ -39,23 +49,29 @@ class Worker:
         """Files that a case writes here come back as its run's counters."""
         return f"{self.scratch}/counters"
 
-    def run(self, command: Command) -> Finished:
+    def run(self, command: Command) -> CommandResult:
         command = replace(command, env=tool_environment(self.sandbox, command.env))
-        finished: Finished = self._ask(self._connect(), command)
+        finished: CommandResult = self._ask(self._connect(), command)
         return finished
 
-    def replay(self, request: Replay) -> list[Run]:
-        """A run for each case. A case that takes its worker down with it reads as killed."""
+    def replay(self, request: ReplayRequest) -> list[Run]:
+        """Returns a run for each case. If the worker dies, each case is tried again alone, on a new worker."""
         connection = self._connect()
         try:
             runs: list[Run] = self._ask(connection, request)
-        except WorkerDied as death:
+        except WorkerDied:
             if request.accumulate:
                 raise
-            if len(request.cases) == 1:
-                return [Run((Outcome(-9, stderr=str(death).encode()),))]
-            return [run for case in request.cases for run in self.replay(replace(request, cases=[case]))]
+            return [self._replay_alone(replace(request, cases=[case])) for case in request.cases]
         return runs
+
+    def _replay_alone(self, request: ReplayRequest) -> Run:
+        connection = self._connect()
+        try:
+            run: Run = self._ask(connection, request)[0]
+        except WorkerDied as error:
+            return Run((Outcome(NOT_RUN_STATUS, stderr=f"fuzzgen: {error}\n".encode()),), harness_error=str(error))
+        return run
 
     def close(self) -> str:
         connection, self._connection = self._connection, None
@@ -65,7 +81,7 @@ class Worker:
         if self._connection is None:
             room = self.room
             scratch, shared = (SCRATCH, SHARED_FOLDERS) if self.sandbox.isolates else (None, ())
-            settle = Settle(scratch, room.limits, room.assets, room.order, room.cpus, shared)
+            settle = InitRequest(scratch, room.limits, room.assets, room.order, room.cpus, shared)
             self._connection = self.sandbox.connect(room)
             self._scratch = self._ask(self._connection, settle, preamble=worker_modules(self.sandbox.uses_host))
         return self._connection

@@ -19,7 +19,7 @@ from requests import RequestException
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.sandbox.docker_container import Container, remove_orphans
 from fuzzgen.sandbox.docker_image import derive_image
-from fuzzgen.sandbox.room import (
+from fuzzgen.sandbox.spec import (
     NOBODY,
     SCRATCH,
     SHARED_FOLDERS,
@@ -27,8 +27,8 @@ from fuzzgen.sandbox.room import (
     WORKER_ARGS,
     Connection,
     Mount,
-    Needs,
-    Room,
+    SandboxSpec,
+    SystemRequirements,
     give_to_nobody,
 )
 
@@ -58,7 +58,7 @@ class Docker:
     uses_host = False
     python = PYTHON
 
-    def __init__(self, needs: Needs, say: Callable[[str], None]) -> None:
+    def __init__(self, needs: SystemRequirements, say: Callable[[str], None]) -> None:
         if os.environ.get("DOCKER_HOST", "").startswith("ssh:"):
             raise InputError("DOCKER_HOST names a remote engine, which cannot see this machine's folders")
         try:
@@ -81,7 +81,7 @@ class Docker:
     def locate(self, mount: Mount) -> str:
         return mount.target
 
-    def connect(self, room: Room) -> Connection:
+    def connect(self, room: SandboxSpec) -> Connection:
         mounts = [mount for mount in room.mounts if mount.target != SCRATCH]
         # A volume stands in for a folder over SCRATCH, as it is a Linux file system even where the host has none.
         disk = [{"Type": "volume", "Target": SCRATCH} for mount in room.mounts if mount.target == SCRATCH]
@@ -110,7 +110,7 @@ class Docker:
                 pids_limit=room.limits.processes,
             )
 
-    def _identity(self, room: Room, mounts: list[Mount]) -> tuple[int, int]:
+    def _identity(self, room: SandboxSpec, mounts: list[Mount]) -> tuple[int, int]:
         """A container's ids are the host's. So a room that writes to the host, or reads what is private there,
         keeps its user's name but takes the ids of whoever runs fuzzgen, who then owns all that it makes."""
         if all(not mount.writable and mount.source.stat().st_mode & stat.S_IROTH for mount in mounts):

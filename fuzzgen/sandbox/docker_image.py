@@ -12,14 +12,14 @@ from docker.models.images import Image
 from filelock import FileLock
 
 from fuzzgen.errors import InputError
-from fuzzgen.mismatch import printable
-from fuzzgen.sandbox.room import Needs
+from fuzzgen.harness import printable
+from fuzzgen.sandbox.spec import SystemRequirements
 
 DEFAULT_BASE = "debian:trixie-slim"  # the first Debian whose Go can build with coverage
 RECIPE = Path(__file__).with_suffix(".Dockerfile")
 LOG_LINES = 15
 
-# PROGRAM=PACKAGE, by `Needs.compiler`. All of them link with gcc, and a task's own image brings its own.
+# PROGRAM=PACKAGE, by `SystemRequirements.compiler`. All of them link with gcc, and a task's own image brings its own.
 _C = "gcc=build-essential g++=build-essential make=build-essential"
 COMPILERS = {
     "gcc": _C,
@@ -33,7 +33,7 @@ def default_base() -> str:
     return os.environ.get("FUZZGEN_IMAGE") or DEFAULT_BASE
 
 
-def derive_image(client: DockerClient, needs: Needs, cache: Path, say: Callable[[str], None]) -> Image:
+def derive_image(client: DockerClient, needs: SystemRequirements, cache: Path, say: Callable[[str], None]) -> Image:
     """Builds the image, unless the engine has one of the same base and recipe. Safe to call twice at once."""
     name = needs.image or default_base()
     compilers = COMPILERS[needs.compiler] if needs.compiler and not needs.image else ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
-from fuzzgen.sandbox.room import Mount
+from fuzzgen.sandbox.spec import Mount
 
 LIBRARIES = "/opt/libraries"
 

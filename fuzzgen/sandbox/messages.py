@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from fuzzgen.replay import Case, Files, Observation, Order, Program
+from fuzzgen.harness.v1.replay import Case, Files, Observation, Order, Program
 
 Counters = Mapping[str, bytes]  # the files that an instrumented program wrote, by path below the counters folder
 
@@ -23,7 +23,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Settle:
+class InitRequest:
     """The first request. It is answered with the worker's scratch folder."""
 
     scratch: str | None  # None: a temporary folder of the worker's own
@@ -35,7 +35,7 @@ class Settle:
 
 
 @dataclass(frozen=True)
-class Replay:
+class ReplayRequest:
     """Runs cases. It is answered with a `Run` for each."""
 
     program: Program
@@ -46,6 +46,7 @@ class Replay:
     trace: bool = False
     hidden: tuple[str, ...] = ()  # paths that a traced program is told do not exist
     fixed_addresses: bool = False
+    format: int = 1  # which harness lays out, runs and observes the cases
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,12 @@ class Run:
     counters: Counters = field(default_factory=dict)
     trace: bytes = b""
     lingered: bool = False  # whether a process outlived the case, and had to be killed
+    harness_error: str = ""  # why fuzzgen could not run the case. The observation is then not the program's.
 
 
 @dataclass(frozen=True)
 class Command:
-    """Runs a tool, with `env` as its whole environment. It is answered with `Finished`."""
+    """Runs a tool, with `env` as its whole environment. It is answered with `CommandResult`."""
 
     argv: Sequence[str]
     cwd: str | None = None
@@ -68,7 +70,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Finished:
+class CommandResult:
     status: int | None  # None: it ran out of time
     stdout: bytes
     stderr: bytes

@@ -1,6 +1,6 @@
 """No sandbox: programs get a clean environment and limits, but can do all that the user can."""
 
-from fuzzgen.sandbox.room import HOST_PYTHON, WORKER_ARGS, ChildProcess, Connection, Mount, Room
+from fuzzgen.sandbox.spec import HOST_PYTHON, WORKER_ARGS, ChildProcess, Connection, Mount, SandboxSpec
 
 
 class NoSandbox:
@@ -14,5 +14,5 @@ class NoSandbox:
     def locate(self, mount: Mount) -> str:
         return str(mount.source)
 
-    def connect(self, room: Room) -> Connection:
+    def connect(self, room: SandboxSpec) -> Connection:
         return ChildProcess([HOST_PYTHON, *WORKER_ARGS])

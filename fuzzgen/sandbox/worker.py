@@ -20,8 +20,8 @@ import threading
 import time
 from dataclasses import replace
 
-from fuzzgen.replay import BASE_ENV, UMASK, Stage, empty
-from fuzzgen.sandbox.messages import Command, Finished, Limits, Replay, Run, Settle, receive, send
+from fuzzgen.harness.v1.replay import BASE_ENV, UMASK, Stage, empty
+from fuzzgen.sandbox.messages import Command, CommandResult, InitRequest, Limits, ReplayRequest, Run, receive, send
 
 PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, ADDR_NO_RANDOMIZE = 4, 36, 0x40000
 MAX_TRACE = 8 << 20
@@ -32,13 +32,15 @@ TRACED_CALLS = (
     "init_module,finit_module,delete_module,kexec_load,add_key,keyctl,bpf,setns,mq_open,?io_uring_setup"
 )
 
+STAGES = {1: Stage}  # by suite format
+
 libc = ctypes.CDLL(None)
 
 
 class Desk:
     """A worker's scratch folder, and the requests that it serves from there."""
 
-    def __init__(self, settle: Settle, scratch: bytes) -> None:
+    def __init__(self, settle: InitRequest, scratch: bytes) -> None:
         self.settle, self.scratch = settle, scratch
         self.counters, self.trace = scratch + b"/counters", scratch + b"/trace"
         empty(scratch)
@@ -46,7 +48,7 @@ class Desk:
         os.mkdir(scratch + b"/case")
         self.stage = Stage(scratch + b"/case", settle.assets, settle.order)
 
-    def replay(self, request: Replay) -> list[Run]:
+    def replay(self, request: ReplayRequest) -> list[Run]:
         root = self.scratch + b"/" + request.folder.encode()
         if root != self.stage.root:
             os.renames(self.stage.root, root)
@@ -58,8 +60,8 @@ class Desk:
             program = replace(program, launcher=tuple(map(os.fsencode, tracer(request, os.fsdecode(self.trace)))))
         runs: list[Run] = []
         for case in request.cases:
-            if request.fresh:
-                self.stage = Stage(root, self.settle.assets, self.settle.order)
+            if request.fresh or type(self.stage) is not STAGES[request.format]:
+                self.stage = STAGES[request.format](root, self.settle.assets, self.settle.order)
             started = time.perf_counter()
             observation = self.stage.run(case, program)
             seconds, lingered = time.perf_counter() - started, kill_descendants()
@@ -80,7 +82,7 @@ class Desk:
         return trace if len(trace) < MAX_TRACE else b""
 
 
-def tracer(request: Replay, log: str) -> list[str]:
+def tracer(request: ReplayRequest, log: str) -> list[str]:
     """A launcher that runs a step under strace. Bash sets argv[0], which strace learned to do only in 6.5."""
     strace, bash = (shutil.which(name, path=BASE_ENV[b"PATH"].decode()) or name for name in ("strace", "bash"))
     style = [
@@ -129,7 +131,7 @@ def take_files(folder: bytes, prefix: str = "") -> dict[str, bytes]:
     return files
 
 
-def run_tool(command: Command) -> Finished:
+def run_tool(command: Command) -> CommandResult:
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         status: int | None
         try:
@@ -146,12 +148,12 @@ def run_tool(command: Command) -> Finished:
         except subprocess.TimeoutExpired:
             status = None
         except OSError as error:
-            return Finished(127, b"", str(error).encode())
+            return CommandResult(127, b"", str(error).encode())
         finally:
             kill_descendants()
         stdout.seek(0)
         stderr.seek(0)
-        return Finished(status, stdout.read(), stderr.read())
+        return CommandResult(status, stdout.read(), stderr.read())
 
 
 def kill_descendants() -> bool:
@@ -202,7 +204,7 @@ def end_if_orphaned(*_: object) -> None:
         sys.exit()
 
 
-def serve(settle: Settle, scratch: bytes) -> None:
+def serve(settle: InitRequest, scratch: bytes) -> None:
     if hasattr(libc, "prctl"):
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # keeps programs away from the worker's memory and pipes

@@ -1,1 +1,1 @@
-"""Suites: freezing one from the corpus, and checking a program against one."""
+"""Suites: selecting their tests, and writing, reading, replaying and comparing them."""

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 
 from fuzzgen import markdown
-from fuzzgen.mismatch import command_line, explain, printable
-from fuzzgen.records import Json, from_name
+from fuzzgen.coverage.model import Share
+from fuzzgen.harness import Json, command_line, explain, from_name, printable
 from fuzzgen.suite.folder import SHARES, Suite, Test
-from fuzzgen.toolchains.coverage import Share
 
 UNEXPLAINED = "other tests reach all that it did, or the old suite was not given as --corpus"
 MOST_IN_MARKDOWN = 30  # of each kind of change, as a pull request's comment has a limit

@@ -9,16 +9,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from fuzzgen import mismatch, records, replay
 from fuzzgen.case import case_id, check_files, parse_case, read_cases
-from fuzzgen.corpus import Reason
+from fuzzgen.corpus import KeepReason
 from fuzzgen.errors import InputError
-from fuzzgen.records import Json, decode_files, decode_observation, dumps, encode_case, encode_observation, read_assets
-from fuzzgen.replay import FORMAT, Case, Files, Observation, with_parents
+from fuzzgen.harness import (
+    Case,
+    Files,
+    Json,
+    Observation,
+    decode_files,
+    decode_observation,
+    dumps,
+    encode_case,
+    encode_files,
+    encode_observation,
+    printable,
+    read_assets,
+    with_parents,
+)
+from fuzzgen.harness.formats import DEFAULT_HARNESS, HARNESSES, Harness
 from fuzzgen.schema import Table
 from fuzzgen.task import Package, ProgramSettings
 
-TEMPLATE = Path(__file__).parent / "template"
 SUITE, PREVIOUS, DRAFT = "suite", "previous-suite", "draft-suite"
 MANIFEST = "manifest.json"
 SHARES = ("lines", "branches", "functions", "statements")  # of the manifest's coverage
@@ -34,7 +46,7 @@ class Test:
     id: str
     case: Case
     expected: Observation
-    reason: Reason = "coverage"
+    reason: KeepReason = "coverage"
 
     @property
     def stem(self) -> str:
@@ -52,6 +64,7 @@ class Suite:
     tests: Sequence[Test]
     assets: Files
     retired: Sequence[Case] = ()  # their inputs, so that the next regeneration knows what they reached
+    harness: Harness = DEFAULT_HARNESS
 
 
 class _Environment(Table):
@@ -61,11 +74,8 @@ class _Environment(Table):
 
 
 def write_suite(suite: Suite, folder: Path, licences: Mapping[str, bytes]) -> None:
-    files = {path.stem: path.read_bytes() for path in TEMPLATE.glob("*.txt")}
+    files = suite.harness.files()
     files[".gitattributes"] = b"* -text\n"  # or a checkout on Windows would rewrite line ends
-    files["fuzzgen_harness/__init__.py"] = b""
-    for source in (Path(str(module.__file__)) for module in (replay, records, mismatch)):
-        files[f"fuzzgen_harness/{source.name}"] = source.read_bytes()
     files |= {f"upstream/{name}": text for name, text in licences.items()}
     files |= {f"assets/{os.fsdecode(name)}": entry.data for name, entry in suite.assets.items() if entry.kind == "file"}
     for test in suite.tests:
@@ -78,9 +88,9 @@ def write_suite(suite: Suite, folder: Path, licences: Mapping[str, bytes]) -> No
         name: replace(entry, data=b"") if entry.kind == "file" else entry for name, entry in suite.assets.items()
     }
     manifest = {
-        "format": FORMAT,
+        "format": suite.harness.format,
         **suite.manifest,
-        "assets": records.encode_files(listing),
+        "assets": encode_files(listing),
         "tests": dict(sorted((test.stem, list(test.case.tags)) for test in suite.tests)),
         "checksums": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(files.items())},
     }
@@ -102,8 +112,9 @@ def read_suite(folder: Path) -> Suite:
     try:
         present = dict(_checksums(folder, folder))
         manifest = _record(folder / MANIFEST)
-        if manifest["format"] != FORMAT:
-            raise InputError(f"{folder} has format {manifest['format']!r}, not {FORMAT}: upgrade fuzzgen to read it")
+        if manifest["format"] not in HARNESSES:
+            known = " or ".join(map(str, HARNESSES))
+            raise InputError(f"{folder} has format {manifest['format']!r}, not {known}: upgrade fuzzgen to read it")
         _require_unchanged(folder, manifest, present)
         ProgramSettings.model_validate(manifest["program"])
         _Environment.model_validate(manifest["build"])
@@ -114,7 +125,8 @@ def read_suite(folder: Path) -> Suite:
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{folder} is damaged, so restore it or freeze it again: {error!s:.300}") from error
     derived = ("format", "assets", "tests", "checksums", "seal")
-    return Suite({key: value for key, value in manifest.items() if key not in derived}, tests, assets, retired)
+    written = {key: value for key, value in manifest.items() if key not in derived}
+    return Suite(written, tests, assets, retired, HARNESSES[manifest["format"]])
 
 
 def _record(path: Path) -> Json:
@@ -156,7 +168,7 @@ def _require_unchanged(folder: Path, manifest: Mapping[str, Json], present: Mapp
     for name in sorted({*frozen, *present}):
         if frozen.get(name) != present.get(name):
             change = "removed" if name not in present else "edited" if name in frozen else "added"
-            changes.append(f"{mismatch.printable(name)} was {change}")
+            changes.append(f"{printable(name)} was {change}")
     if changes:
         shown = ", ".join(changes[:5]) + (f", and {len(changes) - 5} more" if len(changes) > 5 else "")
         raise InputError(f"{folder} was changed after freezing: {shown}. Restore it, or freeze it again")

@@ -1,67 +1,107 @@
-"""Turns the corpus into a suite, proves it, and only then lets it replace the old one."""
+"""Writes selected corpus entries as a draft suite, replays it, and installs it in place of the old suite."""
 
 import hashlib
 import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
 from fuzzgen.case import case_id
-from fuzzgen.corpus import Kept
-from fuzzgen.engine import Gate, Refusal, Subject, Why
-from fuzzgen.engine.upkeep import FORMER_NOTE, SUITE_NOTE, remember_tests, replace_failures, settle
+from fuzzgen.corpus import CorpusEntry, CorpusView, Metadata, MetadataKey, RetiredCase
+from fuzzgen.coverage.model import OfficialReport
 from fuzzgen.errors import InputError
-from fuzzgen.manual import Manual, files_below
-from fuzzgen.records import Json
-from fuzzgen.sandbox import Mount, Needs
-from fuzzgen.suite.check import CANDIDATE, replay_tests
+from fuzzgen.harness import Json
+from fuzzgen.manual import files_below
+from fuzzgen.sandbox import Mount, SystemRequirements
 from fuzzgen.suite.folder import DRAFT, MANIFEST, PREVIOUS, SHARES, SUITE, Suite, Test, read_suite, write_suite
+from fuzzgen.suite.replay import PROGRAM_FOLDER, replay_tests
 from fuzzgen.suite.tags import tags_for
-from fuzzgen.toolchains.coverage import Report
+from fuzzgen.target import FuzzTarget, TargetInfo
+from fuzzgen.view import TaskView
 
-OFFICIAL_NOTE = "official"  # what the official tool said of each line, branch and function of the last suite
 _LICENCE = re.compile(r"(licen[cs]e|copying|copyright|notice|unlicense)([-._].*)?", re.IGNORECASE)
 
 
-def freeze(
-    gate: Gate,
-    manual: Manual,
-    folder: Path,
+@dataclass(frozen=True)
+class SuiteCounts:
+    """The official tool's count for each line, branch and function, as in `OfficialReport`."""
+
+    hits: Mapping[str, Mapping[int, int]]
+    taken: Mapping[str, Mapping[int, Sequence[int]]]
+    calls: Mapping[str, Sequence[tuple[str, int, int]]]
+
+
+SUITE_IDS = MetadataKey[list[str]]("suite", list[str], "[]")  # of the tests that were last frozen
+FORMER_IDS = MetadataKey[list[str]]("former", list[str], "[]")  # of all tests that were ever frozen or inherited
+SUITE_COUNTS = MetadataKey[SuiteCounts | None]("official", SuiteCounts | None)  # of the suite that was last frozen
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A suite that has been written to the draft folder, and is not yet installed."""
+
+    suite: Suite
+    coverage: OfficialReport
+
+
+def write_draft(
+    view: TaskView,
+    retired: Sequence[RetiredCase],
+    entries: Sequence[CorpusEntry],
+    coverage: OfficialReport,
     provenance: Mapping[str, Json],
-    jobs: int,
-    progress: Callable[[int, int], None],
-) -> Suite:
-    """Writes `folder`/suite. `provenance` goes into the manifest."""
-    subject, draft = gate.subject, folder / DRAFT
-    try:
-        while True:
-            chosen = settle(gate, jobs, progress)
-            shutil.rmtree(draft, ignore_errors=True)
-            report = gate.measure([kept.case for kept in chosen])
-            write_suite(_compose(gate, chosen, report, manual, provenance), draft, _licences(subject.build.source))
-            suite = read_suite(draft)
-            gold = Mount(subject.build.gold, f"{CANDIDATE}/executable")
-            results = replay_tests(suite, suite.tests, subject.sandbox.locate(gold), [gold], subject.sandbox, jobs)
-            if not (failed := {result.id: result.failure for result in results if result.failure is not None}):
-                break
-            detail = "it failed when the suite was replayed: "
-            replace_failures(gate, [(k, Refusal(Why.FLAKY, detail + failed[k.id])) for k in chosen if k.id in failed])
-        install(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-    gate.corpus.set_note(SUITE_NOTE, [test.id for test in suite.tests])
-    gate.corpus.set_note(OFFICIAL_NOTE, {key: getattr(report, key) for key in ("hits", "taken", "calls")})
-    remember_tests(gate, [test.id for test in suite.tests])
+) -> Draft:
+    """Writes the draft and reads it back. `provenance` goes into the manifest."""
+    target = view.target
+    tests = []
+    for entry in entries:
+        tags = tags_for(entry.case, entry.observation, target.manual, target.assets)
+        tests.append(Test(entry.id, replace(entry.case, tags=tags), entry.observation, entry.reason))
+    manifest = _manifest(view, entries, coverage, provenance)
+    suite = Suite(manifest, tests, target.assets, [test.case for test in retired])
+    shutil.rmtree(view.folder / DRAFT, ignore_errors=True)
+    write_suite(suite, view.folder / DRAFT, _licences(target.build.source))
+    return Draft(read_suite(view.folder / DRAFT), coverage)
+
+
+def replay_on_gold(target: FuzzTarget, suite: Suite, jobs: int) -> dict[str, str]:
+    """Grades the gold binary as `check` would. Returns how each failing test failed, by id."""
+    gold = Mount(target.build.gold, f"{PROGRAM_FOLDER}/executable")
+    results = replay_tests(suite, suite.tests, target.sandbox.locate(gold), [gold], target.sandbox, jobs)
+    return {result.test.id: result.failure for result in results if result.failure is not None}
+
+
+def install_draft(view: TaskView, draft: Draft) -> None:
+    """Makes the draft the task's suite, and records in the corpus what it holds."""
+    install(view.folder)
+    ids = [test.id for test in draft.suite.tests]
+    view.corpus.metadata.set(SUITE_IDS, ids)
+    view.corpus.metadata.set(SUITE_COUNTS, SuiteCounts(draft.coverage.hits, draft.coverage.taken, draft.coverage.calls))
+    remember_test_ids(view.corpus.metadata, ids)
+
+
+def remember_test_ids(metadata: Metadata, ids: Iterable[str]) -> None:
+    """Records that these were tests, so that a later manifest can say why one was dropped."""
+    metadata.set(FORMER_IDS, sorted({*metadata.get(FORMER_IDS), *ids}))
+
+
+def frozen_suite(view: TaskView) -> Suite:
+    """Reads the task's suite. Raises InputError unless it was frozen from this corpus, for the task as it is now."""
+    suite = current_suite(view.target, view.folder)
+    metadata = view.corpus.metadata
+    if {test.id for test in suite.tests} != set(metadata.get(SUITE_IDS)) or not metadata.get(SUITE_COUNTS):
+        raise InputError(f"{view.folder / SUITE} was not frozen from this corpus: use `fuzzgen freeze` first")
     return suite
 
 
-def current_suite(subject: Subject, folder: Path) -> Suite:
-    """The suite below a task's `folder`, which must be of the task as it now stands."""
-    suite, gold = read_suite(folder / SUITE), hashlib.sha256(subject.build.gold.read_bytes()).hexdigest()
+def current_suite(target: TargetInfo, folder: Path) -> Suite:
+    """Reads the suite below a task's `folder`. Raises InputError if the task has changed since it was frozen."""
+    suite = read_suite(folder / SUITE)
+    gold = hashlib.sha256(target.build.gold.read_bytes()).hexdigest()
     recorded = (suite.manifest["gold_sha256"], suite.manifest["program"], suite.assets, suite.manifest["retired"])
-    if recorded != (gold, subject.settings, subject.assets, subject.task.retired):
+    if recorded != (gold, target.settings, target.assets, target.task.retired):
         raise InputError(f"the task has changed since {folder / SUITE} was frozen: use `fuzzgen freeze` or `run` first")
     return suite
 
@@ -74,7 +114,10 @@ def recover(folder: Path) -> None:
 
 
 def install(folder: Path) -> None:
-    suite, previous, draft = folder / SUITE, folder / PREVIOUS, folder / DRAFT
+    """Renames the draft to be the suite, and the old suite to be the previous one."""
+    suite = folder / SUITE
+    previous = folder / PREVIOUS
+    draft = folder / DRAFT
     if suite.exists():
         if (suite / MANIFEST).is_file() and (suite / MANIFEST).read_bytes() == (draft / MANIFEST).read_bytes():
             previous = folder / "same-suite"  # nothing new: the previous suite stays the last one that differed
@@ -84,41 +127,34 @@ def install(folder: Path) -> None:
     shutil.rmtree(folder / "same-suite", ignore_errors=True)
 
 
-def _compose(
-    gate: Gate, chosen: Sequence[Kept], report: Report, manual: Manual, provenance: Mapping[str, Json]
-) -> Suite:
-    subject = gate.subject
-    task, build = subject.task, subject.build
-    shares = {kind: getattr(report, kind) for kind in SHARES}
-    manifest = {
+def _manifest(
+    view: TaskView, entries: Sequence[CorpusEntry], coverage: OfficialReport, provenance: Mapping[str, Json]
+) -> dict[str, Json]:
+    task = view.target.task
+    build = view.target.build
+    shares = {kind: getattr(coverage, kind) for kind in SHARES}
+    return {
         "task": task.name,
         "language": task.language,
         "fuzzgen": version("fuzzgen"),
         "source": build.revision,
         "toolchain": build.toolchain,
-        "build": asdict(Needs.of(task)),
+        "build": asdict(SystemRequirements.of(task)),
         "gold_sha256": hashlib.sha256(build.gold.read_bytes()).hexdigest(),
         **provenance,
-        "coverage": {"tool": report.tool, **{kind: share and asdict(share) for kind, share in shares.items()}},
-        "checks": subject.checks,
-        "program": subject.settings,
-        "other_programs": sorted({name for kept in chosen for name in kept.programs}),
+        "coverage": {"tool": coverage.tool, **{kind: share and asdict(share) for kind, share in shares.items()}},
+        "checks": view.target.checks,
+        "program": view.target.settings,
+        "other_programs": sorted({name for entry in entries for name in entry.programs}),
         "retired": dict(sorted(task.retired.items())),
-        "dropped": _dropped(gate, chosen),
+        "dropped": _dropped(view.corpus, entries),
     }
-    tests = [
-        Test(
-            k.id, replace(k.case, tags=tags_for(k.case, k.observation, manual, subject.assets)), k.observation, k.reason
-        )
-        for k in chosen
-    ]
-    return Suite(manifest, tests, subject.assets, [retired.case for retired in gate.corpus.retired()])
 
 
-def _dropped(gate: Gate, chosen: Sequence[Kept]) -> dict[str, str]:
-    """Why each former test that the gate now refuses is gone, without the output, which may vary."""
-    gone = set(gate.corpus.note(FORMER_NOTE, ())) - {kept.id for kept in chosen}
-    refused = {case_id(row.case): f"{row.reason}: {row.detail.partition(': ')[0]}" for row in gate.corpus.rejected()}
+def _dropped(corpus: CorpusView, entries: Sequence[CorpusEntry]) -> dict[str, str]:
+    """Why triage now refuses each former test. The quoted output is left out, as it may vary."""
+    gone = set(corpus.metadata.get(FORMER_IDS)) - {entry.id for entry in entries}
+    refused = {case_id(row.case): f"{row.reason}: {row.detail.partition(': ')[0]}" for row in corpus.refusals()}
     return {id: refused[id] for id in sorted(gone & refused.keys())}
 
 

@@ -4,11 +4,10 @@ import difflib
 import re
 from collections.abc import Iterable
 
-from fuzzgen.engine.telltales import input_text
+from fuzzgen.case import input_text
 from fuzzgen.errors import InputError
+from fuzzgen.harness import Case, Files, Observation, to_name
 from fuzzgen.manual import Manual
-from fuzzgen.records import to_name
-from fuzzgen.replay import Case, Files, Observation
 
 DERIVED = ("undocumented", "opaque", "argv0")
 _DIGEST = re.compile(rb"(?<![0-9A-Za-z])(?:0x)?([0-9a-f]{16,}|[0-9A-F]{16,})(?![0-9A-Za-z])")

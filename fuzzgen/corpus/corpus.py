@@ -1,0 +1,105 @@
+"""The corpus in memory: its entries and their coverage, kept in step with the store."""
+
+import threading
+from collections.abc import Sequence
+from typing import Protocol
+
+from pyroaring import BitMap
+
+from fuzzgen.case import case_size
+from fuzzgen.corpus.entries import CorpusEntry, RefusedCase
+from fuzzgen.corpus.metadata import Metadata
+from fuzzgen.corpus.store import CorpusStore
+from fuzzgen.coverage.model import Point
+from fuzzgen.feedback import CoverageMap, Features, to_bitmap, to_features
+from fuzzgen.harness import Case
+
+MAX_BACKUP_SIZE = 64 << 10  # bytes
+
+
+class CorpusView(Protocol):
+    """Read access to the cases. Metadata may be written too."""
+
+    @property
+    def entries(self) -> Sequence[CorpusEntry]: ...
+
+    @property
+    def coverage(self) -> CoverageMap: ...
+
+    @property
+    def metadata(self) -> Metadata: ...
+
+    def refusals(self) -> list[RefusedCase]: ...
+
+
+class Corpus:
+    """The only writer of entries and coverage in its process. Thread-safe. Other processes may share the store."""
+
+    def __init__(self, store: CorpusStore, points: Sequence[Point]) -> None:
+        self.store = store
+        self.metadata = store.metadata
+        self.coverage = CoverageMap(points)
+        self.entries: Sequence[CorpusEntry] = ()  # oldest first. Replaced at each change, so reading needs no lock.
+        self.lock = threading.RLock()  # hold it to make a decision and a change in one step
+        self._by_id: dict[str, CorpusEntry] = {}
+        self._retired_points: list[BitMap] = []
+        self._store_version = 0
+        self.reload()
+
+    def reload(self) -> None:
+        """Reads everything from the store again."""
+        with self.lock:
+            self._store_version = self.store.database.external_version
+            self._by_id = {entry.id: entry for entry in self.store.entries()}
+            self.entries = tuple(self._by_id.values())
+            self._retired_points = self._read_retired_points()
+            self.coverage.reset((entry.points for entry in self.entries), self._retired_points)
+
+    def sync(self) -> None:
+        """Reloads if another process has added, removed or retired a case."""
+        with self.lock:
+            version = self.store.database.external_version
+            if version == self._store_version:
+                return
+            self._store_version = version
+            same_entries = self.store.keep_reasons() == {entry.id: entry.reason for entry in self.entries}
+            if not same_entries or self._read_retired_points() != self._retired_points:
+                self.reload()
+
+    def get(self, id: str) -> CorpusEntry | None:
+        return self._by_id.get(id)
+
+    def refusals(self) -> list[RefusedCase]:
+        return self.store.refusals()
+
+    def novel(self, features: Features, ignore_generated: bool = False) -> Features:
+        """The features that no entry has, or with `ignore_generated`, that no authored entry has."""
+        if not ignore_generated:
+            return self.coverage.novel(features)
+        authored = [entry.points for entry in self.entries if entry.authored]
+        return to_features(to_bitmap(features).difference(BitMap(), *authored, *self._retired_points))
+
+    def replaces_retired_test(self, points: BitMap) -> bool:
+        """Whether the points include everything that only one retired test reached."""
+        return any(retired <= points for retired in self._retired_points)
+
+    def attempt_is_due(self, new: Features) -> bool:
+        with self.lock:
+            return self.coverage.attempt_is_due(new)
+
+    def add(self, entry: CorpusEntry) -> None:
+        with self.lock:
+            self.store.add(entry)
+            self._by_id.pop(entry.id, None)
+            self._by_id[entry.id] = entry
+            self.entries = tuple(self._by_id.values())
+            self.coverage.add(to_features(entry.points), entry.deflaked)
+
+    def add_backup_if_needed(self, case: Case, features: Features) -> None:
+        """Stores a case with no gain if it has a feature that would be lost should one entry fail deflaking."""
+        with self.lock:
+            if self.coverage.claim_backup(features) and case_size(case) < MAX_BACKUP_SIZE:
+                self.store.add_backup(case, to_bitmap(features))
+
+    def _read_retired_points(self) -> list[BitMap]:
+        return [retired.points for retired in self.store.retired() if retired.points]

@@ -1,0 +1,117 @@
+"""Parses the flow graphs that gcc 9 and later write to .gcno files. The format is set out in gcc's gcov-io.h."""
+
+import os
+import struct
+from dataclasses import dataclass, field
+
+from fuzzgen.coverage.survey import UnknownFormat
+
+FUNCTION, BLOCKS, ARCS, LINES, ARC_COUNTS = 0x01000000, 0x01410000, 0x01430000, 0x01450000, 0x01A10000
+ON_TREE, FAKE = 1, 2
+ENTRY, EXIT = 0, 1
+OLDEST_GCC = 9
+
+
+@dataclass(frozen=True, slots=True)
+class Arc:
+    source: int
+    target: int
+    counted: bool  # arcs of the spanning tree have no counter, and are derived from the others
+    fake: bool  # stands for a call that does not return, or returns twice
+
+
+@dataclass(frozen=True)
+class Function:
+    ident: int
+    name: str  # mangled
+    artificial: bool
+    file: str
+    span: range  # of lines
+    blocks: int
+    arcs: list[Arc] = field(default_factory=list)
+    lines: list[tuple[int, str, list[int]]] = field(default_factory=list)  # a block, a file, and its lines there
+
+
+def gcc_major(data: bytes) -> int:
+    """The gcc that wrote a notes or counters file. Version 12.2 is spelled "B22*", in the machine's byte order."""
+    tens, units = (data[4:8] if data.startswith(b"gc") else data[7:3:-1]).ljust(2)[:2]
+    return (tens - ord("A")) * 10 + units - ord("0")
+
+
+def stamp(data: bytes) -> bytes:
+    """What a notes file and a counters file share if they come from the same compilation."""
+    return data[4:12]
+
+
+class Cursor:
+    """Reads the words, strings and records that both kinds of file are made of."""
+
+    def __init__(self, data: bytes) -> None:
+        major = gcc_major(data)
+        if data[:4] not in (b"oncg", b"adcg") or major < OLDEST_GCC:
+            raise UnknownFormat(f"the fast reader knows only little-endian files of gcc {OLDEST_GCC} and later")
+        self.data = data
+        self.unit, self.at = (1, 16) if major >= 12 else (4, 12)  # gcc 12 counts lengths in bytes, and adds a checksum
+
+    def words(self, count: int) -> tuple[int, ...]:
+        self.at += 4 * count
+        return struct.unpack_from(f"<{count}I", self.data, self.at - 4 * count)
+
+    def word(self) -> int:
+        return self.words(1)[0]
+
+    def string(self) -> str:
+        size = self.word() * self.unit
+        self.at += size
+        return os.fsdecode(self.data[self.at - size : self.at].rstrip(b"\0"))
+
+    def record(self) -> tuple[int, int] | None:
+        """The next record's tag and size in bytes. A negative size stands for as many zeros, which are left out."""
+        if self.at + 8 > len(self.data):
+            return None
+        tag, length = struct.unpack_from("<Ii", self.data, self.at)
+        self.at += 8
+        return tag, length * self.unit
+
+
+def parse_notes(data: bytes) -> list[Function]:
+    try:
+        return _functions(Cursor(data))
+    except (struct.error, IndexError) as error:
+        raise UnknownFormat(f"the fast reader cannot parse the notes of gcc {gcc_major(data)}") from error
+
+
+def _functions(cursor: Cursor) -> list[Function]:
+    functions: list[Function] = []
+    cursor.string()  # the compiler's working folder
+    cursor.word()  # whether unexecuted blocks are marked
+    while record := cursor.record():
+        tag, size = record
+        end = cursor.at + max(size, 0)
+        if tag == FUNCTION:
+            (ident, _, _), name = cursor.words(3), cursor.string()
+            artificial, file, (first, _, last) = cursor.word(), cursor.string(), cursor.words(3)
+            cursor.at = end
+            if cursor.record() != (BLOCKS, 4):
+                raise IndexError
+            functions.append(Function(ident, name, bool(artificial), file, range(first, last + 1), cursor.word()))
+            continue
+        if tag == ARCS:
+            source, *rest = cursor.words(size // 4)
+            for target, flags in zip(rest[::2], rest[1::2], strict=False):
+                functions[-1].arcs.append(Arc(source, target, not flags & ON_TREE, bool(flags & FAKE)))
+        elif tag == LINES:
+            _read_lines(cursor, functions[-1])
+        cursor.at = end
+    return functions
+
+
+def _read_lines(cursor: Cursor, function: Function) -> None:
+    block = cursor.word()
+    while True:
+        if line := cursor.word():
+            function.lines[-1][2].append(line)
+        elif file := cursor.string():
+            function.lines.append((block, file, []))
+        else:
+            return

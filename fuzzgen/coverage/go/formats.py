@@ -1,0 +1,80 @@
+"""Parses the two kinds of file that a program leaves in GOCOVERDIR, as set out in Go's internal/coverage/defs.go."""
+
+import os
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fuzzgen.coverage.leb128 import Stream, all_numbers
+from fuzzgen.coverage.survey import UnknownFormat
+
+META, COUNTERS = "covmeta.", "covcounters."  # how their names start
+META_START, COUNTERS_START = b"\0cvm\1\0\0\0", b"\0cwm\1\0\0\0"  # the magic, and version 1
+META_HEADER = struct.Struct("<16xQ32x")  # how many packages
+PACKAGE_HEADER = struct.Struct("<4xI32xI")  # its name, and how many functions
+COUNTERS_HEADER = struct.Struct("<24xB7xQII")  # the encoding, how many functions, and the sizes of two tables
+LEB128 = 2
+FOOTER = b"\0cwm\0\0\0\0\1\0\0\0\0\0\0\0"  # of a file with one segment
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    file: str
+    blocks: Sequence[range]  # the lines of each, which has one counter
+
+
+def parse_meta(data: bytes) -> list[list[Function]]:
+    """The functions of each package."""
+    if not data.startswith(META_START):
+        raise UnknownFormat("the fast reader does not know this version of Go's coverage files")
+    try:
+        (packages,) = META_HEADER.unpack_from(data)
+        return [list(_functions(data, start)) for start in struct.unpack_from(f"<{packages}Q", data, META_HEADER.size)]
+    except (struct.error, IndexError) as error:
+        raise UnknownFormat("the fast reader cannot parse this version of Go's coverage files") from error
+
+
+def _functions(data: bytes, start: int) -> Iterator[Function]:
+    package, count = PACKAGE_HEADER.unpack_from(data, start)
+    table = Stream(data, start + PACKAGE_HEADER.size + 4 * count)
+    strings = [os.fsdecode(table.string()) for _ in range(table.number())]
+    for offset in struct.unpack_from(f"<{count}I", data, start + PACKAGE_HEADER.size):
+        stream = Stream(data, start + offset)
+        size, name, file = stream.numbers(3)
+        blocks = [range(first, last + 1) for first, _, last, _, _ in (stream.numbers(5) for _ in range(size))]
+        yield Function(f"{strings[package]}.{strings[name].lstrip('*')}", strings[file], blocks)
+
+
+def add_counts(data: bytes, firsts: Sequence[Sequence[int]], counts: NDArray[np.int64]) -> bool:
+    """Adds one process's counters to `counts`, if its file is whole.
+
+    `firsts` has, for each package, the number of each function's first counter, and then that of the next package.
+    """
+    if len(data) < COUNTERS_HEADER.size or not data.startswith(COUNTERS_START) or not data.endswith(FOOTER):
+        return False
+    encoding, functions, strings, arguments = COUNTERS_HEADER.unpack_from(data)
+    numbers = all_numbers(data[COUNTERS_HEADER.size + strings + arguments : -len(FOOTER)])
+    words, at = numbers.tolist(), 0
+    shifts: list[int] = []
+    sizes: list[int] = []
+    try:
+        for _ in range(functions):  # only those that ran
+            size, package, function = words[at : at + 3]
+            first = firsts[package][function]
+            if firsts[package][function + 1] - first != size:
+                return False
+            shifts += (len(counts) - at, first - at - 3)
+            sizes += (3, size)
+            at += 3 + size
+    except (IndexError, ValueError):
+        return False
+    if encoding != LEB128 or at != len(words):
+        return False
+    targets = np.array(shifts, np.intp).repeat(sizes) + np.arange(at)  # those of the headings lie beyond the end
+    wanted = targets < len(counts)
+    counts[targets[wanted]] += numbers[wanted]
+    return True

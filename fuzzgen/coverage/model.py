@@ -1,0 +1,88 @@
+"""Coverage as every toolchain tells it: points for the fast path, and a report from the official tool."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fuzzgen.harness import Outcome
+from fuzzgen.sandbox import Counters
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """A line, or one way out of a branch on it. A point's number is its place in `CoverageReader.points`."""
+
+    file: str  # relative to the source's root
+    line: int
+    function: str  # as a programmer would write it
+    branch: int | None = None
+
+
+@dataclass(frozen=True)
+class Coverage:
+    points: NDArray[np.intp]  # the numbers of the points that ran, ascending
+    work: int  # the sum of all counters: a measure of cost that the clock cannot disturb
+
+    def __contains__(self, point: int) -> bool:
+        index = self.points.searchsorted(point)
+        return bool(index < len(self.points) and self.points[index] == point)
+
+
+@dataclass(frozen=True)
+class Share:
+    covered: int
+    total: int
+
+    @classmethod
+    def of_lines(cls, hits: Mapping[str, Mapping[int, int]]) -> Self:
+        counts = [count for lines in hits.values() for count in lines.values()]
+        return cls(sum(count > 0 for count in counts), len(counts))
+
+    @property
+    def percent(self) -> float:
+        return 100 * self.covered / self.total if self.total else 0.0
+
+    def __str__(self) -> str:
+        return f"{self.percent:.1f}% ({self.covered:,} of {self.total:,})"
+
+
+@dataclass(frozen=True)
+class OfficialReport:
+    """The official tool's figures."""
+
+    tool: str
+    lines: Share
+    branches: Share | None
+    functions: Share | None
+    hits: Mapping[str, Mapping[int, int]]  # how often each line ran, by file and line
+    statements: Share | None = None
+    taken: Mapping[str, Mapping[int, Sequence[int]]] = field(default_factory=dict)  # each branch, by file and line
+    calls: Mapping[str, Sequence[tuple[str, int, int]]] = field(default_factory=dict)  # name, line and count, by file
+
+
+class CoverageReader(Protocol):
+    """Measures one instrumented build. It may be used from several threads at once."""
+
+    @property
+    def points(self) -> Sequence[Point]:
+        """Every first-party line and branch, in an order that depends only on the build."""
+        ...
+
+    def environment(self, folder: str) -> Mapping[str, str]:
+        """The variables that make the program write its counters into `folder`."""
+        ...
+
+    def read(self, counters: Counters) -> Coverage | None:
+        """What one case reached, in well under a millisecond. None if it left no whole counters: unknown, not empty."""
+        ...
+
+    def report(self, counters: Counters) -> OfficialReport:
+        """Asks the official tool about counters, which may have added up over many cases."""
+        ...
+
+    def crashed(self, outcome: Outcome) -> bool:
+        """Whether a step ended in the language's own kind of crash, such as a panic, that no signal shows."""
+        ...

@@ -1,0 +1,65 @@
+"""Every line and branch as a weighted sum of raw counters, so that reading a case is one sparse product."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fuzzgen.coverage.model import Coverage
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Sum = dict[int, int]  # the weight of each counter, by its number
+
+
+def add(sums: Iterable[Sum], less: Iterable[Sum] = ()) -> Sum:
+    total: Sum = {}
+    for sign, terms in ((1, sums), (-1, less)):
+        for term in terms:
+            for counter, weight in term.items():
+                total[counter] = total.get(counter, 0) + sign * weight
+    return {counter: weight for counter, weight in total.items() if weight}
+
+
+@dataclass(frozen=True)
+class Weights:
+    matrix: "csr_array[np.int64]"  # a row for each distinct sum, and a column for each counter
+    rows: NDArray[np.intp]  # each point's row: many points share one
+
+    @classmethod
+    def of(cls, sums: Sequence[Sum], counters: int) -> Self:
+        """The weights of points with the given sums."""
+        from scipy.sparse import csr_array
+
+        terms = [tuple(sorted(each.items())) for each in sums]
+        # Rows of one length lie together, so that the processor can predict the end of each.
+        distinct = {row: number for number, row in enumerate(sorted(dict.fromkeys(terms), key=len))}
+        columns, weights = np.array([term for row in distinct for term in row], np.int64).reshape(-1, 2).T.copy()
+        ends = np.cumsum([0, *map(len, distinct)])
+        matrix = csr_array((weights, columns, ends), shape=(len(distinct), counters))
+        return cls(matrix, np.array([distinct[row] for row in terms], np.intp))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        from scipy.sparse import csr_array, load_npz
+
+        return cls(csr_array(load_npz(folder / "weights.npz")), np.load(folder / "rows.npy"))
+
+    def save(self, folder: Path) -> None:
+        from scipy.sparse import save_npz
+
+        save_npz(folder / "weights.npz", self.matrix, compressed=False)
+        np.save(folder / "rows.npy", self.rows)
+
+    @property
+    def counters(self) -> int:
+        return self.matrix.shape[1]
+
+    def read(self, counts: NDArray[np.int64]) -> Coverage:
+        """Sums are signed: a jump out of a function can make a derived count negative, and that is not a run."""
+        reached = np.asarray(self.matrix @ counts) > 0
+        return Coverage(reached.take(self.rows).nonzero()[0], int(counts.sum()))

@@ -1,0 +1,40 @@
+"""The conditions that may differ on a grader's machine. A test must give the same result under all of them."""
+
+from dataclasses import dataclass, replace
+
+from fuzzgen.harness import Order
+
+# A case that flakes one time in four gives 25 equal results with probability 0.75**25 + 0.25**25, or 1 in 1,329.
+DEFLAKE_RUNS = 25
+
+
+@dataclass(frozen=True)
+class Conditions:
+    clock: int = 0  # seconds ahead of today
+    folder: str = "case"
+    executable: str = "/opt/gold/executable"
+    user: int = 1000
+    hostname: str = "fuzzgen"
+    cpus: int | None = None
+    order: Order = "sorted"
+    on_disk: bool = False
+
+    def machine(self) -> "Conditions":
+        """The part that is fixed when a worker starts."""
+        return replace(self, clock=0, folder="case")
+
+
+BASELINE = Conditions()
+_MACHINES = (
+    Conditions(executable="/srv/grading/run/a.out", user=0, hostname="ci-7.example.org", cpus=1, order="reversed"),
+    Conditions(executable="/x/tool", user=4242, hostname="b", cpus=48, order="shuffled", on_disk=True),
+    BASELINE,
+)
+_FOLDERS = ("graders/tmp/a-rather-long-name-for-a-folder", "z", "one more", "case")
+_CLOCK_STEP = ((157 * 24 + 7) * 60 + 11) * 60 + 13  # changes the year, month, weekday, hour, minute and second
+
+# The first differs from BASELINE in nearly every way, so that one run finds most faults.
+VARIATIONS = tuple(
+    replace(_MACHINES[n % len(_MACHINES)], folder=_FOLDERS[n % len(_FOLDERS)], clock=(n + 3) * _CLOCK_STEP)
+    for n in range(DEFLAKE_RUNS - 1)  # the traced run, under BASELINE, is the last
+)

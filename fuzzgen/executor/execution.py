@@ -1,0 +1,38 @@
+"""The result of running a case, and the interface of whatever runs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from fuzzgen.coverage.model import Coverage
+from fuzzgen.harness import Case, Observation, Outcome
+
+
+@dataclass(frozen=True)
+class Execution:
+    """A case, and what one binary did with it."""
+
+    case: Case
+    observation: Observation = ()  # an outcome for each step that ran
+    coverage: Coverage | None = None  # None if the binary is not instrumented, or wrote no counters
+    seconds: float = 0.0
+    crash: Outcome | None = None  # the first step that ended in a signal or a panic
+    lingered: bool = False  # whether a process outlived the case
+    harness_error: str = ""  # why fuzzgen could not run the case, if it could not
+
+    @property
+    def work(self) -> int:
+        """The number of executed edges, which measures cost without a clock."""
+        return self.coverage.work if self.coverage else 0
+
+
+class Executor(Protocol):
+    """Runs cases on the instrumented binary. Thread-safe."""
+
+    def run_batch(self, cases: Sequence[Case]) -> list[Execution]:
+        """Runs many cases quickly, and gives up early on one that is slow or prints much."""
+        ...
+
+    def run(self, case: Case, timeout: float | None = None) -> Execution:
+        """Runs one case under the task's own limits, or with a shorter `timeout` in seconds."""
+        ...

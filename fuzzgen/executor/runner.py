@@ -1,0 +1,160 @@
+"""The sandbox workers of one job, and the ways to run each of the target's binaries in them."""
+
+import errno
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fuzzgen.coverage.model import Coverage
+from fuzzgen.executor.conditions import BASELINE, Conditions
+from fuzzgen.executor.execution import Execution
+from fuzzgen.harness import Case, Program
+from fuzzgen.sandbox import SCRATCH, Counters, Mount, ReplayRequest, Run, SandboxSpec, Worker
+from fuzzgen.target import FuzzTarget
+
+MIN_FREE_DISK = 64 << 20  # with less, a case could fail for lack of space and be blamed for it
+FILLED_HEAP = {b"GLIBC_TUNABLES": b"glibc.malloc.perturb=165"}
+FIXED_CLOCK = "@2025-01-01 00:00:00"
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A run of the gold binary under strace."""
+
+    execution: Execution
+    log: bytes  # empty if strace failed, or wrote too much
+    root: str  # the folder that holds the case's own folders, as the log shows it
+    program: str  # the path of the executable, as the log shows it
+
+
+class Runner:
+    """Has one worker for each machine that triage imitates, started on first use. Not thread-safe.
+
+    A `deterministic` runner fixes the instrumented binary's clock and addresses, from which programs seed hash tables.
+    """
+
+    def __init__(self, target: FuzzTarget, deterministic: bool = False) -> None:
+        self.target = target
+        self.deterministic = deterministic
+        self.runs = 0
+        self._instrumented = Mount(target.build.instrumented, "/opt/instrumented/executable")
+        self._filled = Mount(target.build.filled, "/opt/filled/executable") if target.build.filled else None
+        self._workers: dict[Conditions, Worker] = {}
+        self._disks: dict[Conditions, tempfile.TemporaryDirectory[str]] = {}
+
+    def close(self) -> None:
+        for machine in list(self._workers):
+            self._close_worker(machine)
+
+    def run_instrumented(
+        self, cases: Sequence[Case], timeout: float | None = None, max_output: int | None = None
+    ) -> list[Execution]:
+        """`timeout` and `max_output` can only lower the task's own limits."""
+        program = self._instrumented_program()
+        timeout = min(timeout or program.timeout, program.timeout)
+        program = replace(program, timeout=timeout, max_output=max_output or program.max_output)
+        runs = self._replay(BASELINE, ReplayRequest(program, cases, fixed_addresses=self.deterministic))
+        read = self.target.build.reader.read
+        return [self._execution(case, run, read(run.counters)) for case, run in zip(cases, runs, strict=True)]
+
+    def accumulate_counters(self, cases: Sequence[Case]) -> Counters:
+        """Returns the counters of all the cases together, for the official coverage tool."""
+        program = self._instrumented_program()
+        request = ReplayRequest(program, cases, accumulate=True, fixed_addresses=self.deterministic)
+        return self._replay(BASELINE, request)[-1].counters
+
+    def run_gold(self, cases: Sequence[Case], conditions: Conditions = BASELINE) -> list[Execution]:
+        program = self._gold_program(conditions)
+        if conditions.clock:
+            program = replace(program, env={**program.env, **self._clock_environment(f"+{conditions.clock}")})
+        if conditions.on_disk and shutil.disk_usage(tempfile.gettempdir()).free < MIN_FREE_DISK:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), tempfile.gettempdir())
+        return self._run(program, cases, conditions)
+
+    def run_filled(self, case: Case) -> Execution | None:
+        """Runs the build that fills uninitialized memory with a pattern. Returns None if there is no such build."""
+        if not self._filled:
+            return None
+        program = self.target.program(self.target.sandbox.locate(self._filled))
+        return self._run(replace(program, env={**program.env, **FILLED_HEAP}), [case])[0]
+
+    def run_system_program(self, case: Case, path: str) -> Execution:
+        """Runs a case on a program such as /bin/cat, in place of the target."""
+        return self._run(self.target.program(path), [case])[0]
+
+    def trace(self, case: Case, hidden: tuple[str, ...] = ()) -> Trace:
+        """Runs the gold binary under strace. The program is told that the `hidden` paths do not exist."""
+        program = self._gold_program(BASELINE)
+        (run,) = self._replay(BASELINE, ReplayRequest(program, [case], trace=True, hidden=hidden))
+        root = f"{self._worker(BASELINE).scratch}/{BASELINE.folder}"
+        return Trace(self._execution(case, run), run.trace, root, os.fsdecode(program.path))
+
+    @contextmanager
+    def temporary_worker(self, conditions: Conditions) -> Iterator[None]:
+        """Closes the worker for these conditions afterwards, unless it was running before."""
+        machine = conditions.machine()
+        was_running = machine in self._workers
+        try:
+            yield
+        finally:
+            if not was_running and machine in self._workers:
+                self._close_worker(machine)
+
+    def _run(self, program: Program, cases: Sequence[Case], conditions: Conditions = BASELINE) -> list[Execution]:
+        runs = self._replay(conditions, ReplayRequest(program, cases, conditions.folder))
+        return [self._execution(case, run) for case, run in zip(cases, runs, strict=True)]
+
+    def _execution(self, case: Case, run: Run, coverage: Coverage | None = None) -> Execution:
+        panicked = self.target.build.reader.crashed
+        crash = next((outcome for outcome in run.observation if outcome.status < 0 or panicked(outcome)), None)
+        return Execution(case, run.observation, coverage, run.seconds, crash, run.lingered, run.harness_error)
+
+    def _replay(self, conditions: Conditions, request: ReplayRequest) -> list[Run]:
+        self.runs += len(request.cases)
+        return self._worker(conditions).replay(request)
+
+    def _instrumented_program(self) -> Program:
+        program = self.target.program(self.target.sandbox.locate(self._instrumented))
+        variables = self.target.build.reader.environment(self._worker(BASELINE).counters_folder)
+        env = {**program.env, **{os.fsencode(name): os.fsencode(value) for name, value in variables.items()}}
+        if self.deterministic:
+            env.update(self._clock_environment(FIXED_CLOCK))
+        return replace(program, env=env)
+
+    def _gold_program(self, conditions: Conditions) -> Program:
+        return self.target.program(self.target.sandbox.locate(Mount(self.target.build.gold, conditions.executable)))
+
+    def _clock_environment(self, setting: str) -> Mapping[bytes, bytes]:
+        if not self.target.tools.faketime:
+            return {}
+        unshifted = {b"NO_FAKE_STAT": b"1", b"FAKETIME_DONT_FAKE_MONOTONIC": b"1"}  # fixtures keep their times
+        return {b"LD_PRELOAD": os.fsencode(self.target.tools.faketime), b"FAKETIME": setting.encode(), **unshifted}
+
+    def _worker(self, conditions: Conditions) -> Worker:
+        machine = conditions.machine()
+        if machine not in self._workers:
+            mounts = [Mount(self.target.build.gold, machine.executable), self._instrumented, *self.target.reads]
+            if self._filled:
+                mounts.append(self._filled)
+            if machine.on_disk:
+                self._disks[machine] = tempfile.TemporaryDirectory(prefix="fuzzgen-")
+                mounts.append(Mount(Path(self._disks[machine].name), SCRATCH, writable=True))
+            spec = SandboxSpec(
+                mounts=tuple(mounts),
+                assets=self.target.assets,
+                order=machine.order,
+                user=machine.user,
+                hostname=machine.hostname,
+                cpus=machine.cpus,
+            )
+            self._workers[machine] = Worker(self.target.sandbox, spec)
+        return self._workers[machine]
+
+    def _close_worker(self, machine: Conditions) -> None:
+        self._workers.pop(machine).close()
+        if machine in self._disks:
+            self._disks.pop(machine).cleanup()

@@ -1,0 +1,65 @@
+"""The executor that starts a process in the sandbox for each step of a case."""
+
+from collections.abc import Sequence
+
+from fuzzgen.coverage.model import OfficialReport, Share
+from fuzzgen.executor.execution import Execution
+from fuzzgen.executor.runner import Runner
+from fuzzgen.executor.timeout import AdaptiveTimeout
+from fuzzgen.harness import Case
+from fuzzgen.pool import Pool
+from fuzzgen.target import FuzzTarget
+
+BATCH_MAX_OUTPUT = 256 << 10
+DETERMINISTIC_TIMEOUT_SCALE = 10
+TIMEOUT_MARGIN = 5  # a test may take this many times longer on a busy grader, so it may use only this part of the limit
+
+
+class SandboxExecutor:
+    """An `Executor`. It has a runner for each thread that uses it at once, and triage shares those runners."""
+
+    def __init__(self, target: FuzzTarget, deterministic: bool = False) -> None:
+        self.runners = Pool(lambda: Runner(target, deterministic))
+        self._target = target
+        self._slowest_test = target.task.program.timeout / TIMEOUT_MARGIN
+        self._timeout = AdaptiveTimeout(
+            target.task.program.timeout, DETERMINISTIC_TIMEOUT_SCALE if deterministic else 1
+        )
+
+    def close(self) -> None:
+        self.runners.close()
+
+    @property
+    def runs(self) -> int:
+        """How often any binary has been run, triage included."""
+        return sum(runner.runs for runner in self.runners.members)
+
+    def run_batch(self, cases: Sequence[Case]) -> list[Execution]:
+        timeout = self._timeout.seconds
+        with self.runners.borrow() as runner:
+            executions = runner.run_instrumented(cases, timeout, BATCH_MAX_OUTPUT)
+            self._timeout.record_batch([execution.seconds for execution in executions], timeout)
+            if timeout >= self._slowest_test:
+                return executions
+            return [self._retry_if_timed_out(runner, execution) for execution in executions]
+
+    def run(self, case: Case, timeout: float | None = None) -> Execution:
+        with self.runners.borrow() as runner:
+            return runner.run_instrumented([case], timeout)[0]
+
+    def official_coverage(self, cases: Sequence[Case]) -> OfficialReport:
+        """Asks the toolchain's own tool what the cases cover together."""
+        if not cases:
+            lines = sum(point.branch is None for point in self._target.build.points)
+            return OfficialReport("none", Share(0, lines), None, None, {})
+        with self.runners.borrow() as runner:
+            counters = runner.accumulate_counters(cases)
+        return self._target.build.reader.report(counters)
+
+    def _retry_if_timed_out(self, runner: Runner, execution: Execution) -> Execution:
+        if execution.observation[-1].fault != "hang" or not self._timeout.record_timeout():
+            return execution
+        (retry,) = runner.run_instrumented([execution.case], self._slowest_test, BATCH_MAX_OUTPUT)
+        if not retry.observation[-1].fault:
+            self._timeout.record_finished(retry.seconds)
+        return retry

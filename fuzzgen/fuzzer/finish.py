@@ -1,0 +1,119 @@
+"""The end of a run: freezes the suite, and writes the refusals, the findings and the report."""
+
+import hashlib
+import shutil
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from fuzzgen.corpus import CorpusEntry, MetadataKey, RefusedCase
+from fuzzgen.corpus.history import HISTORY
+from fuzzgen.coverage.model import Share
+from fuzzgen.errors import InputError
+from fuzzgen.fuzzer.budget import SPENT
+from fuzzgen.fuzzer.finalize import Failures, select_verified_tests
+from fuzzgen.fuzzer.result import RunResult, RunSummary
+from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.fuzzer.workspace import Workspace
+from fuzzgen.harness import Json, dumps, encode_case
+from fuzzgen.report import write_report
+from fuzzgen.suite.folder import DRAFT, SUITE, Suite
+from fuzzgen.suite.freeze import Draft, frozen_suite, install_draft, replay_on_gold, write_draft
+from fuzzgen.triage import FINDINGS, Refusal, RefusalReason
+
+REFUSALS_FILE = "refusals.jsonl"
+FINDINGS_FILE = "findings.jsonl"
+SUITE_INPUTS = MetadataKey[str | None]("frozen", str | None)  # a hash of everything that the last suite was made from
+
+
+def finish(workspace: Workspace, settings: Settings, summary: RunSummary) -> RunResult:
+    started = time.monotonic()
+    suite = freeze_if_changed(workspace, settings.jobs, summary)
+    freezing_seconds = round(time.monotonic() - started, 1)
+    refusals, findings = write_refusals(workspace)
+    with workspace.evaluator.times.measure("report"):
+        report = write_report(workspace.view, suite)
+    spent = workspace.corpus.metadata.get(SPENT)
+    shares = {kind: share and Share(**share) for kind, share in suite.manifest["coverage"].items() if kind != "tool"}
+    return RunResult(
+        task=workspace.task.name,
+        suite=workspace.folder / SUITE,
+        tests=len(suite.tests),
+        **shares,
+        executions=spent.runs,
+        stop_reason=str(summary.stop_reason),
+        seconds=round(spent.seconds, 1),
+        freezing_seconds=freezing_seconds,
+        origins=dict(Counter(test.case.origin for test in suite.tests)),
+        refusals=refusals,
+        findings=findings,
+        gold=workspace.target.build.gold,
+        sandbox=workspace.target.sandbox.name,
+        model=summary.model,
+        model_stop_reason=summary.model_stop_reason,
+        input_tokens=spent.input_tokens,
+        output_tokens=spent.output_tokens,
+        cost=spent.dollars if summary.priced else None,
+        report=report,
+        history=tuple(workspace.corpus.metadata.get(HISTORY)),
+    )
+
+
+def freeze_if_changed(workspace: Workspace, jobs: int, summary: RunSummary) -> Suite:
+    provenance = {"seed": summary.seed, "model": summary.model}
+    workspace.corpus.reload()
+    if workspace.corpus.metadata.get(SUITE_INPUTS) == _suite_inputs(workspace, provenance):
+        with suppress(InputError):  # the suite has been changed or removed since, so it is made again
+            return frozen_suite(workspace.view)
+    suite = freeze(workspace, jobs, provenance)
+    workspace.corpus.metadata.set(SUITE_INPUTS, _suite_inputs(workspace, provenance))
+    return suite
+
+
+def freeze(workspace: Workspace, jobs: int, provenance: Mapping[str, Json]) -> Suite:
+    """Writes a draft of the suite. It replaces the old suite only when the gold binary has passed all of it."""
+    times = workspace.evaluator.times
+    drafts: list[Draft] = []
+
+    def write_and_replay(tests: Sequence[CorpusEntry]) -> Failures:
+        with times.measure("official coverage"):
+            coverage = workspace.executor.official_coverage([test.case for test in tests])
+        with times.measure("write and replay the suite"):
+            drafts[:] = [write_draft(workspace.view, workspace.corpus.store.retired(), tests, coverage, provenance)]
+            failed = replay_on_gold(workspace.target, drafts[0].suite, jobs)
+        detail = "it failed when the suite was replayed: "
+        return [(test, Refusal(RefusalReason.FLAKY, detail + failed[test.id])) for test in tests if test.id in failed]
+
+    def progress(done: float) -> None:
+        workspace.watcher.show(workspace.status("freezing", done))
+
+    progress(0)
+    try:
+        select_verified_tests(workspace.evaluator, workspace.triage, jobs, write_and_replay, progress)
+        install_draft(workspace.view, drafts[0])
+    finally:
+        shutil.rmtree(workspace.folder / DRAFT, ignore_errors=True)
+    return drafts[0].suite
+
+
+def write_refusals(workspace: Workspace) -> tuple[dict[str, int], dict[str, int]]:
+    """Writes refusals.jsonl and findings.jsonl. Returns how many rows each has, by reason."""
+    rows = workspace.corpus.refusals()
+    refusals = _write_rows(workspace.folder / REFUSALS_FILE, [row for row in rows if row.reason not in FINDINGS])
+    findings = _write_rows(workspace.folder / FINDINGS_FILE, [row for row in rows if row.reason in FINDINGS])
+    return refusals, findings
+
+
+def _write_rows(path: Path, rows: Sequence[RefusedCase]) -> dict[str, int]:
+    lines = (dumps({"reason": row.reason, "detail": row.detail, "case": encode_case(row.case)}) for row in rows)
+    path.write_bytes(b"".join(line + b"\n" for line in lines))
+    return dict(Counter(row.reason for row in rows))
+
+
+def _suite_inputs(workspace: Workspace, provenance: Mapping[str, Json]) -> str:
+    target = workspace.target
+    cases = [(entry.id, entry.reason) for entry in workspace.corpus.entries]
+    parts = [target.key, target.build.revision, cases, target.task.retired, target.manual.text, provenance]
+    return hashlib.sha256(dumps(parts)).hexdigest()

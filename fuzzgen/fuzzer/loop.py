@@ -1,0 +1,143 @@
+"""The fuzzing loop: propose cases, run them, look for new features, admit the cases that have some, and repeat."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from fuzzgen.corpus import Corpus
+from fuzzgen.executor import Execution, Executor
+from fuzzgen.feedback import Feedback
+from fuzzgen.fuzzer.admit import Admission
+from fuzzgen.fuzzer.budget import CampaignBudget, StopReason
+from fuzzgen.harness import Case
+from fuzzgen.proposers.candidate import Candidate, Verdict
+from fuzzgen.proposers.proposer import Proposals, Proposer
+from fuzzgen.timing import StageTimes
+from fuzzgen.triage import RefusalReason
+
+T = TypeVar("T")
+
+TICK = 0.25  # seconds between progress reports, and so the most of a budget that `kill -9` can leave unrecorded
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Takes candidates to their verdicts. Every case goes through `evaluate`, whoever proposed it. Thread-safe."""
+
+    executor: Executor
+    feedback: Feedback
+    corpus: Corpus
+    admission: Admission
+    check_case: Callable[[Case], None]  # raises ValueError for a case that cannot be run
+    times: StageTimes
+
+    def evaluate(self, candidates: Sequence[Candidate]) -> list[Verdict]:
+        bulk_cases = [candidate.case for candidate in candidates if candidate.policy.bulk]
+        with self.times.measure("execute"):
+            batch = iter(self.executor.run_batch(bulk_cases) if bulk_cases else ())
+        return [
+            self._judge(candidate, next(batch)) if candidate.policy.bulk else self._run_and_judge(candidate)
+            for candidate in candidates
+        ]
+
+    def evaluate_one(self, candidate: Candidate) -> Verdict:
+        return self.evaluate([candidate])[0]
+
+    def evaluate_proposals(self, proposals: Proposals[T]) -> T:
+        """Evaluates each batch that the generator yields, and sends it the verdicts. Returns what it returns."""
+        try:
+            with self.times.measure("propose"):
+                candidates = next(proposals)
+            while True:
+                verdicts = self.evaluate(candidates)
+                with self.times.measure("propose"):
+                    candidates = proposals.send(verdicts)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        finally:
+            proposals.close()
+
+    def _run_and_judge(self, candidate: Candidate) -> Verdict:
+        try:
+            self.check_case(candidate.case)
+        except ValueError as error:
+            return Verdict(Execution(candidate.case), RefusalReason.INVALID, str(error))
+        with self.times.measure("execute"):
+            execution = self.executor.run(candidate.case)
+        return self._judge(candidate, execution)
+
+    def _judge(self, candidate: Candidate, execution: Execution) -> Verdict:
+        policy = candidate.policy
+        if policy.bulk and self.admission.should_rerun_with_full_limits(execution):
+            execution = self.executor.run(candidate.case)
+            policy = replace(policy, bulk=False)
+        new = self.corpus.novel(self.feedback.features(execution), policy.ignore_generated)
+        if policy.bulk and (verdict := self.admission.drop_early(execution, new, policy)):
+            return verdict
+        return self.admission.admit(execution, new, policy)
+
+
+@dataclass(frozen=True)
+class LoopResult:
+    stop_reason: StopReason
+    finished: Mapping[str, str]  # why each proposer that finished by itself did so, by its name
+
+
+def fuzz(
+    proposers: Sequence[Proposer],
+    evaluator: Evaluator,
+    budget: CampaignBudget,
+    jobs: int,
+    on_tick: Callable[[], None] = lambda: None,
+    on_finish: Callable[[Proposer, str], None] = lambda proposer, reason: None,
+) -> LoopResult:
+    """Runs the proposers until the budget is exhausted, all of them have finished, or the user interrupts.
+
+    Each proposer runs on its own threads. The calling thread reports progress, and alone decides the stop reason.
+    """
+    corpus = evaluator.corpus
+    finished: dict[str, str] = {}
+
+    def exhausted() -> StopReason | None:
+        model_is_working = any(not proposer.parallel and proposer.name not in finished for proposer in proposers)
+        budget.record_corpus_size(len(corpus.entries))
+        return budget.exhausted(corpus.coverage.lines.percent, model_is_working)
+
+    def run_job(proposer: Proposer, job: int) -> StopReason | None:
+        """Returns the reason if this job was the one that found the budget exhausted."""
+        while proposer.name not in finished and not budget.stopping.is_set():
+            if reason := exhausted():
+                budget.stopping.set()
+                return reason
+            if job == 0 and not budget.all_jobs_free.wait(TICK):
+                continue
+            if finish_reason := evaluator.evaluate_proposals(proposer.propose()):
+                finished[proposer.name] = finish_reason
+                on_finish(proposer, finish_reason)
+        return None
+
+    threads = [(proposer, job) for proposer in proposers for job in range(jobs if proposer.parallel else 1)]
+    stop_reason = None
+    futures = []
+    budget.start()
+    with ThreadPoolExecutor(len(threads)) as pool:
+        try:
+            for proposer, job in threads:
+                futures.append(pool.submit(run_job, proposer, job))
+            while not budget.stopping.is_set():
+                done, running = wait(futures, TICK, FIRST_EXCEPTION)
+                corpus.sync()
+                budget.save()
+                on_tick()
+                stop_reason = exhausted()
+                if stop_reason or not running or any(future.exception() for future in done):
+                    break
+        except KeyboardInterrupt:
+            stop_reason = StopReason.INTERRUPTED
+        finally:
+            budget.stopping.set()
+    budget.save()
+    job_reasons = [future.result() for future in futures]  # raises a job's error
+    return LoopResult(next(filter(None, [stop_reason, *job_reasons]), StopReason.PLATEAU), finished)

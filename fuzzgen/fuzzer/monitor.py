@@ -1,0 +1,62 @@
+"""Runs the fuzzing loop on a workspace, while it shows progress and records the history of coverage."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fuzzgen.corpus.history import HISTORY, Moment, lines_by_origin
+from fuzzgen.fuzzer.budget import CampaignBudget
+from fuzzgen.fuzzer.loop import LoopResult, fuzz
+from fuzzgen.fuzzer.workspace import Workspace
+from fuzzgen.proposers.proposer import Proposer
+
+EXPLORING = "exploring"  # the phase whose history is recorded
+SAMPLE_SPACING = 1.05  # each sample of the history is this much later than the last, so an hour has about 200
+
+
+def fuzz_with_monitor(
+    workspace: Workspace, budget: CampaignBudget, proposers: Sequence[Proposer], jobs: int, phase: str = EXPLORING
+) -> LoopResult:
+    monitor = _Monitor(workspace, budget, phase, has_model=not all(proposer.parallel for proposer in proposers))
+    budget.on_charge = monitor.show  # so that a batch's coordinator knows of a model's call before it is made
+    if budget.seconds:  # so that freezing takes less time than exploring, however slow the program is
+        workspace.evaluator.admission.limit_deferred_deflaking(jobs * (budget.seconds - budget.spent.seconds))
+    monitor.record_sample()
+    result = fuzz(proposers, workspace.evaluator, budget, jobs, monitor.on_tick, monitor.on_finish)
+    monitor.record_sample()
+    return result
+
+
+class _Monitor:
+    def __init__(self, workspace: Workspace, budget: CampaignBudget, phase: str, has_model: bool) -> None:
+        self._workspace = workspace
+        self._budget = budget
+        self._phase = phase
+        self._has_model = has_model
+        self._next_sample = 0.0
+
+    def on_tick(self) -> None:
+        if self._budget.spent.seconds >= self._next_sample:
+            self.record_sample()
+        self.show()
+
+    def on_finish(self, proposer: Proposer, reason: str) -> None:
+        if not proposer.parallel:
+            self._workspace.watcher.say(f"the model has finished ({reason})")
+
+    def record_sample(self) -> None:
+        corpus = self._workspace.corpus
+        spent = self._budget.spent
+        self._next_sample = spent.seconds * SAMPLE_SPACING
+        if self._phase == EXPLORING:
+            lines = lines_by_origin(corpus.entries, corpus.coverage.all_lines)
+            sample = Moment(round(spent.seconds, 2), spent.input_tokens + spent.output_tokens, spent.dollars, lines)
+            corpus.metadata.set(HISTORY, [*corpus.metadata.get(HISTORY), sample])
+
+    def show(self) -> None:
+        spent = self._budget.spent
+        done = spent.seconds / self._budget.seconds if self._budget.seconds else None
+        status = self._workspace.status(self._phase, done)
+        if self._has_model:
+            dollars = spent.dollars if self._budget.priced else None
+            status = replace(status, dollars=dollars, tokens=spent.input_tokens + spent.output_tokens)
+        self._workspace.watcher.show(status)

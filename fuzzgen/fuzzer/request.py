@@ -1,0 +1,48 @@
+"""Everything that one run is given, in a form that can be sent to another process or machine."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from fuzzgen.case import read_cases
+from fuzzgen.corpus import KeepReason
+from fuzzgen.fuzzer.budget import Spent
+from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.harness import Case
+from fuzzgen.suite.folder import MANIFEST, SUITE, read_suite
+from fuzzgen.task import Task
+
+GivenCase = tuple[Case, KeepReason]
+
+
+@dataclass(frozen=True)
+class CampaignRequest:
+    task: Task
+    settings: Settings
+    given: Sequence[GivenCase]
+    cost_limit: float | None = None  # the task's part of a batch's --total-cost, in dollars
+    spent: Spent | None = None  # what a cluster worker had spent when it died. It counts even if the build differs.
+
+    verbose: bool = field(default_factory=lambda: logging.getLogger("fuzzgen").isEnabledFor(logging.DEBUG))
+
+    @classmethod
+    def of(cls, task: Task, settings: Settings) -> Self:
+        paths = (part for path in settings.corpus for part in corpus_parts(path, [task.name]) or [path])
+        return cls(task, settings, [case for path in paths for case in read_corpus(path)])
+
+
+def corpus_parts(path: Path, names: Iterable[str]) -> list[Path]:
+    """A folder that is no suite may hold a corpus for each task: NAME/suite, as in an --out, or NAME.jsonl."""
+    if not path.is_dir() or (path / MANIFEST).exists():
+        return []
+    return [part for name in names for part in (path / name / SUITE, path / f"{name}.jsonl") if part.exists()]
+
+
+def read_corpus(path: Path) -> list[GivenCase]:
+    """The cases of a cases file, or of an earlier suite, whose tests are inherited."""
+    if not path.is_dir():
+        return [(replace(case, origin=case.origin or "given"), "coverage") for case in read_cases(path)]
+    suite = read_suite(path)
+    return [(case, "inherited") for case in (*(test.case for test in suite.tests), *suite.retired)]

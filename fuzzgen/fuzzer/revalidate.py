@@ -1,0 +1,59 @@
+"""Brings the corpus up to date after a change to the build, to triage, or to the task's retired tests."""
+
+from collections.abc import Callable, Mapping
+
+from pyroaring import BitMap
+
+from fuzzgen.case import case_id
+from fuzzgen.feedback import to_bitmap
+from fuzzgen.fuzzer.admit import REPLACES_RETIRED
+from fuzzgen.fuzzer.loop import Evaluator
+from fuzzgen.proposers import policies
+from fuzzgen.suite.freeze import SUITE_IDS
+from fuzzgen.triage import Refusal, RefusalReason
+from fuzzgen.triage.checks import TRIAGE_VERSION
+
+
+def revalidate(evaluator: Evaluator, retired: Mapping[str, str], say: Callable[[str], None]) -> None:
+    """Stale cases go first: what only a retired test reached is known only when the others have been measured."""
+    corpus = evaluator.corpus
+    outdated = [entry for entry in corpus.entries if entry.triage_version < TRIAGE_VERSION]
+    for entry in outdated:
+        corpus.store.mark_stale(entry.id)
+    if outdated:
+        corpus.reload()
+    if stale := corpus.store.stale():
+        cause = "triage has become stricter" if outdated else "the task has changed"
+        say(f"{cause}: checking {len(stale)} stored cases again")
+        _evaluate_stale(evaluator)
+    apply_retirements(evaluator, retired)
+    _evaluate_stale(evaluator)  # those that are no longer retired
+
+
+def apply_retirements(evaluator: Evaluator, retired: Mapping[str, str]) -> None:
+    """Excludes what only a retired test reached, and marks as stale a test that the task no longer retires."""
+    corpus = evaluator.corpus
+    for entry in corpus.entries:
+        if entry.id in retired:
+            corpus.store.retire(entry.case, None)
+    others = [entry for entry in corpus.entries if entry.id not in retired]
+    frozen = set(corpus.metadata.get(SUITE_IDS))
+    tests = [entry for entry in others if entry.id in frozen or entry.reason == "inherited"] or others
+    for test in corpus.store.retired():
+        if test.id not in retired:
+            corpus.store.mark_stale(test.id)
+        elif test.points is None:
+            reached = to_bitmap(evaluator.feedback.features(evaluator.executor.run(test.case)))
+            corpus.store.retire(test.case, reached.difference(BitMap(), *(entry.points for entry in tests)))
+    corpus.reload()
+    for entry in corpus.entries:
+        if corpus.replaces_retired_test(entry.points):
+            evaluator.admission.withdraw(entry, Refusal(RefusalReason.RETIRED, REPLACES_RETIRED))
+    corpus.reload()
+
+
+def _evaluate_stale(evaluator: Evaluator) -> None:
+    for case, reason in evaluator.corpus.store.stale():
+        verdict = evaluator.evaluate_one(policies.stale(case, reason))
+        if not verdict.kept and verdict.reason is not RefusalReason.RETIRED:
+            evaluator.corpus.store.remove(case_id(case))

@@ -1,0 +1,1 @@
+"""Grades programs and submissions against suites."""

@@ -1,0 +1,85 @@
+"""The result of checking a program against a suite."""
+
+import xml.etree.ElementTree as ET
+from dataclasses import asdict, dataclass
+
+from fuzzgen.grade.behaviours import FailureGroup, group_failures
+from fuzzgen.harness import Json, printable
+
+ALMOST = 95  # percent
+
+
+@dataclass(frozen=True)
+class TestResult:
+    __test__ = False  # or pytest would collect this class
+
+    id: str
+    name: str
+    tags: tuple[str, ...]
+    seconds: float
+    failure: str | None  # how the program differed, in words
+    stem: str  # its file's name, and its name under pytest
+    behaviours: tuple[str, ...] = ()  # what it exercises, such as "option --sort"
+
+
+@dataclass(frozen=True)
+class Grade:
+    task: str
+    results: tuple[TestResult, ...]
+    left_out: int = 0
+    problem: str | None = None  # why a submission could not be tested
+    language: str | None = None  # a submission's
+    gold_copies: tuple[str, ...] = ()  # a submission's files that are the gold binary
+
+    @property
+    def groups(self) -> list[FailureGroup]:
+        """The failures of the tests that ran, by behaviour."""
+        behaviours = {result.id: result.behaviours for result in self.results}
+        return [] if self.problem else group_failures(behaviours, [result.id for result in self.failures])
+
+    @property
+    def failures(self) -> list[TestResult]:
+        return [result for result in self.results if result.failure is not None]
+
+    @property
+    def total(self) -> int:
+        return len(self.results)
+
+    @property
+    def failed(self) -> int:
+        return len(self.failures)
+
+    @property
+    def passed(self) -> int:
+        return self.total - self.failed
+
+    @property
+    def pass_rate(self) -> float:
+        return self.passed / self.total if self.total else 0.0
+
+    @property
+    def resolved(self) -> bool:
+        return self.total > 0 and not self.failed
+
+    @property
+    def almost(self) -> bool:
+        return self.total > 0 and 100 * self.passed >= ALMOST * self.total
+
+    def as_json(self, in_full: bool = True) -> dict[str, Json]:
+        keys = ("task", "passed", "failed", "total", "pass_rate", "resolved", "almost", "left_out")
+        figures = {key: getattr(self, key) for key in (*keys, "problem", "language", "gold_copies")}
+        failures = [{"id": r.id, "name": r.name, "tags": r.tags, "diff": r.failure} for r in self.failures]
+        return {**figures, "groups": list(map(asdict, self.groups)), "failures": failures} if in_full else figures
+
+    def as_junit(self) -> bytes:
+        """With the names that the suite has under pytest."""
+        root = ET.Element("testsuites")
+        counts = {"tests": str(self.total), "failures": str(self.failed), "errors": "0", "skipped": "0"}
+        suite = ET.SubElement(root, "testsuite", counts, name=printable(self.task))
+        for result in self.results:
+            names = {"classname": "test_suite", "name": f"test[{result.stem}]"}
+            case = ET.SubElement(suite, "testcase", names, time=f"{result.seconds:.3f}")
+            if result.failure is not None:
+                ET.SubElement(case, "failure", message=printable(result.name)).text = result.failure
+        ET.indent(root)
+        return bytes(ET.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"

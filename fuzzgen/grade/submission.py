@@ -1,0 +1,110 @@
+"""Builds a solver's submission as ProgramBench's harness does, but in the sandbox."""
+
+import hashlib
+import os
+import stat
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from fuzzgen.build import trees
+from fuzzgen.build.compiling import end_of_log
+from fuzzgen.build.unpacking import scratch_folder, unpack
+from fuzzgen.coverage import every_compiler
+from fuzzgen.errors import InputError
+from fuzzgen.harness import printable
+from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Sandbox, SandboxSpec, Worker
+
+WORKSPACE = "/workspace"
+COMPILE_SECONDS = 900  # as in the harness
+COMPILE = """exec 2>&1
+rm -f executable
+[ -d .git ] || { git init -q && git add -A && git -c user.name=a -c user.email=a commit -qm a; } >/dev/null 2>&1
+chmod +x compile.sh && ./compile.sh
+"""
+
+_SUFFIXES = {
+    "c": ".c", "cpp": ".cc .cpp .cxx", "rust": ".rs", "go": ".go", "python": ".py", "javascript": ".js .mjs .cjs",
+    "typescript": ".ts", "java": ".java", "kotlin": ".kt", "csharp": ".cs", "ruby": ".rb", "perl": ".pl .pm",
+    "shell": ".sh .bash", "lua": ".lua", "haskell": ".hs", "ocaml": ".ml", "zig": ".zig", "php": ".php", "awk": ".awk",
+}  # fmt: skip
+LANGUAGES = {suffix: language for language, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+NOT_THE_SOLUTION = frozenset({".git", "vendor", "third_party", "node_modules", "target", "test", "tests", "testdata"})
+
+
+@dataclass(frozen=True)
+class Submission:
+    workspace: Mount  # as the build left it, read-only
+    language: str | None = None
+    gold_copies: tuple[str, ...] = ()
+    problem: str | None = None  # why there is nothing to test
+
+
+@contextmanager
+def built(given: Path, gold_sha256: str, assets: Collection[str], sandbox: Sandbox) -> Iterator[Submission]:
+    """Copies of the gold binary are removed first. One that is there after the build can only be noted."""
+    with scratch_folder() as scratch:
+        workspace = Mount(root := scratch / "workspace", WORKSPACE)
+        try:
+            unpack(given, root, sandbox)
+        except InputError as error:
+            yield Submission(workspace, problem=str(error))
+            return
+        _make_readable(root)
+        language, shipped = _language(root, assets), _copies(root, gold_sha256)
+        for name in shipped:
+            (root / name).unlink()
+        problem = _compile(replace(workspace, writable=True), sandbox)
+        _make_readable(root)
+        yield Submission(workspace, language, tuple(sorted({*shipped, *_copies(root, gold_sha256)})), problem)
+
+
+def _compile(workspace: Mount, sandbox: Sandbox) -> str | None:
+    root = workspace.source
+    if not os.path.lexists(root / "compile.sh"):
+        deeper = next((name for name in _files(root) if name.endswith("/compile.sh")), None)
+        return "it has no compile.sh at its root" + (f", only {printable(deeper)}" if deeper else "")
+    mounts, env = every_compiler(sandbox)
+    with Worker(sandbox, SandboxSpec((workspace, *mounts), limits=BUILD_LIMITS)) as worker:
+        env |= {"HOME": worker.scratch, "LANG": "C.UTF-8"}
+        finished = worker.run(Command(["bash", "-c", COMPILE], sandbox.locate(workspace), env, COMPILE_SECONDS))
+        if finished.status != 0:
+            how = "ran out of time" if finished.status is None else f"failed with status {finished.status}"
+            return f"compile.sh {how}:\n{end_of_log(finished.stdout)}".strip()
+        made = worker.run(
+            Command(["sh", "-c", "test -f executable && chmod a+rx executable"], sandbox.locate(workspace))
+        )
+    return None if made.status == 0 else "compile.sh made no ./executable"
+
+
+def _make_readable(root: Path) -> None:
+    """The harness tests as root, whom no mode stops. Symlinks stay, and only the sandbox follows them."""
+    root.chmod(0o755)
+    for name, mode in trees.walk(root):
+        if stat.S_ISDIR(mode) or stat.S_ISREG(mode):
+            (root / name).chmod(trees.plain(mode))
+
+
+def _files(root: Path) -> Iterator[str]:
+    return (name for name, mode in trees.walk(root) if stat.S_ISREG(mode))
+
+
+def _copies(root: Path, sha256: str) -> list[str]:
+    def digest(name: str) -> str:
+        with (root / name).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return [name for name in _files(root) if trees.is_compiled(root / name) and digest(name) == sha256]
+
+
+def _language(root: Path, assets: Collection[str]) -> str | None:
+    """The one with the most bytes of source."""
+    sizes = Counter[str]()
+    for name in _files(root):
+        path = PurePosixPath(name)
+        own = name != "compile.sh" and name not in assets and NOT_THE_SOLUTION.isdisjoint(path.parts)
+        if own and path.suffix in LANGUAGES:
+            sizes[LANGUAGES[path.suffix]] += (root / name).stat().st_size
+    return max(sorted(sizes), key=sizes.__getitem__, default=None)

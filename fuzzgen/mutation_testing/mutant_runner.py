@@ -1,0 +1,79 @@
+"""Where one job builds mutants and runs cases on them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from fuzzgen.build.rebuilding import Rebuilder
+from fuzzgen.build.sources import Snapshot
+from fuzzgen.corpus import CorpusEntry
+from fuzzgen.errors import FuzzgenError
+from fuzzgen.harness import Case, Observation
+from fuzzgen.harness.formats import DEFAULT_HARNESS
+from fuzzgen.mutation_testing.mutants import Mutant
+from fuzzgen.sandbox import Mount, ReplayRequest, SandboxSpec, Worker
+from fuzzgen.target import FuzzTarget
+
+UNBUILT, SAME = "does not compile", "same binary"
+
+
+class NoMutant(Exception):
+    """The change gives no other program, so it does not count. The text says why."""
+
+
+class MutantRunner:
+    """Not thread-safe. Binaries are shared with the other runners, by name."""
+
+    def __init__(self, target: FuzzTarget, source: Snapshot, home: Path, binaries: Mount) -> None:
+        home.mkdir()
+        self._target, self._binaries = target, binaries
+        self._rebuilder = Rebuilder(target.task, source, home, target.sandbox)
+        self._worker = Worker(target.sandbox, SandboxSpec((binaries, *target.reads), target.assets))
+
+    def close(self) -> None:
+        self._rebuilder.worker.close()
+        self._worker.close()
+
+    def prepare(self, tests: Iterable[CorpusEntry], say: Callable[[str], None]) -> None:
+        """Proves that the tests pass without a mutant, or every mutant would seem to be killed."""
+        self._rebuilder.prepare(say)
+        name = self._store(self._rebuilder.home.name, self._rebuilder.unchanged)
+        if failed := self.first_to_fail(name, tests):
+            raise FuzzgenError(
+                f"the unchanged source, built again, fails the test {failed.id}: retire it, and run again"
+            )
+
+    def build(self, mutant: Mutant) -> str:
+        """The name of its binary, which stays until it is discarded. Raises NoMutant."""
+        name = f"{hash(mutant):x}".lstrip("-")
+        if (self._binaries.source / name).exists():
+            return name
+        binary = self._rebuilder.with_change(mutant.file, mutant.source)
+        if binary is None or binary == self._rebuilder.unchanged:
+            raise NoMutant(SAME if binary else UNBUILT)
+        return self._store(name, binary)
+
+    def discard(self, binary: str) -> None:
+        (self._binaries.source / binary).unlink(missing_ok=True)
+
+    def first_to_fail(self, binary: str, tests: Iterable[CorpusEntry]) -> CorpusEntry | None:
+        return next((test for test in tests if self.differs(binary, test.case, test.observation)), None)
+
+    def differs(self, binary: str, case: Case, expected: Observation, seconds: float | None = None) -> bool:
+        """Whether the binary would fail this as a test, with `seconds` for a step if they are given."""
+        program = self._target.program(f"{self._target.sandbox.locate(self._binaries)}/{binary}")
+        (run,) = self._worker.replay(ReplayRequest(replace(program, timeout=seconds or program.timeout), [case]))
+        return DEFAULT_HARNESS.failure(case, expected, run.observation, program) is not None
+
+    def _store(self, name: str, binary: bytes) -> str:
+        (self._binaries.source / name).write_bytes(binary)
+        (self._binaries.source / name).chmod(0o755)
+        return name
+
+
+def make_runners(target: FuzzTarget, source: Snapshot, folder: Path, jobs: int) -> list[MutantRunner]:
+    """Makes a runner for each job, below `folder`."""
+    binaries = Mount(folder / "binaries", "/opt/mutants")
+    binaries.source.mkdir()
+    binaries.source.chmod(0o755)
+    return [MutantRunner(target, source, folder / f"job-{job}", binaries) for job in range(jobs)]

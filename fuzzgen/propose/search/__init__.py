@@ -1,5 +1,0 @@
-"""Search that needs no model: it learns a program's interface, and mutates the cases that were kept."""
-
-from fuzzgen.propose.search.loop import Search
-
-__all__ = ["Search"]

@@ -1,0 +1,46 @@
+"""The admission policy for each source of cases. No other module chooses behaviour by a case's `origin`."""
+
+from dataclasses import replace
+
+from fuzzgen.corpus import KeepReason
+from fuzzgen.harness import Case
+from fuzzgen.proposers.candidate import Candidate, KillsMutant, Policy
+from fuzzgen.triage.minimize import NO_EFFORT, QUICK
+
+
+def single(case: Case, reason: KeepReason = "coverage", ignore_generated: bool = False) -> Candidate:
+    """A case that is evaluated by itself, with every check at once. An inherited test is not minimized."""
+    policy = Policy(
+        reason=reason,
+        authored=case.origin != "search",
+        preserve_intent=case.origin == "agent",
+        ignore_generated=ignore_generated,
+    )
+    return Candidate(case, replace(policy, effort=NO_EFFORT) if reason == "inherited" else policy)
+
+
+def bulk(case: Case) -> Candidate:
+    """One of many valid cases, of which most will have nothing new."""
+    policy = replace(single(case).policy, bulk=True, effort=QUICK, defer_deflaking=True, always_log_refusal=False)
+    return Candidate(case, policy)
+
+
+def given(case: Case, reason: KeepReason, freezing_follows: bool) -> Candidate:
+    """A case from a cases file or an earlier suite. One that fuzzgen made is minimized already, and likely to pass."""
+    candidate = single(case, reason)
+    if case.origin not in ("search", "agent"):
+        return candidate
+    return Candidate(case, replace(candidate.policy, effort=NO_EFFORT, defer_deflaking=freezing_follows))
+
+
+def stale(case: Case, reason: KeepReason) -> Candidate:
+    """A case that was kept for another build, or by an older triage. It is not minimized again, so it keeps its id."""
+    policy = single(case, reason).policy
+    return Candidate(case, replace(policy, effort=NO_EFFORT, ignore_generated=policy.authored))
+
+
+def kills_mutant(case: Case, mutant: KillsMutant) -> Candidate:
+    """A case that needs no new coverage, because it kills a mutant."""
+    policy = single(case, "mutant").policy
+    policy = replace(policy, effort=QUICK, defer_deflaking=True, always_log_refusal=policy.authored, mutant=mutant)
+    return Candidate(case, policy)

@@ -1,0 +1,84 @@
+"""The interface between the fuzzing loop and a proposer. A proposer reads the corpus, but runs and stores nothing."""
+
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from fuzzgen.proposers.candidate import Candidate, Verdict
+from fuzzgen.target import FuzzTarget
+from fuzzgen.view import TaskView
+
+T = TypeVar("T")
+
+# A generator that proposes cases with `verdicts = yield candidates`, any number of times, and then returns a T.
+Proposals = Generator[Sequence[Candidate], Sequence[Verdict], T]
+
+
+class Proposer(Protocol):
+    name: str  # the origin of its cases
+    parallel: bool  # whether every job calls `propose`. Otherwise the proposer gets one thread, beside the jobs.
+
+    def propose(self) -> Proposals[str | None]:
+        """Does one short round of work, and returns promptly once the budget is stopping.
+
+        Returns None to be called again, or else a word for why it has finished.
+        """
+        ...
+
+
+class ModelBudget(Protocol):
+    """What a model may still use. Thread-safe."""
+
+    stopping: threading.Event  # set when the work is over, for whatever reason
+
+    def tokens_left(self) -> int | None:
+        """Input plus output tokens. None means no limit."""
+        ...
+
+    def dollars_left(self) -> float: ...
+
+    def charge(self, input_tokens: int, output_tokens: int, dollars: float) -> None:
+        """Records a call to the model, and stores the total at once. A negative amount corrects an estimate."""
+        ...
+
+
+class Budget(ModelBudget, Protocol):
+    """What is left of a task's budgets, which add up over its runs."""
+
+    def take_runs(self, wanted: int) -> int:
+        """Reserves up to `wanted` executions, and returns how many were granted."""
+        ...
+
+    def occupy_job(self) -> AbstractContextManager[None]:
+        """Pauses one job, so that a proposer which is not parallel can run cases without exceeding --jobs."""
+        ...
+
+
+class SurvivorSource(Protocol):
+    """Supplies a model with the mutants that no test kills."""
+
+    def wait(self) -> bool:
+        """Blocks until there are enough survivors to describe. Returns False if there will be none."""
+        ...
+
+    def describe(self) -> Iterator[str]:
+        """Yields a text for each survivor that the model has not skipped, the most promising first."""
+        ...
+
+    def follow_up(self, verdict: Verdict) -> Proposals[Verdict]:
+        """Tries a model's case on the survivors, and proposes it again if it kills one. Returns the final verdict."""
+        ...
+
+
+@dataclass(frozen=True)
+class ProposerContext(TaskView):
+    """Everything that a proposer is given."""
+
+    target: FuzzTarget
+    budget: Budget
+    seed: int
+    examples: bool  # whether `program.examples` may be read
+    say: Callable[[str], None]  # shows the user a message
+    survivors: SurvivorSource | None = None  # if given, the model aims at these in place of the gaps

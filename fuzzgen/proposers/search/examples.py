@@ -1,0 +1,103 @@
+"""Finds invocations and inputs in a program's docs and in its upstream examples."""
+
+import os
+import random
+import re
+import shlex
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from fuzzgen.manual import files_below
+
+MAX_SAMPLE = 64 << 10  # a larger file is only split
+MAX_SNIPPET = 1_500
+MAX_READ = 4 << 20  # of all the examples together, shared evenly
+MAX_FILES, MAX_SNIPPETS, MAX_INVOCATIONS = 400, 4_000, 1_500
+
+T = TypeVar("T")
+
+_FENCED = re.compile(r"^[ \t]*(?:```|~~~)[^\n]*\n(.*?)^[ \t]*(?:```|~~~)", re.MULTILINE | re.DOTALL)
+_INDENTED = re.compile(r"(?<=\n\n)(?:(?: {4}|\t)[^\n]*\n)+")
+_INLINE = re.compile(r"`([^`\n]{1,120})`")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    args: tuple[bytes, ...]
+    stdin: bytes  # what is piped in, or else the line that follows, as manuals often show the input there
+
+
+@dataclass
+class Examples:
+    invocations: list[Invocation] = field(default_factory=list)
+    snippets: list[bytes] = field(default_factory=list)  # blocks that may be whole inputs
+    phrases: list[bytes] = field(default_factory=list)  # code within a sentence
+    files: dict[bytes, bytes] = field(default_factory=dict)  # by base name
+
+
+def extract_examples(text: str, example_paths: Sequence[Path], names: Sequence[str], rng: random.Random) -> Examples:
+    """`names` are what the program may be called in a command."""
+    found = Examples(phrases=[phrase.encode() for phrase in dict.fromkeys(_INLINE.findall(text))])
+    blocks = [textwrap.dedent(block) for block in _FENCED.findall(text) + _INDENTED.findall(_FENCED.sub("", text))]
+    found.invocations += _invocations("\n".join([text, *_INLINE.findall(text)]), names, variables=False)
+    found.snippets += (piece.encode() for block in blocks for piece in _pieces(block))
+    for path in example_paths:
+        with path.open("rb") as file:
+            data = file.read(max(min(MAX_READ // len(example_paths), MAX_READ // 16), MAX_SAMPLE // 4))
+        if path.stat().st_size <= MAX_SAMPLE:
+            found.files[os.fsencode(path.name)] = path.read_bytes()
+        if b"\0" not in data:
+            content = data.decode(errors="replace")
+            found.invocations += _invocations(content, names, variables=True)
+            found.snippets += _some([piece.encode() for piece in _pieces(content)], MAX_SNIPPETS // 4, rng)
+    found.invocations = _some(found.invocations, MAX_INVOCATIONS, rng)
+    found.snippets = _some(found.snippets, MAX_SNIPPETS, rng)
+    return found
+
+
+def example_files(source: Path, names: Iterable[str], rng: random.Random) -> list[Path]:
+    return _some([path for name in names for path in files_below(source, name)], MAX_FILES, rng)
+
+
+def _some(items: list[T], limit: int, rng: random.Random) -> list[T]:
+    unique = list(dict.fromkeys(items))
+    return unique if len(unique) <= limit else rng.sample(unique, limit)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """The whole if it is small, each paragraph, and each indented block, where test scripts keep their inputs."""
+    indented = map(textwrap.dedent, re.findall(r"(?:^[ \t]+\S[^\n]*\n)+", text, re.MULTILINE))
+    for piece in (text, *re.split(r"\n[ \t]*\n", text), *indented):
+        if piece.strip() and len(piece) <= MAX_SNIPPET:
+            yield piece.strip("\n") + "\n"
+
+
+def _invocations(text: str, names: Sequence[str], variables: bool) -> Iterator[Invocation]:
+    """Commands that start the program. In a test script, a shell or make variable may stand for it."""
+    name = "|".join(map(re.escape, names)) + (r"|\$[({]?[A-Za-z]\w*[)}]?" if variables else "")
+    command = re.compile(rf"(?:^[ \t]*(?:[$%>▶@!] *)?|[|;&\"] *)(?:[\w.$/]*/)?(?:{name})[ \t]+(?=\S)")
+    lines = text.replace("\\\n", " ").split("\n")
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        if len(line) < 600 and (start := command.search(line)):
+            words = _shell_words(line[start.end() :])
+            echoed = re.search(r"\b(?:echo|printf) +(?:-\w+ +)?(.*)", line[: start.start()])
+            stdin = " ".join(_shell_words(echoed[1])) if echoed else following.strip()
+            if 0 < len(words) <= 12:
+                yield Invocation(tuple(word.encode() for word in words), stdin.encode() + b"\n")
+
+
+def _shell_words(text: str) -> list[str]:
+    """The words up to the first pipe or redirection."""
+    lexer, words = shlex.shlex(text, posix=True, punctuation_chars="|;&<>"), list[str]()
+    lexer.whitespace_split = True
+    try:
+        for word in lexer:
+            if word and not word.strip("|;&<>"):
+                break
+            words.append(word)
+    except ValueError:  # a quote that opened before the command
+        pass
+    return words

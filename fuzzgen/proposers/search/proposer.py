@@ -1,0 +1,183 @@
+"""The search proposer: makes a batch of cases from seeds and mutations, and learns from their verdicts."""
+
+import itertools
+import math
+import random
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis.configuration import set_hypothesis_home_dir
+from platformdirs import user_cache_path
+
+from fuzzgen.coverage.model import Coverage
+from fuzzgen.executor import Execution
+from fuzzgen.harness import Case, Outcome
+from fuzzgen.proposers import policies
+from fuzzgen.proposers.candidate import Verdict
+from fuzzgen.proposers.proposer import Proposals, ProposerContext
+from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.directed import DirectedScheduler
+from fuzzgen.proposers.search.mutable_case import MutableCase
+from fuzzgen.proposers.search.mutators import MUTATORS, MutationContext, Mutator
+from fuzzgen.proposers.search.print_templates import PrintTemplates
+from fuzzgen.proposers.search.scheduler import Bandit, Parent, ParentScheduler
+from fuzzgen.proposers.search.seeds import SEED_SOURCES, initial_seeds
+from fuzzgen.proposers.search.text_mutators import ValueGenerator
+from fuzzgen.triage import RefusalReason
+
+BATCH = 16
+REWEIGHT_INTERVAL = 256  # cases
+INITIAL_CASES = 2 * BATCH  # after which the help has been read, and an input that works may be known
+TIMEOUT_COST = 80.0  # in runs of a usual case
+MAX_STACKED_MUTATIONS = 4
+
+SeedSource = Iterator[MutableCase]
+MutatorArm = tuple[Mutator, bool]  # a mutator, and whether it is directed at an uncovered line
+
+
+@dataclass(frozen=True)
+class Generated:
+    """A case, and what should get the credit if it is kept."""
+
+    case: Case
+    seed_source: SeedSource | None = None
+    parent: Parent | None = None
+    arms: tuple[MutatorArm, ...] = ()
+
+
+class Search:
+    name = "search"
+    parallel = True
+
+    def __init__(self, context: ProposerContext) -> None:
+        set_hypothesis_home_dir(user_cache_path("fuzzgen") / "hypothesis")  # which takes seconds to fill
+        points = context.target.build.points
+        self._context = context
+        self._rng = random.Random(context.seed)
+        self._lock = threading.Lock()
+        self._dictionary = Dictionary(context, self._rng)
+        self._scheduler = ParentScheduler(len(points), self._rng)
+        self._generator = ValueGenerator(self._dictionary, self._rng)
+        self._directed = DirectedScheduler(points, self._dictionary.literals, context.corpus.coverage, self._rng)
+        self._print_templates = PrintTemplates(self._generator)
+        self._priority_seeds = deque([initial_seeds(self._dictionary)])
+        self._mutators = Bandit[MutatorArm](self._rng)
+        for arm in itertools.product(MUTATORS, (False, True)):
+            self._mutators.add(arm, cost_of_a_gain=30)
+        self._sources = Bandit[SeedSource | None](self._rng, greed=2)  # None stands for mutation
+        self._sources.add(None, cost_of_a_gain=5)
+        for seed_source in SEED_SOURCES:
+            self._sources.add(seed_source(MutationContext(self._generator, self._scheduler)), cost_of_a_gain=1)
+        self._sources.add(self._print_templates.function_calls(self._scheduler), cost_of_a_gain=1)
+        self._known_ids: set[str] = set()
+        self._generated = 0
+
+    def propose(self) -> Proposals[str | None]:
+        count = self._context.budget.take_runs(BATCH)
+        if not count:
+            return "runs"
+        with self._lock:
+            self._learn_from_new_entries()
+            self._sources.update_weights()
+            self._mutators.update_weights()
+            batch = [self._generate_valid() for _ in range(count)]
+        verdicts = yield [policies.bulk(generated.case) for generated in batch]
+        with self._lock:
+            for generated, verdict in zip(batch, verdicts, strict=True):
+                self._observe(generated, verdict)
+        return None
+
+    def mutate_near(self, point: int, parents: Sequence[Execution], count: int) -> list[Case]:
+        """Returns up to `count` mutations of cases that reach a point, using the constants near it in the source."""
+        place = self._context.target.build.points[point]
+        cases = []
+        with self._lock:
+            self._learn_from_new_entries()
+            constants = self._dictionary.literals.near(place.file, place.line)
+            for execution in self._rng.choices(parents, k=count):
+                parent = Parent(execution, rare=np.array([point]), score=1.0)
+                self._generator.hints = constants if self._rng.random() < 0.5 else []
+                cases.append(self._mutate(parent, self._mutators.pick()).case)
+        return list(filter(self._is_valid, cases))
+
+    def _learn_from_new_entries(self) -> None:
+        """Every kept case becomes a parent, whoever proposed it."""
+        newest_first = reversed(self._context.corpus.entries)
+        for entry in itertools.takewhile(lambda entry: entry.id not in self._known_ids, newest_first):
+            self._known_ids.add(entry.id)
+            self._scheduler.add(entry.execution)
+            mutable = MutableCase(entry.case)
+            last = entry.observation[-1]
+            self._print_templates.learn(entry.case, last)
+            for slot in mutable.slots() if last.succeeded else ():
+                self._dictionary.learn_text(mutable[slot], proven=True)
+            if b"--help" in mutable.args or b"-h" in mutable.args or b"sage" in last.stdout[:200] + last.stderr[:200]:
+                not_echoed = [line for line in last.stderr.split(b"\n") if not any(arg in line for arg in mutable.args)]
+                self._dictionary.learn_help(last.stdout + b"\n".join(not_echoed))
+
+    def _generate_valid(self) -> Generated:
+        while True:
+            self._generated += 1
+            interval = BATCH * 2 if self._generated < 2_000 else REWEIGHT_INTERVAL
+            if self._generated % interval == 1:
+                self._scheduler.update_weights()
+                self._directed.update_weights()
+            generated = self._generate()
+            if self._is_valid(generated.case):
+                return generated
+
+    def _is_valid(self, case: Case) -> bool:
+        try:
+            if case.files:  # `MutableCase` keeps everything else within the limits
+                self._context.target.check_case(case)
+        except ValueError:
+            return False
+        return True
+
+    def _generate(self) -> Generated:
+        self._generator.hints = []
+        while self._priority_seeds:
+            if seed := next(self._priority_seeds[0], None):
+                return Generated(seed.case())
+            self._priority_seeds.popleft()
+        while self._generated > INITIAL_CASES and (seed_source := self._sources.pick()):
+            if seed := next(seed_source, None):
+                return Generated(seed.case(), seed_source)
+            self._sources.remove(seed_source)
+        if not self._scheduler.parents:  # nothing has been kept yet, so start from the command with no arguments
+            self._scheduler.add(Execution(Case(), (Outcome(1),), Coverage(np.zeros(1, dtype=np.intp), work=0)))
+        mutator, directed = self._mutators.pick()
+        nearest, self._generator.hints = self._directed.pick(self._scheduler) if directed else (None, [])
+        return self._mutate(nearest or self._scheduler.pick(), (mutator, directed))
+
+    def _mutate(self, parent: Parent, first: MutatorArm) -> Generated:
+        arms = [first]
+        while len(arms) < MAX_STACKED_MUTATIONS and self._rng.random() < 0.35:
+            arms.append((self._mutators.pick()[0], first[1]))
+        mutable = MutableCase(parent.case)
+        for mutator, _ in arms:
+            mutator(mutable, MutationContext(self._generator, self._scheduler, parent))
+        parent.children += 1
+        return Generated(mutable.case(), parent=parent, arms=tuple(arms))
+
+    def _observe(self, generated: Generated, verdict: Verdict) -> None:
+        coverage = verdict.execution.coverage
+        if coverage:
+            cost = self._scheduler.cost(generated.case, coverage.work)
+        else:
+            cost = TIMEOUT_COST if verdict.reason is RefusalReason.SLOW else 1.0
+        gain = 0.5 + math.log2(1 + verdict.lines) if verdict.kept else 0.0
+        if generated.seed_source or generated.parent:
+            self._sources.record(generated.seed_source, gain, cost)
+        for arm in generated.arms:
+            self._mutators.record(arm, gain / len(generated.arms), cost / len(generated.arms))
+        if generated.parent:
+            generated.parent.children = 0 if verdict.kept else generated.parent.children + int(cost) - 1
+        if coverage:
+            self._scheduler.record_coverage(coverage)
+            if verdict.reason is RefusalReason.DUMMY and verdict.lines:
+                self._scheduler.add(verdict.execution)
+                self._priority_seeds.append(self._print_templates.make_visible(verdict.case))

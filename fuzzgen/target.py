@@ -1,0 +1,150 @@
+"""The fuzz target: the program under test, with its build, its assets and its manual."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+
+from fuzzgen.build import Build, StoredBuild
+from fuzzgen.case import MAX_FILE, check_case, check_files
+from fuzzgen.errors import InputError
+from fuzzgen.harness import FOLDER, Case, Entry, Files, Json, Program, decode_program, dumps, encode_files, with_parents
+from fuzzgen.manual import Manual, read_manual
+from fuzzgen.sandbox import Command, Mount, Sandbox, SandboxSpec, Worker
+from fuzzgen.task import Task
+
+MAX_ASSETS = 256 << 20
+_FIND_FAKETIME = (
+    "for f in /usr/lib*/*/faketime /usr/lib*/faketime /usr/local/lib/faketime; do ls $f/libfaketime.so.1; done"
+)
+
+
+@dataclass(frozen=True)
+class TargetInfo:
+    """What can be read about the program under test without a sandbox."""
+
+    task: Task
+    build: StoredBuild
+    assets: Files
+    checks: tuple[str, ...]  # the names of the triage checks that this machine can make, for the manifest
+
+    @cached_property
+    def manual(self) -> Manual:
+        return read_manual([self.build.source, self.build.tree], self.task.program.docs)
+
+    @cached_property
+    def settings(self) -> dict[str, Json]:
+        """How the program is run, as a manifest records it."""
+        return self.task.program.model_dump(mode="json", include={"invoked_as", "timeout", "env", "reads"})
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of everything about the target that a stored verdict depends on."""
+        parts = [self.build.key, self.settings, encode_files(self.assets), self.checks]
+        return hashlib.sha256(dumps(parts)).hexdigest()
+
+    def check_case(self, case: Case) -> None:
+        """Raises ValueError if the case is past a limit, or cannot be laid out beside the assets."""
+        check_case(case)
+        with_parents({**self.assets, **case.files})
+
+
+@dataclass(frozen=True)
+class TriageTools:
+    """The optional tools that triage uses in the sandbox."""
+
+    strace: bool
+    faketime: str | None  # the path of libfaketime in the sandbox
+
+
+@dataclass(frozen=True)
+class FuzzTarget(TargetInfo):
+    """The program under test, with everything that is needed to run it."""
+
+    build: Build
+    sandbox: Sandbox
+    tools: TriageTools  # without libfaketime if the program ignores it
+
+    def program(self, path: str) -> Program:
+        return decode_program(self.settings, path)
+
+    @property
+    def reads(self) -> list[Mount]:
+        """The host's files that the task lets tests rely on."""
+        paths = self.task.program.reads if self.sandbox.uses_host else ()
+        return [Mount(Path(path), path) for path in paths if os.path.exists(path)]
+
+
+def find_triage_tools(sandbox: Sandbox, warn: Callable[[str], None] | None = None) -> TriageTools:
+    """A missing tool raises InputError. If `warn` is given, it is called with the message instead."""
+    with Worker(sandbox, SandboxSpec()) as worker:
+        strace = worker.run(Command(["strace", "--seccomp-bpf", "-fo", "/dev/null", "bash", "-c", "exit"]))
+        libraries = worker.run(Command(["sh", "-c", _FIND_FAKETIME])).stdout.decode().split()
+    tools = TriageTools(strace.status == 0, libraries[0] if libraries else None)
+    missing = [name for name, found in vars(tools).items() if not found]
+    if missing:
+        cause = f" ({strace.stderr.decode(errors='replace').strip()})" if strace.status not in (0, 127) else ""
+        message = f"triage needs {' and '.join(missing)}{cause}: apt-get install {' '.join(missing)}"
+        if not warn:
+            raise InputError(message)
+        warn(f"{message}. Going on without those checks")
+    return tools
+
+
+def make_target(task: Task, build: Build, sandbox: Sandbox, tools: TriageTools) -> FuzzTarget:
+    with build.gold.open("rb") as file:
+        dynamic = any(ELFFile(file).iter_segments("PT_INTERP"))
+    if not dynamic or task.language == "go":  # Go reads the clock without libc
+        tools = replace(tools, faketime=None)
+    assets = load_assets(build.source, task.program.assets)
+    return FuzzTarget(task, build, assets, _check_names(build, sandbox, tools), sandbox, tools)
+
+
+def _check_names(build: Build, sandbox: Sandbox, tools: TriageTools) -> tuple[str, ...]:
+    names = ["repeats", "dummies", "builds agree", "working folder", "process ids", "file order", "date in output"]
+    if sandbox.isolates:
+        names += ["user", "host name", "cpus", "executable's place", "file system"]
+    if build.filled:
+        names += ["unset memory"]
+    if tools.faketime:
+        names += ["clock"]
+    if tools.strace:
+        names += ["trace", "host files"]
+    return tuple(names)
+
+
+def load_assets(source: Path, names: tuple[str, ...]) -> Files:
+    """Modes are reduced to 644 and 755, which is all that git keeps of a suite."""
+    assets: dict[bytes, Entry] = {}
+    total = 0
+    for path in (path for name in names for path in _walk(source / name) if path != source):
+        name = os.fsencode(path.relative_to(source))
+        if not path.parent.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"program.assets: {os.fsdecode(name)} lies outside the source, through a symlink")
+        if path.is_symlink():
+            assets[name] = Entry("symlink", os.fsencode(path.readlink()))
+        elif path.is_dir():
+            assets[name] = FOLDER
+        elif path.is_file():
+            info = path.stat()
+            total += info.st_size
+            if info.st_size > MAX_FILE or total > MAX_ASSETS:
+                limits = f"{MAX_FILE >> 20} MiB a file and {MAX_ASSETS >> 20} MiB in all"
+                raise InputError(f"program.assets: {os.fsdecode(name)} is past the limit of {limits}")
+            assets[name] = Entry("file", path.read_bytes(), 0o755 if info.st_mode & 0o100 else 0o644)
+    try:
+        check_files(assets)
+    except ValueError as error:
+        raise InputError(f"program.assets: {error}") from error
+    return assets
+
+
+def _walk(path: Path) -> Iterator[Path]:
+    yield path
+    if path.is_dir() and not path.is_symlink():
+        for child in sorted(path.iterdir()):
+            yield from _walk(child)

@@ -1,0 +1,47 @@
+"""Refuses a script that packs many separate checks into one case, since one mistake in a rewrite fails them all."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from fuzzgen.executor import Execution, Executor
+from fuzzgen.feedback import Features, Feedback
+from fuzzgen.triage.reducer import texts
+from fuzzgen.triage.refusal import Refusal, RefusalReason
+
+MAX_STEPS = 8
+MAX_UNCHECKED_STATEMENTS = 24  # a text with no more than this is never packed
+PREFIXES = 12  # that are tried of a longer text
+MAX_GAINING_PREFIXES = 4
+
+
+def require_one_behaviour(executor: Executor, feedback: Feedback, execution: Execution, new: Features) -> None:
+    """A minimized case is packed if many prefixes of one of its texts succeed, and each has more of the new features.
+
+    An input that is only long passes: a truncated font or archive fails, and plain data gains everything at once.
+    """
+    advice = "split it into cases that test one behaviour each"
+    if len(execution.case.steps) > MAX_STEPS:
+        raise Refusal(RefusalReason.PACKED, f"it needs more than {MAX_STEPS} steps: {advice}")
+    whole_output = execution.observation[-1].stdout
+    for text, with_text in texts(execution.case):
+        best_gain = 0
+        gaining_prefixes = 0
+        for prefix in _prefixes(text):
+            attempt = executor.run(with_text(execution.case, prefix))
+            outcome = attempt.observation[-1]
+            gain = int(np.isin(new, feedback.features(attempt)).sum())
+            if outcome.succeeded and whole_output.startswith(outcome.stdout) and gain > best_gain:
+                best_gain = gain
+                gaining_prefixes += 1
+        if gaining_prefixes > MAX_GAINING_PREFIXES:
+            raise Refusal(RefusalReason.PACKED, f"it is a long run of separate checks: {advice}")
+
+
+def _prefixes(text: bytes) -> Iterator[bytes]:
+    """Evenly spaced prefixes that end with a whole statement."""
+    ends = [found.end() for found in re.finditer(rb"[;\n]\s*", text)]
+    if len(ends) > MAX_UNCHECKED_STATEMENTS and b"\0" not in text:
+        for number in range(1, PREFIXES + 1):
+            yield text[: ends[number * len(ends) // PREFIXES - 1]]

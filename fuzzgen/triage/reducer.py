@@ -1,0 +1,143 @@
+"""Delta debugging on a case: removes parts while a predicate holds. Deterministic, and bounded in calls.
+
+Text is cut only at lines and words, and short text not at all, so that a test stays readable.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from fuzzgen.case import case_size
+from fuzzgen.harness import Case
+
+SHORT_TEXT = 24  # bytes
+SHORT_TEXT_WITH_INTENT = 160
+SMALLEST_CUT = 16  # bytes of binary data
+
+Part = TypeVar("Part")
+
+
+class _OutOfCalls(Exception):
+    pass
+
+
+def reduce_case(case: Case, still_good: Callable[[Case], bool], calls: int, preserve_intent: bool = False) -> Case:
+    """Returns the smallest case found for which `still_good` holds, and calls that at most `calls` times.
+
+    With `preserve_intent`, command lines stay whole, and so do longer texts.
+    """
+    reducer = _Reducer(case, still_good, calls, preserve_intent)
+    try:
+        before = None
+        while before is not reducer.best:
+            before = reducer.best
+            reducer.drop_parts()
+            reducer.cut_texts(_lines)
+            reducer.cut_texts(_words)
+    except _OutOfCalls:
+        pass
+    return reducer.best
+
+
+class _Reducer:
+    def __init__(self, case: Case, still_good: Callable[[Case], bool], calls: int, preserve_intent: bool) -> None:
+        self.best = case
+        self._still_good = still_good
+        self._calls = calls
+        self._failed: list[Case] = []
+        self._preserve_intent = preserve_intent
+
+    def drop_parts(self) -> None:
+        self._delete(self.best.steps, lambda steps: replace(self.best, steps=tuple(steps)), at_least=1)
+        self._delete(sorted(self.best.files.items()), lambda files: replace(self.best, files=dict(files)))
+        for index in range(0 if self._preserve_intent else len(self.best.steps)):
+            for field, nothing in (("stdin", b""), ("tty", ()), ("argv0", None)):
+                self._consider(self._with(index, field, nothing))
+            self._delete(sorted(self.best.steps[index].env.items()), partial(self._with_env, index))
+            self._drop_args(index)
+
+    def cut_texts(self, split: Callable[[bytes], list[bytes]]) -> None:
+        for text, put in sorted(texts(self.best), key=lambda found: -len(found[0])):
+            if len(text) > (SHORT_TEXT_WITH_INTENT if self._preserve_intent else SHORT_TEXT):
+                self._delete(split(text), lambda parts, put=put: put(self.best, b"".join(parts)), at_least=1)  # type: ignore[misc]
+
+    def _drop_args(self, index: int) -> None:
+        """Tries to remove each argument alone, and together with the next, which may be its value."""
+        position = 0
+        while position < len(args := self.best.steps[index].args):
+            widths = (2, 1) if args[position].startswith(b"-") else (1, 2)
+            if not any(
+                self._consider(self._with(index, "args", args[:position] + args[position + n :])) for n in widths
+            ):
+                position += 1
+
+    def _delete(self, parts: Sequence[Part], build: Callable[[list[Part]], Case], at_least: int = 0) -> None:
+        """Tries to delete halves, then quarters, and so on down to single parts, from the end first."""
+        left = list(parts)
+        width = max(len(parts) // (1 + at_least), 1)
+        while width:
+            end = len(left)
+            while end > 0:
+                start = max(end - width, 0)
+                rest = left[:start] + left[end:]
+                if len(rest) >= at_least and self._consider(build(rest)):
+                    left = rest
+                end = start
+            width = min(width // 2, len(left))
+
+    def _consider(self, candidate: Case) -> bool:
+        if case_size(candidate) >= case_size(self.best) or candidate in self._failed:
+            return False
+        if self._calls <= 0:
+            raise _OutOfCalls
+        self._calls -= 1
+        if not self._still_good(candidate):
+            self._failed.append(candidate)
+            return False
+        self.best = candidate
+        return True
+
+    def _with(self, index: int, field: str, value: Any) -> Case:
+        return _with_field(index, field, self.best, value)
+
+    def _with_env(self, index: int, env: list[tuple[bytes, bytes]]) -> Case:
+        return self._with(index, "env", dict(env))
+
+
+def texts(case: Case) -> Iterator[tuple[bytes, Callable[[Case, bytes], Case]]]:
+    """Each file, stdin and argument, with a function that returns a case with another text in its place."""
+    for name, entry in case.files.items():
+        if entry.kind == "file":
+            yield entry.data, partial(_with_file, name)
+    for index, step in enumerate(case.steps):
+        yield step.stdin, partial(_with_field, index, "stdin")
+        for position, arg in enumerate(step.args):
+            yield arg, partial(_with_arg, index, position)
+
+
+def _with_field(index: int, field: str, case: Case, value: Any) -> Case:
+    steps = list(case.steps)
+    steps[index] = replace(steps[index], **{field: value})
+    return replace(case, steps=tuple(steps))
+
+
+def _with_arg(index: int, position: int, case: Case, arg: bytes) -> Case:
+    args = case.steps[index].args
+    return _with_field(index, "args", case, (*args[:position], arg, *args[position + 1 :]))
+
+
+def _with_file(name: bytes, case: Case, data: bytes) -> Case:
+    return replace(case, files={**case.files, name: replace(case.files[name], data=data)})
+
+
+def _lines(text: bytes) -> list[bytes]:
+    if b"\0" not in text:
+        return text.splitlines(keepends=True)
+    width = max(len(text) // 64, SMALLEST_CUT)
+    return [text[start : start + width] for start in range(0, len(text), width)]
+
+
+def _words(text: bytes) -> list[bytes]:
+    return [text] if b"\0" in text or len(text) > 4096 else re.findall(rb"\s+|\S+[ \t]*", text)

@@ -1,0 +1,42 @@
+"""Why a case is not kept."""
+
+from enum import StrEnum
+
+
+class RefusalReason(StrEnum):
+    """The reasons for a refusal. docs/triage.md explains each."""
+
+    NO_GAIN = "no-gain"
+    INVALID = "invalid"
+    RETIRED = "retired"
+    DUMMY = "dummy"
+    PACKED = "packed"
+    CRASH = "crash"
+    HANG = "hang"
+    FLOOD = "flood"
+    SLOW = "slow"
+    LINGERS = "lingers"
+    UNMEASURED = "unmeasured"
+    FLAKY = "flaky"
+    BUILD = "build"
+    DATE = "date"
+    USER = "user"
+    MACHINE = "machine"
+    PLACE = "place"
+    FILE_ORDER = "file-order"
+    HOST_FILE = "host-file"
+    ESCAPES = "escapes"
+    HARNESS_ERROR = "harness-error"
+
+
+# The reasons that point to a bug in the program.
+FINDINGS = frozenset({RefusalReason.CRASH, RefusalReason.HANG, RefusalReason.FLOOD})
+
+
+class Refusal(Exception):
+    """Raised by a check that a case fails."""
+
+    def __init__(self, reason: RefusalReason, detail: str) -> None:
+        super().__init__(f"{reason}: {detail}")
+        self.reason = reason
+        self.detail = detail

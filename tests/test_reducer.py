@@ -1,0 +1,76 @@
+from hypothesis import given
+from hypothesis import strategies as st
+from pyroaring import BitMap
+from test_case import CASE
+
+from fuzzgen.case import case_size, parse_case
+from fuzzgen.corpus import CorpusEntry
+from fuzzgen.harness import Case, Outcome, Step
+from fuzzgen.suite.select import select_tests
+from fuzzgen.triage.reducer import reduce_case
+
+
+def counting(predicate):
+    def counted(case):
+        counted.calls += 1
+        return predicate(case)
+
+    counted.calls = 0
+    return counted
+
+
+@given(CASE, st.integers(0, 50), st.integers(2, 5))
+def test_shrinking_is_repeatable_bounded_and_keeps_what_it_must(case, calls, modulus):
+    def still_good(candidate):
+        return case_size(candidate) % modulus == case_size(case) % modulus
+
+    small = reduce_case(case, asked := counting(still_good), calls)
+    assert still_good(small)
+    assert case_size(small) <= case_size(case)
+    assert asked.calls <= calls
+    assert reduce_case(case, still_good, calls) == small
+
+
+@given(st.integers(0, 999))
+def test_one_line_in_a_thousand_is_found_in_a_few_dozen_calls(position):
+    lines = [b"line %d\n" % number for number in range(1000)]
+    needle = counting(lambda case: lines[position] in case.steps[0].stdin)
+    assert reduce_case(Case((Step(stdin=b"".join(lines)),)), needle, 1000).steps[0].stdin == lines[position]
+    assert needle.calls <= 40
+
+
+def test_an_option_goes_with_its_value_and_short_text_stays_whole():
+    def still_good(case):
+        (step,) = case.steps
+        return b"-x" in step.args and (b"-w" in step.args) == (b"80" in step.args) and step.stdin
+
+    small = reduce_case(parse_case({"args": ["-w", "80", "-x", "-v"], "stdin": "hello world\n"}), still_good, 50)
+    assert small == parse_case({"args": ["-x"], "stdin": "hello world\n"})
+
+
+def kept(number, points, reason="coverage", status=0):
+    return CorpusEntry(str(number), Case((Step((b"x" * number,)),)), reason, BitMap(points), (Outcome(status),))
+
+
+@given(st.lists(st.tuples(st.sets(st.integers(0, 20)), st.sampled_from(["coverage", "coverage", "inherited"]))))
+def test_distilling_loses_no_point_and_keeps_no_case_without_a_reason(rows):
+    corpus = [kept(number, *row) for number, row in enumerate(rows)]
+    chosen = select_tests(corpus)
+
+    def reach(cases):
+        return {point for case in cases for point in case.points}
+
+    assert reach(chosen) == reach(corpus)
+    assert all(case in chosen for case in corpus if case.reason == "inherited")
+    for case in chosen:
+        assert case.reason == "inherited" or reach(other for other in chosen if other is not case) != reach(chosen)
+
+
+def test_a_case_that_kills_a_mutant_displaces_no_other():
+    corpus = [kept(1, {1}), kept(2, {1, 2}, "mutant")]
+    assert select_tests(corpus) == corpus
+
+
+def test_distilling_prefers_small_successes():
+    failure, small, other, large = kept(1, {1}, status=1), kept(2, {1}), kept(3, {2}), kept(90, {1, 2})
+    assert select_tests([large, failure, small, other]) == [small, other]
