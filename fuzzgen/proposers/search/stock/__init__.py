@@ -7,19 +7,29 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 
+from fuzzgen.proposers.search.stock.archives import archive_formats
+from fuzzgen.proposers.search.stock.binary import binary_formats
 from fuzzgen.proposers.search.stock.genomics import genomics_formats
+from fuzzgen.proposers.search.stock.images import image_formats
 from fuzzgen.proposers.search.stock.model import Format, Sample, make_format
 
 __all__ = ["Format", "Sample", "formats"]
 
-FAMILIES = ("text", "data", "compiled")
+FAMILIES = ("text", "data", "markup", "compiled", "scripts")
 
 
 @cache
 def formats() -> tuple[Format, ...]:
-    """Returns every format. The order and the bytes are the same on every run."""
+    """Returns every format. The order and the bytes are the same on every run with the same libraries."""
     written = [entry for family in FAMILIES for entry in _read_family(family)]
-    return (*written, *genomics_formats())
+    typical = {entry.name: entry.samples[0].data for entry in written}
+    return (
+        *written,
+        *genomics_formats(),
+        *image_formats(),
+        *archive_formats(typical["plain text"], typical["CSV"]),
+        *binary_formats(typical["SQL"].decode()),
+    )
 
 
 def _read_family(family: str) -> list[Format]:

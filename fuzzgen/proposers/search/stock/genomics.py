@@ -98,7 +98,7 @@ def _bed(genome: Genome) -> Format:
     spans += [(4, 44, 45), (7, 35, 50), (9, 60, 85), (10, 3, 33)]
     names = list(genome)
     rows = [
-        (names[seq - 1], start, end, f"region{n}", n * 250 % 1000, "++-"[n % 3])
+        (names[seq - 1], start, end, f"region_{n}", n * 250 % 1000, "++-"[n % 3])
         for n, (seq, start, end) in enumerate(spans, 1)
     ]
     return make_format(
@@ -145,7 +145,8 @@ def _vcf(genome: Genome) -> Format:
     for n in range(12):
         name = f"seq{n // 4 + 1}"
         start = 5 + n % 4 * 17
-        base, following = genome[name][start - 1 : start + 1]
+        base = genome[name][start - 1]
+        following = genome[name][start]
         other = base.translate(COMPLEMENT)
         alleles = [(base, other), (base, base + "TG"), (base + following, base), (base, f"{other},{base}A")][n % 4]
         quality = 9 + n * 23 % 80
