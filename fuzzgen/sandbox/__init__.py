@@ -30,21 +30,21 @@ __all__ = [
     "open_sandbox",
 ]
 
-Say = Callable[[str], None]
+Logger = Callable[[str], None]
 
 
-def _docker(needs: SystemRequirements, say: Say) -> Sandbox:
+def _docker(requirements: SystemRequirements, say: Logger) -> Sandbox:
     from fuzzgen.sandbox.docker import Docker  # its SDK is slow to import
 
-    return Docker(needs, say)
+    return Docker(requirements, say)
 
 
-SANDBOXES: dict[str, Callable[[SystemRequirements, Say], Sandbox]] = {
+SANDBOXES: dict[str, Callable[[SystemRequirements, Logger], Sandbox]] = {
     "bwrap": lambda *_: Bubblewrap(),
     "docker": _docker,
     "none": lambda *_: NoSandbox(),
 }
-ADVICE = (
+INSTALL_ADVICE = (
     "Install bubblewrap, and allow unprivileged user namespaces (on Ubuntu: sysctl "
     "kernel.apparmor_restrict_unprivileged_userns=0), or use Docker. A container must allow them too: see "
     "docs/sandbox.md.\nFor a program that you trust with your files, pass --sandbox none."
@@ -64,33 +64,34 @@ def _to_stderr(message: str) -> None:
 
 
 def open_sandbox(
-    choice: str = "auto", needs: SystemRequirements | None = None, say: Say = _to_stderr, insist: bool = True
+    choice: str = "auto", requirements: SystemRequirements | None = None, say: Logger = _to_stderr, insist: bool = True
 ) -> Sandbox:
-    """The first sandbox that fits the choice and can start a worker.
+    """Returns the first sandbox that matches `choice` and can start a worker.
 
-    "auto" means Docker for a task with an image, and otherwise bubblewrap before Docker. It never means "none".
-    Unless told to `insist`, a host that lacks the packages will do.
+    "auto" means Docker for a task with an image, and otherwise bubblewrap before Docker. It never means "none". With
+    `insist`, it is an error if the sandbox uses the host and the host lacks the required packages.
     """
     if choice != "auto" and choice not in SANDBOXES:
         raise InputError(f"there is no sandbox {choice!r}: choose from auto, {', '.join(SANDBOXES)}")
-    needs = needs or SystemRequirements()
-    names = [choice] if choice != "auto" else ["docker"] if needs.image else ["bwrap", "docker"]
+    requirements = requirements or SystemRequirements()
+    automatic = ["docker"] if requirements.image else ["bwrap", "docker"]
+    names = automatic if choice == "auto" else [choice]
     failures = []
     for name in names:
         try:
-            sandbox = SANDBOXES[name](needs, say)
+            sandbox = SANDBOXES[name](requirements, say)
             with Worker(sandbox, SandboxSpec()) as worker:
                 worker.run(Command(["true"]))
         except FuzzgenError as error:
             failures.append(f"  {name}: {error}")
             continue
         if sandbox.uses_host:
-            if needs.image:
+            if requirements.image:
                 say(f"--sandbox {name} ignores build.image, and uses this machine's programs and libraries instead")
-            require_on_host(needs.packages if insist else ())
+            require_on_host(requirements.packages if insist else ())
         return sandbox
     if "bwrap" in names:
-        failures.append(ADVICE)
-    elif needs.image:
+        failures.append(INSTALL_ADVICE)
+    elif requirements.image:
         failures.append("To do without build.image, pass --sandbox bwrap.")
     raise NoSandboxWorks("\n".join(["no sandbox works here:", *failures]))

@@ -1,4 +1,4 @@
-"""Bubblewrap: the host's programs and libraries, read-only, in namespaces of their own."""
+"""The bubblewrap sandbox, which mounts the host's programs and libraries read-only in new namespaces."""
 
 import os
 import resource
@@ -20,17 +20,17 @@ from fuzzgen.sandbox.spec import (
     Connection,
     Mount,
     SandboxSpec,
-    give_to_nobody,
+    chown_to_nobody,
 )
 
-SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 # The parts of /etc that compilers and common libraries consult, none of which holds a secret.
-SETTINGS = (
+ETC_FILES = (
     *("alternatives", "ld.so.*", "nsswitch.conf", "os-release", "debian_version", "localtime", "locale.alias"),
     *("terminfo", "inputrc", "magic*", "mime.types", "fonts", "perl", "python3*", "tcltk", "ssl/certs", "ssl/*.cnf"),
 )
-NETWORK_SETTINGS = ("resolv.conf", "hosts", "services", "protocols", "gai.conf", "ca-certificates", "pki/tls/certs")
-ROOT_POWERS = ("CAP_DAC_OVERRIDE", "CAP_DAC_READ_SEARCH", "CAP_FOWNER")  # over the room's own files, and no others
+NETWORK_ETC_FILES = ("resolv.conf", "hosts", "services", "protocols", "gai.conf", "ca-certificates", "pki/tls/certs")
+ROOT_CAPABILITIES = ("CAP_DAC_OVERRIDE", "CAP_DAC_READ_SEARCH", "CAP_FOWNER")  # only over the sandbox's own files
 
 
 class Bubblewrap:
@@ -42,95 +42,105 @@ class Bubblewrap:
     environment: dict[str, str] = {}
 
     def __init__(self) -> None:
-        if not (bwrap := shutil.which("bwrap")):
+        bwrap = shutil.which("bwrap")
+        if not bwrap:
             raise InputError("bubblewrap is not installed (apt-get install bubblewrap)")
         self._bwrap = bwrap
         usage = subprocess.run([bwrap, "--help"], capture_output=True, check=False).stdout
-        self._size = ["--size", str(TMPFS_SIZE)] if b"--size" in usage else []  # new in 0.7
+        self._size_option = ["--size", str(TMPFS_SIZE)] if b"--size" in usage else []  # new in 0.7
 
     def locate(self, mount: Mount) -> str:
         return mount.target
 
-    def connect(self, room: SandboxSpec) -> Connection:
-        mounts = [*_python(), *room.mounts]
+    def connect(self, spec: SandboxSpec) -> Connection:
+        mounts = [*_python_mounts(), *spec.mounts]
         outer: list[str] = []
         if os.geteuid() == 0 == os.stat(os.devnull).st_uid:  # in a rootless container, root is an ordinary user
-            outer, mounts = self._as_nobody(room, mounts)
-        files = {path: _readable(text) for path, text in room.system_files().items()}
+            outer, mounts = self._as_nobody(spec, mounts)
+        files = {path: _pipe_with(text) for path, text in spec.system_files().items()}
         try:
-            argv = [*outer, self._bwrap, *self._options(room, mounts, files), *_limited(room)]
+            argv = [*outer, self._bwrap, *self._options(spec, mounts, files), *_worker_command(spec)]
             return ChildProcess(argv, pass_fds=list(files.values()))
         finally:
             for descriptor in files.values():
                 os.close(descriptor)
 
-    def _options(self, room: SandboxSpec, mounts: list[Mount], files: dict[str, int]) -> Iterator[str]:
-        yield from ("--unshare-all", "--unshare-user", "--as-pid-1", "--hostname", room.hostname)
-        yield from ("--uid", str(room.user), "--gid", str(room.user), "--cap-drop", "ALL")
-        for power in ROOT_POWERS if room.user == 0 else ():
-            yield from ("--cap-add", power)
-        if room.network:
+    def _options(self, spec: SandboxSpec, mounts: list[Mount], files: dict[str, int]) -> Iterator[str]:
+        yield from ("--unshare-all", "--unshare-user", "--as-pid-1", "--hostname", spec.hostname)
+        yield from ("--uid", str(spec.user), "--gid", str(spec.user), "--cap-drop", "ALL")
+        for capability in ROOT_CAPABILITIES if spec.user == 0 else ():
+            yield from ("--cap-add", capability)
+        if spec.network:
             yield "--share-net"
-        yield from _system(room)
+        yield from _system_options(spec)
         for target, descriptor in files.items():
             yield from ("--perms", "0644", "--file", str(descriptor), target)
         yield from ("--proc", "/proc", "--dev", "/dev")
         for folder in (*SHARED_FOLDERS, SCRATCH):
-            yield from (*self._size, "--tmpfs", folder)
+            yield from (*self._size_option, "--tmpfs", folder)
         for mount in mounts:
             yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target)
         yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
 
-    def _as_nobody(self, room: SandboxSpec, mounts: list[Mount]) -> tuple[list[str], list[Mount]]:
-        """A user namespace that root makes still owns root's files and /dev/null, so root steps down first.
+    def _as_nobody(self, spec: SandboxSpec, mounts: list[Mount]) -> tuple[list[str], list[Mount]]:
+        """Returns the command prefix and the mounts with which root starts the sandbox as `nobody`.
 
-        An outer bubblewrap gathers the mounts where `nobody` can reach them, as they may lie in root's home.
-        It does not bind all of /, which fails if any mount below goes away meanwhile, as a container's do.
+        A user namespace that root creates still owns root's files and /dev/null, so root drops its privileges first. An
+        outer bubblewrap binds the mounts where `nobody` can reach them, as they may be in root's home. It does not bind
+        all of /, which fails if any mount below it disappears meanwhile, as a container's mounts do.
         """
-        outer = [self._bwrap, *_system(room), "--bind", "/proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-        outer += _shown(Path(self._bwrap))
-        gathered = [Mount(Path(f"/tmp/{number}"), mount.target, mount.writable) for number, mount in enumerate(mounts)]
-        for mount, place in zip(mounts, gathered, strict=True):
-            outer += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(place.source)]
-        give_to_nobody(mounts)
-        return [*outer, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"], gathered
+        outer = [self._bwrap, *_system_options(spec), "--bind", "/proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+        outer += _read_only_bind(Path(self._bwrap))
+        rebound = [Mount(Path(f"/tmp/{number}"), mount.target, mount.writable) for number, mount in enumerate(mounts)]
+        for mount, inner in zip(mounts, rebound, strict=True):
+            outer += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(inner.source)]
+        chown_to_nobody(mounts)
+        return [*outer, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"], rebound
 
 
-def _system(room: SandboxSpec) -> Iterator[str]:
-    """The options that show the host's programs, libraries and settings."""
-    for path in map(Path, SYSTEM):
+def _system_options(spec: SandboxSpec) -> Iterator[str]:
+    """Yields the options that mount the host's programs, libraries and configuration files."""
+    for path in map(Path, SYSTEM_FOLDERS):
         if path.is_symlink():
             yield from ("--symlink", os.readlink(path), str(path))
         else:
             yield from ("--ro-bind-try", str(path), str(path))
-    for pattern in SETTINGS + (NETWORK_SETTINGS if room.network else ()):
+    for pattern in ETC_FILES + (NETWORK_ETC_FILES if spec.network else ()):
         for path in Path("/etc").glob(pattern):
-            yield from _shown(path)
+            yield from _read_only_bind(path)
 
 
-def _shown(path: Path) -> tuple[str, ...]:
-    """The folders that a bind makes for itself are closed to other users."""
+def _read_only_bind(path: Path) -> tuple[str, ...]:
+    """Returns the options that mount a path read-only.
+
+    The parent is created explicitly, because folders that a bind creates implicitly are closed to other users.
+    """
     return "--dir", str(path.parent), "--ro-bind-try", str(path), str(path)
 
 
-def _limited(room: SandboxSpec) -> list[str]:
-    """The worker's command. Its limit on processes is set inside the user namespace, where only the room's count."""
-    most, ceiling = room.limits.processes, resource.getrlimit(resource.RLIMIT_NPROC)[1]
-    if ceiling != resource.RLIM_INFINITY:
-        most = min(most, ceiling)
-    return ["prlimit", f"--nproc={most}", HOST_PYTHON, *WORKER_ARGS]
+def _worker_command(spec: SandboxSpec) -> list[str]:
+    """Returns the worker's command line.
+
+    The process limit is set inside the user namespace, so that it counts only the sandbox's processes.
+    """
+    max_processes = spec.limits.processes
+    hard_limit = resource.getrlimit(resource.RLIMIT_NPROC)[1]
+    if hard_limit != resource.RLIM_INFINITY:
+        max_processes = min(max_processes, hard_limit)
+    return ["prlimit", f"--nproc={max_processes}", HOST_PYTHON, *WORKER_ARGS]
 
 
-def _python() -> list[Mount]:
-    """The interpreter that the worker runs on, where it is not part of the system."""
+def _python_mounts() -> list[Mount]:
+    """Returns the mounts for the worker's interpreter, or none if it is installed under /usr."""
     prefix = Path(sys.base_prefix).resolve()
     if prefix.is_relative_to("/usr"):
         return []
     return [Mount(path, str(path)) for path in (Path(HOST_PYTHON), prefix / sys.platlibdir)]
 
 
-def _readable(text: str) -> int:
-    reading, writing = os.pipe()
-    with open(writing, "w") as pipe:
+def _pipe_with(text: str) -> int:
+    """Returns a file descriptor from which `text` can be read."""
+    read_end, write_end = os.pipe()
+    with open(write_end, "w") as pipe:
         pipe.write(text)
-    return reading
+    return read_end

@@ -1,4 +1,4 @@
-"""fuzzgen's side of a worker."""
+"""The client that starts a worker and sends it requests."""
 
 import pickle
 from dataclasses import replace
@@ -25,10 +25,11 @@ class WorkerDied(FuzzgenError):
 
 
 class Worker:
-    """One long-lived worker, started when first needed and again if a program brings it down. Not thread-safe."""
+    """A long-lived worker process, started on first use and restarted if a program kills it. Not thread-safe."""
 
-    def __init__(self, sandbox: Sandbox, room: SandboxSpec) -> None:
-        self.sandbox, self.room = sandbox, room
+    def __init__(self, sandbox: Sandbox, spec: SandboxSpec) -> None:
+        self.sandbox = sandbox
+        self.spec = spec
         self._connection: Connection | None = None
         self._scratch = ""
 
@@ -40,25 +41,25 @@ class Worker:
 
     @property
     def scratch(self) -> str:
-        """A folder, as the worker sees it, that is gone when the worker ends."""
+        """The worker's temporary folder, as a path in the sandbox. It is removed when the worker exits."""
         self._connect()
         return self._scratch
 
     @property
     def counters_folder(self) -> str:
-        """Files that a case writes here come back as its run's counters."""
+        """The folder whose files are returned as a run's coverage counters."""
         return f"{self.scratch}/counters"
 
     def run(self, command: Command) -> CommandResult:
         command = replace(command, env=tool_environment(self.sandbox, command.env))
-        finished: CommandResult = self._ask(self._connect(), command)
-        return finished
+        result: CommandResult = self._request(self._connect(), command)
+        return result
 
     def replay(self, request: ReplayRequest) -> list[Run]:
         """Returns a run for each case. If the worker dies, each case is tried again alone, on a new worker."""
         connection = self._connect()
         try:
-            runs: list[Run] = self._ask(connection, request)
+            runs: list[Run] = self._request(connection, request)
         except WorkerDied:
             if request.accumulate:
                 raise
@@ -68,31 +69,35 @@ class Worker:
     def _replay_alone(self, request: ReplayRequest) -> Run:
         connection = self._connect()
         try:
-            run: Run = self._ask(connection, request)[0]
+            run: Run = self._request(connection, request)[0]
         except WorkerDied as error:
             return Run((Outcome(NOT_RUN_STATUS, stderr=f"fuzzgen: {error}\n".encode()),), harness_error=str(error))
         return run
 
     def close(self) -> str:
-        connection, self._connection = self._connection, None
+        connection = self._connection
+        self._connection = None
         return connection.close() if connection else ""
 
     def _connect(self) -> Connection:
         if self._connection is None:
-            room = self.room
-            scratch, shared = (SCRATCH, SHARED_FOLDERS) if self.sandbox.isolates else (None, ())
-            settle = InitRequest(scratch, room.limits, room.assets, room.order, room.cpus, shared)
-            self._connection = self.sandbox.connect(room)
-            self._scratch = self._ask(self._connection, settle, preamble=worker_modules(self.sandbox.uses_host))
+            spec = self.spec
+            scratch = SCRATCH if self.sandbox.isolates else None
+            shared = SHARED_FOLDERS if self.sandbox.isolates else ()
+            init_request = InitRequest(scratch, spec.limits, spec.assets, spec.order, spec.cpus, shared)
+            self._connection = self.sandbox.connect(spec)
+            self._scratch = self._request(
+                self._connection, init_request, preamble=worker_modules(self.sandbox.uses_host)
+            )
         return self._connection
 
-    def _ask(self, connection: Connection, request: object, preamble: bytes = b"") -> Any:
+    def _request(self, connection: Connection, request: object, preamble: bytes = b"") -> Any:
         try:
             connection.requests.write(preamble)
             send(connection.requests, request)
             return receive(connection.replies)
         except (EOFError, OSError, pickle.UnpicklingError) as error:
             raise WorkerDied(f"the {self.sandbox.name} worker ended: {self.close() or 'it was killed'}") from error
-        except BaseException:  # a reply is still on its way, and must not answer the next request
+        except BaseException:  # the pending reply must not be taken as the reply to the next request
             self.close()
             raise

@@ -1,4 +1,4 @@
-"""Docker: an image's programs and libraries, read-only, in a container for each worker."""
+"""The Docker sandbox, which runs each worker in its own container of a read-only image."""
 
 import hashlib
 import json
@@ -29,18 +29,19 @@ from fuzzgen.sandbox.spec import (
     Mount,
     SandboxSpec,
     SystemRequirements,
-    give_to_nobody,
+    chown_to_nobody,
 )
 
 PYTHON = "/usr/bin/python3"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 # Not DAC_READ_SEARCH: outside a user namespace, it opens any file of a mount's file system by its handle.
-ROOT_POWERS = ["DAC_OVERRIDE", "FOWNER"]
+ROOT_CAPABILITIES = ["DAC_OVERRIDE", "FOWNER"]
 
-# Docker's own filter forbids fixed addresses, and hides from strace the very attempts that triage looks for.
-# This one denies only what no namespace confines (the keyrings of the host's users, a virtual machine's sockets),
-# and what would give capabilities back. libc falls back from clone3, whose flags no filter can read, to clone.
-_CLONE_NEWUSER, _AF_VSOCK = 0x10000000, 40
+# Docker's default seccomp filter forbids disabling ASLR, and hides from strace the calls that triage looks for.
+# This filter denies only what no namespace isolates (the keyrings of the host's users, a virtual machine's sockets),
+# and what would regain capabilities. A filter cannot read clone3's flags, so it is denied and libc falls back to clone.
+_CLONE_NEWUSER = 0x10000000
+_AF_VSOCK = 40
 _NEW_USER = {"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": _CLONE_NEWUSER, "valueTwo": _CLONE_NEWUSER}
 _VSOCK = {"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": 0xFFFFFFFF, "valueTwo": _AF_VSOCK}
 _DENIED: list[dict[str, object]] = [
@@ -58,7 +59,7 @@ class Docker:
     uses_host = False
     python = PYTHON
 
-    def __init__(self, needs: SystemRequirements, say: Callable[[str], None]) -> None:
+    def __init__(self, requirements: SystemRequirements, say: Callable[[str], None]) -> None:
         if os.environ.get("DOCKER_HOST", "").startswith("ssh:"):
             raise InputError("DOCKER_HOST names a remote engine, which cannot see this machine's folders")
         try:
@@ -72,24 +73,24 @@ class Docker:
         self._rootless = "name=rootless" in engine["SecurityOptions"]
         self._cache = user_cache_path("fuzzgen") / "docker"
         self._cache.mkdir(parents=True, exist_ok=True)
-        with _explained():
+        with _translate_errors():
             remove_orphans(self._client)
-            image = derive_image(self._client, needs, self._cache, say)
+            image = derive_image(self._client, requirements, self._cache, say)
         self.system = str(image.id)
         self.environment = dict(entry.partition("=")[::2] for entry in image.attrs["Config"]["Env"] or ())
 
     def locate(self, mount: Mount) -> str:
         return mount.target
 
-    def connect(self, room: SandboxSpec) -> Connection:
-        mounts = [mount for mount in room.mounts if mount.target != SCRATCH]
-        # A volume stands in for a folder over SCRATCH, as it is a Linux file system even where the host has none.
-        disk = [{"Type": "volume", "Target": SCRATCH} for mount in room.mounts if mount.target == SCRATCH]
-        user, group = self._identity(room, mounts)
-        files = room.system_files((user, group)) | (_trusted_certificates() if room.network else {})
-        mounts += [Mount(self._file_holding(text), target) for target, text in files.items()]
-        in_memory = SHARED_FOLDERS if disk else (*SHARED_FOLDERS, SCRATCH)
-        with _explained():
+    def connect(self, spec: SandboxSpec) -> Connection:
+        mounts = [mount for mount in spec.mounts if mount.target != SCRATCH]
+        # A mount on SCRATCH is replaced by a volume, which is a Linux file system even if the host has none.
+        volumes = [{"Type": "volume", "Target": SCRATCH} for mount in spec.mounts if mount.target == SCRATCH]
+        user, group = self._container_ids(spec, mounts)
+        files = spec.system_files((user, group)) | (_trusted_certificates() if spec.network else {})
+        mounts += [Mount(self._cached_file(text), target) for target, text in files.items()]
+        in_memory = SHARED_FOLDERS if volumes else (*SHARED_FOLDERS, SCRATCH)
+        with _translate_errors():
             return Container(
                 self._client,
                 image=self.system,
@@ -99,56 +100,63 @@ class Docker:
                 init=False,  # the worker is process 1, which programs cannot kill
                 use_config_proxy=False,
                 user=f"{user}:{group}",
-                hostname=room.hostname,
-                network_mode="host" if room.network else "none",
+                hostname=spec.hostname,
+                network_mode="host" if spec.network else "none",
                 read_only=True,
-                mounts=[*disk, *map(_bind, mounts)],
+                mounts=[*volumes, *map(_bind, mounts)],
                 tmpfs=dict.fromkeys(in_memory, f"exec,mode=1777,size={TMPFS_SIZE}"),
                 cap_drop=["ALL"],
-                cap_add=ROOT_POWERS if user == room.user == 0 else [],
+                cap_add=ROOT_CAPABILITIES if user == spec.user == 0 else [],
                 security_opt=["no-new-privileges", f"seccomp={json.dumps(SECCOMP)}"],
-                pids_limit=room.limits.processes,
+                pids_limit=spec.limits.processes,
             )
 
-    def _identity(self, room: SandboxSpec, mounts: list[Mount]) -> tuple[int, int]:
-        """A container's ids are the host's. So a room that writes to the host, or reads what is private there,
-        keeps its user's name but takes the ids of whoever runs fuzzgen, who then owns all that it makes."""
+    def _container_ids(self, spec: SandboxSpec, mounts: list[Mount]) -> tuple[int, int]:
+        """Returns the uid and gid that the container runs as.
+
+        A container's ids are the host's. So a sandbox that writes to the host, or reads private files there, keeps its
+        user name but takes the ids of the user who runs fuzzgen, who then owns all the files that it creates.
+        """
         if all(not mount.writable and mount.source.stat().st_mode & stat.S_IROTH for mount in mounts):
-            return room.user, room.user
+            return spec.user, spec.user
         if self._rootless:
-            return 0, 0  # which such an engine maps to its user
+            return 0, 0  # a rootless engine maps these to its own user
         if os.geteuid() != 0:
             return os.geteuid(), os.getegid()
-        give_to_nobody(mounts)
+        chown_to_nobody(mounts)
         return NOBODY, NOBODY
 
-    def _file_holding(self, text: str) -> Path:
-        """A file that is named for its content, so that it never changes or has to be removed under a container."""
+    def _cached_file(self, text: str) -> Path:
+        """Returns a cached file that contains `text`.
+
+        It is named by its hash, so it never has to be changed or removed while a container uses it.
+        """
         path = self._cache / hashlib.sha256(text.encode()).hexdigest()[:16]
         if not path.exists():
-            with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._cache) as draft:
-                draft.write(text)
-                draft.flush()
-                os.chmod(draft.name, 0o644)
+            with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._cache) as temporary:
+                temporary.write(text)
+                temporary.flush()
+                os.chmod(temporary.name, 0o644)
                 with suppress(FileExistsError):
-                    os.link(draft.name, path)
+                    os.link(temporary.name, path)
         return path
 
 
 def _bind(mount: Mount) -> dict[str, Any]:
-    """Without what is mounted below the source, which older engines would leave writable."""
+    """Describes a bind mount. It is not recursive, because older engines would leave submounts writable."""
     where = {"Source": str(mount.source.resolve()), "Target": mount.target}
     return {"Type": "bind", **where, "ReadOnly": not mount.writable, "BindOptions": {"NonRecursive": True}}
 
 
 def _trusted_certificates() -> dict[str, str]:
-    """A room on the host's network trusts whom the host does, as it must behind a company's proxy."""
+    """Returns the host's CA bundle, which a sandbox on the host's network needs behind a company's proxy."""
     bundle = ssl.get_default_verify_paths().cafile
     return {CERTIFICATES: Path(bundle).read_text(errors="replace")} if bundle else {}
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
+    """Converts the Docker SDK's exceptions to FuzzgenError."""
     try:
         yield
     except APIError as error:

@@ -1,7 +1,7 @@
-"""A worker that is a container: its streams, and its end.
+"""The connection to a worker that runs in a Docker container.
 
-A container lives as long as its attach socket. When that closes, however fuzzgen ended, the engine closes the
-worker's standard input, the worker leaves, and the engine removes the container and its volumes.
+A container lives as long as its attach socket. When that closes, however fuzzgen exited, the engine closes the worker's
+standard input, the worker exits, and the engine removes the container and its volumes.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 OWNER = "fuzzgen.owner"  # a label: PID@HOST of the process that made the container
 FRAME = struct.Struct(">BxxxI")  # the stream and the size of what follows; see "Attach to a container" in Docker's API
 STDOUT = 1
-MAX_ERRORS = 4096
+MAX_STDERR_BYTES = 4096
 
 
 class Container:
@@ -41,7 +41,7 @@ class Container:
             with contextlib.suppress(APIError):  # the engine removes one that failed to start
                 self._container.remove(force=True, v=True)
             raise
-        self._socket = _bare(self._attached)
+        self._socket = _raw_socket(self._attached)
         self._socket.settimeout(None)
         self._output = Output(self._socket.makefile("rb"))
         self.requests: IO[bytes] = self._socket.makefile("wb")
@@ -61,32 +61,37 @@ class Container:
         return self._output.errors.decode(errors="replace").strip()
 
 
-def _bare(attached: Any) -> socket.socket:
-    """The SDK hands out a TLS socket as it is, and any other inside a read-only wrapper."""
+def _raw_socket(attached: Any) -> socket.socket:
+    """Returns the underlying socket. The SDK returns a TLS socket as it is, and wraps any other read-only."""
     return attached if isinstance(attached, socket.socket) else attached._sock
 
 
 class Output(io.RawIOBase):
-    """The standard output in a stream of frames, read straight into the caller's buffer. Errors are put aside."""
+    """Demultiplexes an attach stream.
+
+    Stdout is read straight into the caller's buffer, and stderr is kept in `errors`.
+    """
 
     def __init__(self, frames: io.BufferedIOBase) -> None:
-        self._frames, self._left = frames, 0
+        self._frames = frames
+        self._remaining = 0
         self.errors = b""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        while not self._left:
-            if len(header := self._frames.read(FRAME.size)) < FRAME.size:
+        while not self._remaining:
+            header = self._frames.read(FRAME.size)
+            if len(header) < FRAME.size:
                 return 0
             stream, size = FRAME.unpack(header)
             if stream == STDOUT:
-                self._left = size
+                self._remaining = size
             else:
-                self.errors = (self.errors + self._frames.read(size))[:MAX_ERRORS]
-        count = self._frames.readinto(memoryview(buffer)[: self._left])
-        self._left -= count
+                self.errors = (self.errors + self._frames.read(size))[:MAX_STDERR_BYTES]
+        count = self._frames.readinto(memoryview(buffer)[: self._remaining])
+        self._remaining -= count
         return count
 
     def close(self) -> None:
@@ -95,7 +100,7 @@ class Output(io.RawIOBase):
 
 
 def remove_orphans(client: DockerClient) -> None:
-    """Removes what cannot end by itself: containers whose owner was killed between making and starting them."""
+    """Removes containers whose owner was killed between creating and starting them, as they never exit."""
     for container in client.api.containers(all=True, filters={"label": OWNER}):
         pid, _, host = container["Labels"][OWNER].partition("@")
         if host == socket.gethostname() and container["State"] != "running" and not _is_alive(int(pid)):

@@ -1,4 +1,4 @@
-"""The image that workers run in: a base, and on top of it what a task's build, the worker and triage need."""
+"""Builds the workers' image: a base image plus the packages that the build, the worker and triage need."""
 
 import hashlib
 import io
@@ -16,16 +16,16 @@ from fuzzgen.harness import printable
 from fuzzgen.sandbox.spec import SystemRequirements
 
 DEFAULT_BASE = "debian:trixie-slim"  # the first Debian whose Go can build with coverage
-RECIPE = Path(__file__).with_suffix(".Dockerfile")
+DOCKERFILE = Path(__file__).with_suffix(".Dockerfile")
 LOG_LINES = 15
 
 # PROGRAM=PACKAGE, by `SystemRequirements.compiler`. All of them link with gcc, and a task's own image brings its own.
-_C = "gcc=build-essential g++=build-essential make=build-essential"
+_C_TOOLS = "gcc=build-essential g++=build-essential make=build-essential"
 COMPILERS = {
-    "gcc": _C,
-    "clang": f"{_C} clang=clang clang=libclang-rt-dev llvm-cov=llvm",
-    "rust": f"{_C} cargo=cargo cargo=libclang-rt-dev cargo=llvm",
-    "go": f"{_C} go=golang-go",
+    "gcc": _C_TOOLS,
+    "clang": f"{_C_TOOLS} clang=clang clang=libclang-rt-dev llvm-cov=llvm",
+    "rust": f"{_C_TOOLS} cargo=cargo cargo=libclang-rt-dev cargo=llvm",
+    "go": f"{_C_TOOLS} go=golang-go",
 }
 
 
@@ -33,14 +33,19 @@ def default_base() -> str:
     return os.environ.get("FUZZGEN_IMAGE") or DEFAULT_BASE
 
 
-def derive_image(client: DockerClient, needs: SystemRequirements, cache: Path, say: Callable[[str], None]) -> Image:
-    """Builds the image, unless the engine has one of the same base and recipe. Safe to call twice at once."""
-    name = needs.image or default_base()
-    compilers = COMPILERS[needs.compiler] if needs.compiler and not needs.image else ""
-    packages = " ".join(sorted(set(needs.packages)))
-    arguments = {"BASE": str(_base(client, name, say).id), "COMPILERS": compilers, "PACKAGES": packages}
-    recipe = RECIPE.read_bytes()
-    digest = hashlib.sha256(recipe + repr(arguments).encode()).hexdigest()[:16]
+def derive_image(
+    client: DockerClient, requirements: SystemRequirements, cache: Path, say: Callable[[str], None]
+) -> Image:
+    """Returns the image, and builds it unless one with the same base and Dockerfile exists.
+
+    Concurrent calls are safe.
+    """
+    name = requirements.image or default_base()
+    compilers = COMPILERS[requirements.compiler] if requirements.compiler and not requirements.image else ""
+    packages = " ".join(sorted(set(requirements.packages)))
+    arguments = {"BASE": str(_get_or_pull(client, name, say).id), "COMPILERS": compilers, "PACKAGES": packages}
+    dockerfile = DOCKERFILE.read_bytes()
+    digest = hashlib.sha256(dockerfile + repr(arguments).encode()).hexdigest()[:16]
     tag = f"fuzzgen-sandbox:{digest}"
     with FileLock(cache / f"{digest}.lock"):
         try:
@@ -49,15 +54,15 @@ def derive_image(client: DockerClient, needs: SystemRequirements, cache: Path, s
             say(f"adding packages to the image {printable(name)}, which takes a few minutes the first time")
         try:  # On the host's network, as builds are: a VPN or a firewall often cuts off Docker's bridge.
             return client.images.build(
-                fileobj=io.BytesIO(recipe), tag=tag, buildargs=arguments, network_mode="host", rm=True, forcerm=True
+                fileobj=io.BytesIO(dockerfile), tag=tag, buildargs=arguments, network_mode="host", rm=True, forcerm=True
             )[0]
         except BuildError as error:
             log = "".join(str(dict(entry).get("stream", "")) for entry in error.build_log)
-            end = printable("\n".join(log.splitlines()[-LOG_LINES:]), keep="\n\t")
-            raise InputError(f"cannot add packages to the image {printable(name)}:\n{end or error.msg}") from error
+            tail = printable("\n".join(log.splitlines()[-LOG_LINES:]), keep="\n\t")
+            raise InputError(f"cannot add packages to the image {printable(name)}:\n{tail or error.msg}") from error
 
 
-def _base(client: DockerClient, name: str, say: Callable[[str], None]) -> Image:
+def _get_or_pull(client: DockerClient, name: str, say: Callable[[str], None]) -> Image:
     try:
         try:
             return client.images.get(name)

@@ -1,4 +1,4 @@
-"""Lends a room some of the Python libraries that fuzzgen is installed with."""
+"""Mounts some of fuzzgen's own installed Python libraries in a sandbox."""
 
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, distribution
@@ -10,7 +10,10 @@ LIBRARIES = "/opt/libraries"
 
 
 def lend(*distributions: str) -> Iterator[Mount]:
-    """Shows them below LIBRARIES. One that is not installed is passed over, as what a library needs varies."""
+    """Yields mounts for the distributions, below LIBRARIES.
+
+    Any that is not installed is skipped, because a library's dependencies vary.
+    """
     for name in distributions:
         try:
             installed = distribution(name)

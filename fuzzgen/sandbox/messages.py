@@ -1,4 +1,4 @@
-"""What fuzzgen and its workers say to each other. This runs inside the sandbox too: standard library only."""
+"""The messages between fuzzgen and its workers. This also runs in the sandbox, so it uses only the standard library."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ Counters = Mapping[str, bytes]  # the files that an instrumented program wrote, 
 
 @dataclass(frozen=True)
 class Limits:
-    """What each process may use. None of them is meant to be felt by a well-behaved program."""
+    """Resource limits for each process. A well-behaved program should never reach them."""
 
     memory: int = 2 << 30  # as RLIMIT_DATA: Go reserves more address space than any RLIMIT_AS worth setting
-    file_size: int = 256 << 20  # with room for the counters of a large program
+    file_size: int = 256 << 20  # large enough for the counters of a large program
     processes: int = 512
 
 
 @dataclass(frozen=True)
 class InitRequest:
-    """The first request. It is answered with the worker's scratch folder."""
+    """The first request to a worker. The reply is the path of its scratch folder."""
 
     scratch: str | None  # None: a temporary folder of the worker's own
     limits: Limits | None
@@ -36,13 +36,13 @@ class InitRequest:
 
 @dataclass(frozen=True)
 class ReplayRequest:
-    """Runs cases. It is answered with a `Run` for each."""
+    """A request to run cases. The reply is a `Run` for each."""
 
     program: Program
     cases: Sequence[Case]
     folder: str = "case"  # the name of the stage's root
-    fresh: bool = False  # lays the assets out anew, as a suite does
-    accumulate: bool = False  # lets counters add up, and returns them with the last case
+    fresh: bool = False  # writes the assets again for each case, as a suite does
+    accumulate: bool = False  # accumulates the counters, and returns them with the last case
     trace: bool = False
     hidden: tuple[str, ...] = ()  # paths that a traced program is told do not exist
     fixed_addresses: bool = False
@@ -61,7 +61,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Command:
-    """Runs a tool, with `env` as its whole environment. It is answered with `CommandResult`."""
+    """A request to run a tool, with `env` as its whole environment. The reply is a `CommandResult`."""
 
     argv: Sequence[str]
     cwd: str | None = None
@@ -71,7 +71,7 @@ class Command:
 
 @dataclass(frozen=True)
 class CommandResult:
-    status: int | None  # None: it ran out of time
+    status: int | None  # None if it timed out
     stdout: bytes
     stderr: bytes
 
@@ -83,15 +83,16 @@ def send(stream: IO[bytes], message: object) -> None:
 
 
 def receive(stream: IO[bytes]) -> Any:
-    """The next message. Raises EOFError when the other side has gone."""
+    """Returns the next message. Raises EOFError if the other side has closed the stream."""
     size = int.from_bytes(stream.read(8), "big")
-    if not size or len(data := stream.read(size)) < size:
+    data = stream.read(size)
+    if not size or len(data) < size:
         raise EOFError
-    return _OnlyData(io.BytesIO(data)).load()
+    return _RestrictedUnpickler(io.BytesIO(data)).load()
 
 
-class _OnlyData(pickle.Unpickler):
-    """Builds the plain records of this module and of replay and nothing else, so a message can never run code."""
+class _RestrictedUnpickler(pickle.Unpickler):
+    """Loads only the dataclasses of this module and of replay, so that a message can never run code."""
 
     def find_class(self, module: str, name: str) -> Any:
         if module in (__name__, Case.__module__) and name.isidentifier():

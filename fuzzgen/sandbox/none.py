@@ -1,4 +1,4 @@
-"""No sandbox: programs get a clean environment and limits, but can do all that the user can."""
+"""Runs without a sandbox. Programs get a clean environment and resource limits, but all of the user's access."""
 
 from fuzzgen.sandbox.spec import HOST_PYTHON, WORKER_ARGS, ChildProcess, Connection, Mount, SandboxSpec
 
@@ -14,5 +14,5 @@ class NoSandbox:
     def locate(self, mount: Mount) -> str:
         return str(mount.source)
 
-    def connect(self, room: SandboxSpec) -> Connection:
+    def connect(self, spec: SandboxSpec) -> Connection:
         return ChildProcess([HOST_PYTHON, *WORKER_ARGS])

@@ -1,4 +1,4 @@
-"""The host's Debian packages, which a sandbox that uses the host can ask for but not install."""
+"""Checks the host's Debian packages. A sandbox that uses the host can require packages but not install them."""
 
 import shutil
 import subprocess
@@ -7,7 +7,7 @@ from fuzzgen.errors import InputError
 
 
 def installed_packages() -> frozenset[str]:
-    """Those of this machine, with the names that they provide."""
+    """Returns the names of the installed packages and of the virtual packages that they provide."""
     if not shutil.which("dpkg-query"):
         return frozenset()
     query = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"]
@@ -16,7 +16,8 @@ def installed_packages() -> frozenset[str]:
 
 
 def require_on_host(packages: tuple[str, ...]) -> None:
-    """A host that is not Debian is given the benefit of the doubt."""
-    installed = installed_packages() if packages else None
-    if installed and (missing := [package for package in packages if package.partition(":")[0] not in installed]):
+    """Raises InputError if a package is not installed. A host without dpkg is not checked."""
+    installed = installed_packages() if packages else frozenset()
+    missing = [package for package in packages if package.partition(":")[0] not in installed]
+    if installed and missing:
         raise InputError(f"the build needs packages that are not installed: apt-get install {' '.join(missing)}")

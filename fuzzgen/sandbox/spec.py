@@ -1,4 +1,4 @@
-"""The seam between fuzzgen and a sandbox: what a worker may see, and how one is started."""
+"""The interface to a sandbox: what a worker can access, and how it is started."""
 
 import contextlib
 import marshal
@@ -22,7 +22,7 @@ PACKAGE = Path(__file__).parent.parent
 WORKER_PACKAGES = ("fuzzgen", "fuzzgen.harness", "fuzzgen.harness.v1", "fuzzgen.sandbox")  # sent empty
 WORKER_MODULES = ("harness.v1.replay", "sandbox.messages", "sandbox.worker")  # each after those that it imports
 BUILD_LIMITS = Limits(memory=32 << 30, file_size=16 << 30, processes=8192)
-SCRATCH = "/scratch"  # empty and writable in every room that isolates; in memory unless a mount covers it
+SCRATCH = "/scratch"  # empty and writable in every isolating sandbox; a tmpfs unless a mount covers it
 SHARED_FOLDERS = ("/tmp", "/dev/shm")
 TMPFS_SIZE = 1 << 30
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -43,7 +43,10 @@ HOST_PYTHON = str(Path(getattr(sys, "_base_executable", sys.executable)).resolve
 
 @cache
 def worker_modules(compiled: bool) -> bytes:
-    """What a Python started with WORKER_ARGS reads first. Only HOST_PYTHON can take it `compiled`, to start sooner."""
+    """Returns the marshalled modules that a Python started with WORKER_ARGS reads first.
+
+    `compiled` sends bytecode, which starts faster but can be loaded only by HOST_PYTHON.
+    """
     modules: list[tuple[str, object]] = [(name, b"") for name in WORKER_PACKAGES]
     for name in WORKER_MODULES:
         loader = SourceFileLoader(f"fuzzgen.{name}", str(PACKAGE / f"{name.replace('.', '/')}.py"))
@@ -53,7 +56,7 @@ def worker_modules(compiled: bool) -> bytes:
 
 @dataclass(frozen=True)
 class SystemRequirements:
-    """What a sandbox's system must hold."""
+    """The image, packages and compiler that a sandbox must provide."""
 
     image: str | None = None
     packages: tuple[str, ...] = ()  # Debian's
@@ -67,15 +70,15 @@ class SystemRequirements:
 
 @dataclass(frozen=True)
 class Mount:
-    """A file or folder of the host, and where a sandbox shows it. `Sandbox.locate` says where it really is."""
+    """A host file or folder, and its mount point. `Sandbox.locate` gives the path at which a worker finds it."""
 
     source: Path
     target: str
     writable: bool = False
 
 
-def give_to_nobody(mounts: Iterable[Mount]) -> None:
-    """Root never lends a room its own ids to write with, so the writable mounts must change hands."""
+def chown_to_nobody(mounts: Iterable[Mount]) -> None:
+    """Makes `nobody` the owner of the writable mounts, because a sandbox never writes with root's ids."""
     for mount in mounts:
         if mount.writable:
             subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", "--", mount.source], check=True)
@@ -83,7 +86,7 @@ def give_to_nobody(mounts: Iterable[Mount]) -> None:
 
 @dataclass(frozen=True)
 class SandboxSpec:
-    """What one worker sees and is, beyond the system's own programs and libraries."""
+    """The mounts, identity and limits of one worker's sandbox. The system's programs are always available."""
 
     mounts: tuple[Mount, ...] = ()
     assets: Files = field(default_factory=dict)
@@ -95,7 +98,10 @@ class SandboxSpec:
     limits: Limits = field(default_factory=Limits)
 
     def system_files(self, ids: tuple[int, int] | None = None) -> dict[str, str]:
-        """The files through which a program learns who and where it is. `ids` stand in for the user's own."""
+        """Returns the files from which a program reads its user, group and CPUs, by path.
+
+        `ids` overrides the uid and gid.
+        """
         user, group = ids or (self.user, self.user)
         name = "root" if self.user == 0 else f"user{self.user}"
         files = {
@@ -115,15 +121,15 @@ class Connection(Protocol):
     replies: IO[bytes]
 
     def close(self) -> str:
-        """Ends the worker and all that it started. Returns what it wrote to stderr."""
+        """Stops the worker and all its descendants. Returns what it wrote to stderr."""
         ...
 
 
 class Sandbox(Protocol):
     name: str
-    isolates: bool  # whether rooms hold: their user, host name, mounts and lack of network
+    isolates: bool  # whether a spec's user, host name, mounts and lack of network are enforced
     uses_host: bool  # whether programs and libraries are the host's, rather than an image's
-    system: str  # whose they are: "host", or the image's id
+    system: str  # where programs and libraries come from: "host", or the image's id
     python: str  # the path of the interpreter that workers run on
 
     @property
@@ -132,24 +138,28 @@ class Sandbox(Protocol):
         ...
 
     def locate(self, mount: Mount) -> str:
-        """Where a worker finds a mount."""
+        """Returns the path at which a worker finds a mount."""
         ...
 
-    def connect(self, room: SandboxSpec) -> Connection:
-        """Starts a Python with WORKER_ARGS in the room."""
+    def connect(self, spec: SandboxSpec) -> Connection:
+        """Starts a Python with WORKER_ARGS, in a sandbox that is set up as `spec` says."""
         ...
 
 
 def tool_environment(sandbox: Sandbox, env: Mapping[str, str]) -> dict[str, str]:
-    """`env` on top of the sandbox's own variables. Where its PATH holds SYSTEM_PATH, the sandbox's PATH goes first."""
+    """Merges `env` over the sandbox's variables.
+
+    If its PATH contains SYSTEM_PATH, the sandbox's own PATH is inserted before that.
+    """
     merged = {**sandbox.environment, **env}
-    if "PATH" in env and (own := sandbox.environment.get("PATH")):
-        merged["PATH"] = env["PATH"].replace(SYSTEM_PATH, f"{own}:{SYSTEM_PATH}", 1)
+    sandbox_path = sandbox.environment.get("PATH")
+    if "PATH" in env and sandbox_path:
+        merged["PATH"] = env["PATH"].replace(SYSTEM_PATH, f"{sandbox_path}:{SYSTEM_PATH}", 1)
     return merged
 
 
 class ChildProcess:
-    """A worker that is a process of this machine. It has a session of its own, so Ctrl-C reaches only fuzzgen."""
+    """The connection to a worker that is a local process. It has its own session, so Ctrl-C reaches only fuzzgen."""
 
     def __init__(self, argv: Sequence[str], pass_fds: Sequence[int] = ()) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the worker)

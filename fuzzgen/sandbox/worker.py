@@ -1,6 +1,6 @@
-"""The long-lived process inside a sandbox: it replays cases and runs tools, and leaves nothing behind after either.
+"""The long-lived process in a sandbox, which replays cases and runs tools, and cleans up after each.
 
-It needs only the standard library of Python 3.10, and ends when the pipe from fuzzgen closes.
+It needs only the standard library of Python 3.10, and exits when the pipe from fuzzgen closes.
 """
 
 from __future__ import annotations
@@ -23,9 +23,11 @@ from dataclasses import replace
 from fuzzgen.harness.v1.replay import BASE_ENV, UMASK, Stage, empty
 from fuzzgen.sandbox.messages import Command, CommandResult, InitRequest, Limits, ReplayRequest, Run, receive, send
 
-PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, ADDR_NO_RANDOMIZE = 4, 36, 0x40000
-MAX_TRACE = 8 << 20
-# "?" lets strace pass over a call that this architecture lacks.
+PR_SET_DUMPABLE = 4
+PR_SET_CHILD_SUBREAPER = 36
+ADDR_NO_RANDOMIZE = 0x40000
+MAX_TRACE_BYTES = 8 << 20
+# "?" makes strace ignore a system call that this architecture lacks.
 TRACED_CALLS = (
     "%file,%network,%ipc,%process,mmap,mremap,fchdir,fchmod,fchown,fsetxattr,ptrace,process_vm_writev,"
     "setpriority,prlimit64,sethostname,setdomainname,settimeofday,clock_settime,adjtimex,clock_adjtime,reboot,syslog,"
@@ -37,16 +39,18 @@ STAGES = {1: Stage}  # by suite format
 libc = ctypes.CDLL(None)
 
 
-class Desk:
-    """A worker's scratch folder, and the requests that it serves from there."""
+class WorkerServer:
+    """Serves replay requests in the worker's scratch folder."""
 
-    def __init__(self, settle: InitRequest, scratch: bytes) -> None:
-        self.settle, self.scratch = settle, scratch
-        self.counters, self.trace = scratch + b"/counters", scratch + b"/trace"
+    def __init__(self, config: InitRequest, scratch: bytes) -> None:
+        self.config = config
+        self.scratch = scratch
+        self.counters = scratch + b"/counters"
+        self.trace = scratch + b"/trace"
         empty(scratch)
         os.mkdir(self.counters)
         os.mkdir(scratch + b"/case")
-        self.stage = Stage(scratch + b"/case", settle.assets, settle.order)
+        self.stage = Stage(scratch + b"/case", config.assets, config.order)
 
     def replay(self, request: ReplayRequest) -> list[Run]:
         root = self.scratch + b"/" + request.folder.encode()
@@ -57,35 +61,43 @@ class Desk:
             libc.personality(ADDR_NO_RANDOMIZE if request.fixed_addresses else 0)
         program = request.program
         if request.trace:
-            program = replace(program, launcher=tuple(map(os.fsencode, tracer(request, os.fsdecode(self.trace)))))
+            program = replace(
+                program, launcher=tuple(map(os.fsencode, strace_launcher(request, os.fsdecode(self.trace))))
+            )
         runs: list[Run] = []
         for case in request.cases:
             if request.fresh or type(self.stage) is not STAGES[request.format]:
-                self.stage = STAGES[request.format](root, self.settle.assets, self.settle.order)
+                self.stage = STAGES[request.format](root, self.config.assets, self.config.order)
             started = time.perf_counter()
             observation = self.stage.run(case, program)
-            seconds, lingered = time.perf_counter() - started, kill_descendants()
-            for folder in self.settle.shared_folders:
+            seconds = time.perf_counter() - started
+            lingered = kill_descendants()
+            for folder in self.config.shared_folders:
                 empty(folder.encode())
-            counters = {} if request.accumulate and len(runs) + 1 < len(request.cases) else take_files(self.counters)
-            runs.append(Run(observation, seconds, counters, self._take_trace() if request.trace else b"", lingered))
+            is_last = len(runs) + 1 == len(request.cases)
+            counters = take_files(self.counters) if is_last or not request.accumulate else {}
+            trace = self._take_trace() if request.trace else b""
+            runs.append(Run(observation, seconds, counters, trace, lingered))
         return runs
 
     def _take_trace(self) -> bytes:
-        """The trace, or nothing if strace failed or wrote more than can be judged."""
+        """Reads and removes the trace. Returns b"" if strace failed, or if the trace is too large to analyse."""
         try:
             with open(self.trace, "rb") as file:
                 os.unlink(self.trace)
-                trace = file.read(MAX_TRACE)
+                trace = file.read(MAX_TRACE_BYTES)
         except OSError:
             return b""
-        return trace if len(trace) < MAX_TRACE else b""
+        return trace if len(trace) < MAX_TRACE_BYTES else b""
 
 
-def tracer(request: ReplayRequest, log: str) -> list[str]:
-    """A launcher that runs a step under strace. Bash sets argv[0], which strace learned to do only in 6.5."""
+def strace_launcher(request: ReplayRequest, log: str) -> list[str]:
+    """Returns the command prefix that runs a step under strace.
+
+    Bash sets argv[0], which strace itself can do only from version 6.5.
+    """
     strace, bash = (shutil.which(name, path=BASE_ENV[b"PATH"].decode()) or name for name in ("strace", "bash"))
-    style = [
+    format_options = [
         "-y",
         "-xx",
         "-s1024",
@@ -94,20 +106,20 @@ def tracer(request: ReplayRequest, log: str) -> list[str]:
         "--status=!detached",
         "--verbose=connect,bind,sendto,openat2",
     ]
-    watch = [f"--trace={TRACED_CALLS}"]
+    filter_options = [f"--trace={TRACED_CALLS}"]
     if request.hidden:
-        watch = ["--trace=%file", "--inject=%file:error=ENOENT", *(f"-P{path}" for path in request.hidden)]
+        filter_options = ["--trace=%file", "--inject=%file:error=ENOENT", *(f"-P{path}" for path in request.hidden)]
     # Without these, bash would load a locale and look up the user, which doubles the cost of a short trace.
-    taken = {*request.program.env, *(name for case in request.cases for step in case.steps for name in step.env)}
-    lent = [name for name in ("LC_ALL", "SHELL") if name.encode() not in taken]
-    script = f'export -n _ {" ".join(lent)}; exec -a "$0" "$@"'
+    already_set = {*request.program.env, *(name for case in request.cases for step in case.steps for name in step.env)}
+    added = [name for name in ("LC_ALL", "SHELL") if name.encode() not in already_set]
+    script = f'export -n _ {" ".join(added)}; exec -a "$0" "$@"'
     return [
         strace,
         "-f",
         "--seccomp-bpf",
-        *style,
-        *watch,
-        *(f"-E{name}=C" for name in lent),
+        *format_options,
+        *filter_options,
+        *(f"-E{name}=C" for name in added),
         "-Ao",
         log,
         bash,
@@ -117,7 +129,7 @@ def tracer(request: ReplayRequest, log: str) -> list[str]:
 
 
 def take_files(folder: bytes, prefix: str = "") -> dict[str, bytes]:
-    """Reads and removes the files below a folder. Subfolders stay, as the next run would only make them again."""
+    """Reads and removes the files below a folder. Subfolders stay, as the next run would create them again."""
     files = {}
     for entry in os.scandir(folder):
         name = prefix + os.fsdecode(entry.name)
@@ -157,21 +169,24 @@ def run_tool(command: Command) -> CommandResult:
 
 
 def kill_descendants() -> bool:
-    """Says whether any was alive. Orphans become the worker's children, so a worker with no child has no descendant."""
+    """Kills all descendants, and returns whether any was alive.
+
+    Orphans are reparented to the worker, so a worker with no child has no descendant.
+    """
     found = False
     with contextlib.suppress(ChildProcessError):
         while True:
             if os.waitpid(-1, os.WNOHANG)[0]:
                 continue
             found = True
-            for pid in [-1] if os.getpid() == 1 else children():  # as a namespace's init, -1 outruns a fork bomb
+            for pid in [-1] if os.getpid() == 1 else child_pids():  # as a namespace's init, -1 outruns a fork bomb
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
             time.sleep(0.001)
     return found
 
 
-def children() -> list[int]:
+def child_pids() -> list[int]:
     pids = []
     for path in glob.glob("/proc/[0-9]*/stat"):
         with contextlib.suppress(OSError, IndexError), open(path, "rb") as file:
@@ -180,59 +195,63 @@ def children() -> list[int]:
     return pids
 
 
-def impose(limits: Limits) -> None:
-    """All but the limit on processes, which is the sandbox's to set: RLIMIT_NPROC may count the user's others too."""
+def set_limits(limits: Limits) -> None:
+    """Sets the resource limits.
+
+    The process limit is left to the sandbox, because RLIMIT_NPROC may also count the user's other processes.
+    """
     wanted = {resource.RLIMIT_DATA: limits.memory, resource.RLIMIT_FSIZE: limits.file_size, resource.RLIMIT_CORE: 0}
     for kind, limit in wanted.items():
         with contextlib.suppress(ValueError):  # the machine's own limit is lower already
             resource.setrlimit(kind, (limit, limit))
 
 
-def leave_with_parent() -> None:
-    """Interrupts the main thread once fuzzgen has gone, even in the middle of a case or a build."""
-    hang_up = select.poll()
-    hang_up.register(sys.stdin, 0)
-    hang_up.poll()
+def watch_parent() -> None:
+    """Waits for fuzzgen's pipe to close, then interrupts the main thread, even during a case or a build."""
+    poller = select.poll()
+    poller.register(sys.stdin, 0)
+    poller.poll()
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
-def end_if_orphaned(*_: object) -> None:
-    """A program may send the worker SIGTERM too, so the signal alone proves nothing."""
-    hang_up = select.poll()
-    hang_up.register(sys.stdin, 0)
-    if hang_up.poll(0):
+def exit_if_orphaned(*_: object) -> None:
+    """Exits if fuzzgen's pipe has closed. The signal alone is not enough, since a program may send it too."""
+    poller = select.poll()
+    poller.register(sys.stdin, 0)
+    if poller.poll(0):
         sys.exit()
 
 
-def serve(settle: InitRequest, scratch: bytes) -> None:
+def serve(config: InitRequest, scratch: bytes) -> None:
     if hasattr(libc, "prctl"):
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # keeps programs away from the worker's memory and pipes
-    signal.signal(signal.SIGINT, end_if_orphaned)
-    signal.signal(signal.SIGTERM, end_if_orphaned)
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-    if settle.limits:
-        impose(settle.limits)
-    if settle.cpus and hasattr(os, "sched_setaffinity"):
+    signal.signal(signal.SIGINT, exit_if_orphaned)
+    signal.signal(signal.SIGTERM, exit_if_orphaned)
+    threading.Thread(target=watch_parent, daemon=True).start()
+    if config.limits:
+        set_limits(config.limits)
+    if config.cpus and hasattr(os, "sched_setaffinity"):
         allowed = sorted(os.sched_getaffinity(0))
-        os.sched_setaffinity(0, (allowed * 2)[time.monotonic_ns() // 1000 % len(allowed) :][: settle.cpus])
-    desk = Desk(settle, scratch)
+        first = time.monotonic_ns() // 1000 % len(allowed)  # arbitrary, to spread the workers over the CPUs
+        os.sched_setaffinity(0, (allowed * 2)[first:][: config.cpus])
+    server = WorkerServer(config, scratch)
     send(sys.stdout.buffer, os.fsdecode(scratch))
     while True:
         request = receive(sys.stdin.buffer)
-        send(sys.stdout.buffer, run_tool(request) if isinstance(request, Command) else desk.replay(request))
+        send(sys.stdout.buffer, run_tool(request) if isinstance(request, Command) else server.replay(request))
 
 
 def main() -> None:
     os.umask(UMASK)
     with contextlib.suppress(EOFError, BrokenPipeError):
-        settle = receive(sys.stdin.buffer)
-        scratch = os.fsencode(os.path.realpath(settle.scratch or tempfile.mkdtemp(prefix="fuzzgen-")))
+        config = receive(sys.stdin.buffer)
+        scratch = os.fsencode(os.path.realpath(config.scratch or tempfile.mkdtemp(prefix="fuzzgen-")))
         try:
-            serve(settle, scratch)
+            serve(config, scratch)
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             kill_descendants()
             empty(scratch)
-            if settle.scratch is None:
+            if config.scratch is None:
                 os.rmdir(scratch)
