@@ -1,14 +1,15 @@
-"""The variable-length numbers in which LLVM and Go write their coverage maps: seven bits a byte, lowest first."""
+"""Decodes LEB128, the variable-length integers of LLVM's and Go's coverage files: seven bits a byte, lowest first."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 
 class Stream:
-    """Raises IndexError at the end of its data."""
+    """Reads integers and strings in sequence. Raises IndexError at the end of the data."""
 
     def __init__(self, data: bytes, at: int = 0) -> None:
-        self.data, self.at = data, at
+        self.data = data
+        self.at = at
 
     def number(self) -> int:
         value = shift = 0
@@ -32,16 +33,17 @@ class Stream:
 
 
 def all_numbers(data: bytes) -> NDArray[np.int64]:
-    """Every whole number in `data`, with a pass for each byte of the longest rather than a loop over them all."""
+    """Decodes every complete integer in `data`. It is vectorized, with one pass for each byte of the longest."""
     raw = np.frombuffer(data, np.uint8)
-    places = (raw < 0x80).nonzero()[0]
-    values = raw.take(places).astype(np.int64)
-    longer = np.arange(len(places))
+    offsets = (raw < 0x80).nonzero()[0]
+    values = raw.take(offsets).astype(np.int64)
+    longer = np.arange(len(offsets))
     for _ in range(8):  # as many more bytes as 63 bits can take
-        places = places - 1
-        goes_on = (raw.take(places) >= 0x80) & (places >= 0)
-        longer, places = longer[goes_on], places[goes_on]
+        offsets = offsets - 1
+        continues = (raw.take(offsets) >= 0x80) & (offsets >= 0)
+        longer = longer[continues]
+        offsets = offsets[continues]
         if not len(longer):
             break
-        values[longer] = values[longer] << 7 | raw.take(places) & 0x7F
+        values[longer] = values[longer] << 7 | raw.take(offsets) & 0x7F
     return values

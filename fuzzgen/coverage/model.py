@@ -1,4 +1,4 @@
-"""Coverage as every toolchain tells it: points for the fast path, and a report from the official tool."""
+"""The coverage model that all toolchains share: points for the fuzzing loop, and the official tool's report."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,18 +13,18 @@ from fuzzgen.sandbox import Counters
 
 @dataclass(frozen=True, slots=True)
 class Point:
-    """A line, or one way out of a branch on it. A point's number is its place in `CoverageReader.points`."""
+    """A line, or one outcome of a branch on it. A point's number is its index in `CoverageReader.points`."""
 
     file: str  # relative to the source's root
     line: int
-    function: str  # as a programmer would write it
+    function: str  # demangled
     branch: int | None = None
 
 
 @dataclass(frozen=True)
 class Coverage:
     points: NDArray[np.intp]  # the numbers of the points that ran, ascending
-    work: int  # the sum of all counters: a measure of cost that the clock cannot disturb
+    work: int  # the sum of all counters: a measure of cost that does not depend on timing
 
     def __contains__(self, point: int) -> bool:
         index = self.points.searchsorted(point)
@@ -51,7 +51,7 @@ class Share:
 
 @dataclass(frozen=True)
 class OfficialReport:
-    """The official tool's figures."""
+    """The figures from the toolchain's official coverage tool."""
 
     tool: str
     lines: Share
@@ -64,7 +64,7 @@ class OfficialReport:
 
 
 class CoverageReader(Protocol):
-    """Measures one instrumented build. It may be used from several threads at once."""
+    """Reads the coverage of one instrumented build. Thread-safe."""
 
     @property
     def points(self) -> Sequence[Point]:
@@ -72,17 +72,20 @@ class CoverageReader(Protocol):
         ...
 
     def environment(self, folder: str) -> Mapping[str, str]:
-        """The variables that make the program write its counters into `folder`."""
+        """Returns the variables that make the program write its counters into `folder`."""
         ...
 
     def read(self, counters: Counters) -> Coverage | None:
-        """What one case reached, in well under a millisecond. None if it left no whole counters: unknown, not empty."""
+        """Returns one case's coverage, in well under a millisecond.
+
+        Returns None if the counters are missing or incomplete: the coverage is then unknown, not empty.
+        """
         ...
 
     def report(self, counters: Counters) -> OfficialReport:
-        """Asks the official tool about counters, which may have added up over many cases."""
+        """Runs the official tool on counters, which may have accumulated over many cases."""
         ...
 
     def crashed(self, outcome: Outcome) -> bool:
-        """Whether a step ended in the language's own kind of crash, such as a panic, that no signal shows."""
+        """Returns whether a step ended in a language-level crash that raises no signal, such as a panic."""
         ...

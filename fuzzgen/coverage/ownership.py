@@ -1,32 +1,33 @@
-"""Tells a Rust or Go project's own code from what it only carries or generates."""
+"""Distinguishes a Rust or Go project's own code from vendored and generated code."""
 
 import re
 from pathlib import Path, PurePosixPath
 
-from fuzzgen.coverage.toolchain import Site
+from fuzzgen.coverage.toolchain import InstrumentedBuild
 
 VENDOR_FOLDERS = frozenset({"vendor", "third_party", "third-party"})
 # What cargo leaves in a folder of build output, in a vendored crate, and in any copy of a published one.
-FOREIGN_MARKS = ("CACHEDIR.TAG", ".cargo-checksum.json", "Cargo.toml.orig")
-# The marks that Go's and Rust's tools agree on, in a comment above the code.
+THIRD_PARTY_MARKERS = ("CACHEDIR.TAG", ".cargo-checksum.json", "Cargo.toml.orig")
+# The standard markers of generated Go and Rust code, in a comment above the code.
 GENERATED = re.compile(rb"^\s*(?://|/?\*).*(?:@generated|Code generated .* DO NOT EDIT\.)", re.MULTILINE)
 LEADING_COMMENTS = re.compile(rb"(?:\s+|//.*|/\*(?s:.*?)\*/)*")
 
 
-def is_in_tree(site: Site, file: str) -> bool:
-    """Whether a normalised path, relative to the tree, is a file there that the task does not exclude."""
-    return not file.startswith(("/", "../")) and site.coverage.counts(file) and (site.tree.source / file).is_file()
+def is_in_tree(build: InstrumentedBuild, file: str) -> bool:
+    """Returns whether a normalised path, relative to the tree, is a file there that the task does not exclude."""
+    return not file.startswith(("/", "../")) and build.coverage.counts(file) and (build.tree.source / file).is_file()
 
 
-def is_first_party(site: Site, file: str) -> bool:
-    if not is_in_tree(site, file):
+def is_first_party(build: InstrumentedBuild, file: str) -> bool:
+    if not is_in_tree(build, file):
         return False
-    tree, folders = site.tree.source, PurePosixPath(file).parents[:-1]
+    tree = build.tree.source
+    folders = PurePosixPath(file).parents[:-1]
     if any(folder.name in VENDOR_FOLDERS for folder in folders):
         return False
-    return not any((tree / folder / mark).exists() for folder in folders for mark in FOREIGN_MARKS) and not (
-        _is_generated(tree / file)
-    )
+    if any((tree / folder / marker).exists() for folder in folders for marker in THIRD_PARTY_MARKERS):
+        return False
+    return not _is_generated(tree / file)
 
 
 def _is_generated(path: Path) -> bool:

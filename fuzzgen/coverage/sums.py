@@ -1,4 +1,4 @@
-"""Every line and branch as a weighted sum of raw counters, so that reading a case is one sparse product."""
+"""Expresses each line and branch as a weighted sum of raw counters, so reading a case is one sparse matrix product."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -32,11 +32,11 @@ class Weights:
 
     @classmethod
     def of(cls, sums: Sequence[Sum], counters: int) -> Self:
-        """The weights of points with the given sums."""
+        """Builds the matrix for points with the given sums."""
         from scipy.sparse import csr_array
 
         terms = [tuple(sorted(each.items())) for each in sums]
-        # Rows of one length lie together, so that the processor can predict the end of each.
+        # Rows are sorted by length, which helps the processor's branch predictor.
         distinct = {row: number for number, row in enumerate(sorted(dict.fromkeys(terms), key=len))}
         columns, weights = np.array([term for row in distinct for term in row], np.int64).reshape(-1, 2).T.copy()
         ends = np.cumsum([0, *map(len, distinct)])
@@ -60,6 +60,9 @@ class Weights:
         return self.matrix.shape[1]
 
     def read(self, counts: NDArray[np.int64]) -> Coverage:
-        """Sums are signed: a jump out of a function can make a derived count negative, and that is not a run."""
+        """Returns the points whose sum is positive.
+
+        A jump out of a function can make a derived count negative, which does not count as covered.
+        """
         reached = np.asarray(self.matrix @ counts) > 0
         return Coverage(reached.take(self.rows).nonzero()[0], int(counts.sum()))

@@ -1,4 +1,4 @@
-"""Runs a toolchain's own tools, which read what a fuzzed program wrote, and so belong in the sandbox too."""
+"""Runs a toolchain's tools. They read files that a fuzzed program wrote, so they run in the sandbox too."""
 
 import os
 import shutil
@@ -11,17 +11,17 @@ from typing import Self
 from fuzzgen.harness import empty
 from fuzzgen.sandbox import BUILD_LIMITS, Command, CommandResult, Mount, Sandbox, SandboxSpec, Worker
 
-NAMES_AT_ONCE = 200  # keeps a command line of mangled names within the system's limit
+DEMANGLE_BATCH_SIZE = 200  # keeps a command line of mangled names within the system's limit
 
 
-class Desk:
-    """A worker, and a folder in which to hand it files. It ends when it is closed or forgotten. Not thread-safe."""
+class ToolRunner:
+    """A worker, with a folder for its input files. It stops when it is closed or garbage-collected. Not thread-safe."""
 
     def __init__(self, sandbox: Sandbox, mounts: Sequence[Mount] = ()) -> None:
-        self._folder = Mount(Path(tempfile.mkdtemp(prefix="fuzzgen-desk-")), "/desk")
+        self._folder = Mount(Path(tempfile.mkdtemp(prefix="fuzzgen-tools-")), "/inputs")
         self._folder.source.chmod(0o755)
         self._worker = Worker(sandbox, SandboxSpec((*mounts, self._folder), limits=BUILD_LIMITS))
-        self.close = weakref.finalize(self, _clear, self._worker, self._folder.source)
+        self.close = weakref.finalize(self, _clean_up, self._worker, self._folder.source)
 
     def __enter__(self) -> Self:
         return self
@@ -40,24 +40,24 @@ class Desk:
         return self._worker.run(Command(["sh", "-ec", script, "sh", *args], folder, env))
 
 
-def _clear(worker: Worker, folder: Path) -> None:
+def _clean_up(worker: Worker, folder: Path) -> None:
     worker.close()
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def ask(sandbox: Sandbox, script: str, *args: str, mounts: Sequence[Mount] = ()) -> str:
-    """What a shell script prints in the sandbox, whether or not it succeeds."""
+def script_output(sandbox: Sandbox, script: str, *args: str, mounts: Sequence[Mount] = ()) -> str:
+    """Runs a shell script in the sandbox, and returns its stdout whether or not it succeeds."""
     with Worker(sandbox, SandboxSpec(tuple(mounts))) as worker:
         return worker.run(Command(["sh", "-c", script, "sh", *args])).stdout.decode(errors="replace")
 
 
 def demangle(sandbox: Sandbox, names: Collection[str]) -> dict[str, str]:
-    """Each name of a C, C++ or Rust function as a programmer would write it."""
+    """Maps each C, C++ or Rust function name to its demangled form."""
     plain = {name: name for name in names}
     mangled = sorted(name for name in plain if name.startswith(("_Z", "_R")))
     with Worker(sandbox, SandboxSpec()) as worker:
-        for start in range(0, len(mangled), NAMES_AT_ONCE):
-            some = mangled[start : start + NAMES_AT_ONCE]
-            output = worker.run(Command(["c++filt", "--no-verbose", *some])).stdout.decode(errors="replace")
-            plain.update(zip(some, output.splitlines(), strict=False))
+        for start in range(0, len(mangled), DEMANGLE_BATCH_SIZE):
+            batch = mangled[start : start + DEMANGLE_BATCH_SIZE]
+            output = worker.run(Command(["c++filt", "--no-verbose", *batch])).stdout.decode(errors="replace")
+            plain.update(zip(batch, output.splitlines(), strict=False))
     return plain

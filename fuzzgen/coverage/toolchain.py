@@ -1,4 +1,4 @@
-"""The seam between a build and its toolchain."""
+"""The interface between a build and its toolchain."""
 
 import shlex
 from collections.abc import Callable, Mapping
@@ -15,21 +15,21 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 @dataclass(frozen=True)
-class Occasion:
-    """One of the builds, with its folders as the compiler sees them."""
+class BuildContext:
+    """The settings of one build, with its folders as the compiler sees them."""
 
     instrumented: bool
-    moment: datetime  # what the build takes the time to be
+    build_time: datetime  # the fixed date and time that the build sees
     root: str
     cache: str  # for dependencies and the compiler's own cache
     counters: str  # for the instrumented programs that the build itself runs
     threaded: bool  # whether the program may start threads
-    filled: bool = False  # whether variables that the program does not set are to hold a pattern
+    filled: bool = False  # whether uninitialized variables are filled with a pattern
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """What a toolchain adds to the task's build command."""
+    """The shims, variables and scripts that a toolchain adds to the task's build command."""
 
     shims: Mapping[str, str] = field(default_factory=dict)  # scripts that come first on PATH, by name
     env: Mapping[str, str] = field(default_factory=dict)
@@ -39,13 +39,13 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Site:
+class InstrumentedBuild:
     """A finished instrumented build."""
 
     sandbox: Sandbox
-    tree: Mount  # read-only, and shown where it was built. No symlink leads out of it.
+    tree: Mount  # read-only, and mounted where it was built. No symlink leads out of it.
     executable: Path
-    store: Path  # a folder of the toolchain's own, which lasts as long as the build
+    store: Path  # the folder for calibration results, which lasts as long as the build
     coverage: CoverageSettings
 
     @property
@@ -55,33 +55,36 @@ class Site:
 
 
 class Toolchain(Protocol):
-    """The compilers that one sandbox offers. Making one raises InputError if they are missing."""
+    """The compilers of one sandbox. The constructor raises InputError if they are missing."""
 
     version: str  # such as "gcc 12.2.0"
     mounts: tuple[Mount, ...]  # what a build needs beyond the system's own programs
-    fills: bool  # whether the language can read memory that was never set, and a filled build can show it
+    supports_auto_init: bool  # whether a filled build is possible, and can expose reads of uninitialized memory
 
     def fetch(self, command: str, source: Path) -> str | None:
-        """A script that puts what a build command depends on into the cache, with the network."""
+        """Returns a script that downloads the build command's dependencies into the cache. It gets the network."""
         ...
 
     def vendor(self, command: str, source: Path) -> str | None:
-        """A script that puts those dependencies into the source itself, so that it builds anywhere offline."""
+        """Returns a script that copies the dependencies into the source, so that it builds anywhere offline."""
         ...
 
-    def recipe(self, occasion: Occasion) -> Recipe: ...
+    def recipe(self, context: BuildContext) -> Recipe: ...
 
-    def calibrate(self, site: Site) -> None:
-        """Does, once for a build, all the slow work of measuring it, and keeps the result in `site.store`."""
+    def calibrate(self, build: InstrumentedBuild) -> None:
+        """Does the slow analysis that reading coverage needs, once for a build, and saves it in `build.store`."""
         ...
 
-    def reader(self, site: Site, say: Callable[[str], None]) -> CoverageReader:
-        """The meter of a calibrated build, quickly."""
+    def reader(self, build: InstrumentedBuild, say: Callable[[str], None]) -> CoverageReader:
+        """Returns the coverage reader of a calibrated build. This is fast."""
         ...
 
 
 def in_each_project(script: str, manifest: str, command: str, source: Path) -> str | None:
-    """Runs `script` beside each manifest that a build command may use: at the root, or in a folder that it names."""
+    """Returns a script that runs `script` beside each manifest that the build command may use.
+
+    Those are the one at the root and any in a folder that the command names.
+    """
     folders = sorted(path.parent.relative_to(source).as_posix() for path in source.rglob(manifest))
     used = [folder for folder in folders if folder == "." or folder in command]
     return "\n".join(f"(cd {shlex.quote(f'./{folder}')} && {script})" for folder in used or folders[:1]) or None

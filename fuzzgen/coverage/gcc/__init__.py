@@ -1,4 +1,4 @@
-"""C and C++ with gcc: gcov's counters steer, and gcovr reports."""
+"""The gcc toolchain for C and C++. Raw gcov counters guide the fuzzer, and gcovr makes the reports."""
 
 import re
 from collections.abc import Callable
@@ -7,24 +7,24 @@ from pathlib import Path
 from fuzzgen.coverage.gcc.calibration import calibrate
 from fuzzgen.coverage.gcc.reader import GccCoverageReader, counters_environment
 from fuzzgen.coverage.model import CoverageReader
-from fuzzgen.coverage.shims import FILL, clock_flags, compiler_shim, counter_flags
-from fuzzgen.coverage.tool_runner import ask
-from fuzzgen.coverage.toolchain import Occasion, Recipe, Site
+from fuzzgen.coverage.shims import AUTO_INIT_FLAGS, clock_flags, compiler_shim, counter_flags
+from fuzzgen.coverage.tool_runner import script_output
+from fuzzgen.coverage.toolchain import BuildContext, InstrumentedBuild, Recipe
 from fuzzgen.errors import InputError
 from fuzzgen.sandbox import Mount, Sandbox
 
-# Warnings that -O0 itself can bring on. Silencing the others would change what configure scripts find.
-TOLERATE = tuple(
+# Warnings that -O0 itself can cause. Silencing the others would change what configure scripts detect.
+NO_ERROR_FLAGS = tuple(
     f"-Wno-error={name}" for name in ("cpp", "maybe-uninitialized", "format-overflow", "format-truncation")
 )
-INSTRUMENT = (
+INSTRUMENT_FLAGS = (
     *("--coverage", "-O0", "-fno-lto"),
     "-fprofile-abs-path",  # so that a source resolves whichever folder it was compiled from
     "-Wp,-U_FORTIFY_SOURCE",  # which needs the optimiser
-    *TOLERATE,
+    *NO_ERROR_FLAGS,
 )
-FIRST_TO_FILL = 12
-HIDES_PATHS = ("-ffile-prefix-map=*", "-fprofile-prefix-map=*", "-fprofile-dir=*")
+MIN_GCC_FOR_AUTO_INIT = 12
+PATH_REMAPPING_FLAGS = ("-ffile-prefix-map=*", "-fprofile-prefix-map=*", "-fprofile-dir=*")
 
 # Prints the path and version of every native gcc and g++ on PATH, plain, versioned or with the machine's triplet.
 LIST_COMPILERS = """
@@ -44,12 +44,14 @@ class Gcc:
     mounts: tuple[Mount, ...] = ()
 
     def __init__(self, sandbox: Sandbox) -> None:
-        listing = ask(sandbox, LIST_COMPILERS)
+        listing = script_output(sandbox, LIST_COMPILERS)
         found = re.findall(r"^(\S*/(\S+)) ([\d.]+)$", listing, re.MULTILINE)
         if not found:
             raise InputError("gcc is not installed: apt-get install build-essential")
         self.version = "gcc " + ", ".join(dict.fromkeys(version for _, _, version in found))
-        self.fills = all(int(version.partition(".")[0]) >= FIRST_TO_FILL for _, _, version in found)
+        self.supports_auto_init = all(
+            int(version.partition(".")[0]) >= MIN_GCC_FOR_AUTO_INIT for _, _, version in found
+        )
         paths = {name: path for path, name, _ in reversed(found)}
         self._compilers = paths | {
             alias: paths[name] for alias, name in (("cc", "gcc"), ("c++", "g++")) if name in paths
@@ -61,16 +63,19 @@ class Gcc:
     def vendor(self, command: str, source: Path) -> None:
         return None
 
-    def recipe(self, occasion: Occasion) -> Recipe:
-        flags, without = (
-            (INSTRUMENT + counter_flags(occasion.threaded), HIDES_PATHS) if occasion.instrumented else ((), ())
-        )
-        last = [*flags, *(FILL + TOLERATE if occasion.filled else ()), *clock_flags(occasion.moment)]
-        shims = {name: compiler_shim(path, last, without) for name, path in self._compilers.items()}
-        return Recipe(shims, counters_environment(occasion.counters) if occasion.instrumented else {})
+    def recipe(self, context: BuildContext) -> Recipe:
+        flags = INSTRUMENT_FLAGS + counter_flags(context.threaded) if context.instrumented else ()
+        without = PATH_REMAPPING_FLAGS if context.instrumented else ()
+        appended = [
+            *flags,
+            *(AUTO_INIT_FLAGS + NO_ERROR_FLAGS if context.filled else ()),
+            *clock_flags(context.build_time),
+        ]
+        shims = {name: compiler_shim(path, appended, without) for name, path in self._compilers.items()}
+        return Recipe(shims, counters_environment(context.counters) if context.instrumented else {})
 
-    def calibrate(self, site: Site) -> None:
-        calibrate(site)
+    def calibrate(self, build: InstrumentedBuild) -> None:
+        calibrate(build)
 
-    def reader(self, site: Site, say: Callable[[str], None]) -> CoverageReader:
-        return GccCoverageReader(site).announced(say)
+    def reader(self, build: InstrumentedBuild, say: Callable[[str], None]) -> CoverageReader:
+        return GccCoverageReader(build).warn_if_slow(say)

@@ -1,4 +1,4 @@
-"""Once for a build: finds what is linked, takes gcovr's word for what counts, and proves the fast reader against it."""
+"""Calibrates a gcc build: finds the linked objects, lists gcovr's points, and validates the fast reader on them."""
 
 import posixpath
 from collections import defaultdict
@@ -13,18 +13,18 @@ from fuzzgen.coverage.gcc.notes import Function, parse_notes, stamp
 from fuzzgen.coverage.gcc.reader import counters_environment
 from fuzzgen.coverage.sums import Sum, add
 from fuzzgen.coverage.survey import (
-    Owners,
-    Place,
+    LineFunctions,
+    Location,
     Survey,
     UnknownFormat,
-    in_order,
     nearest_functions,
     probe,
-    prove,
+    sort_locations,
     sums_at,
+    validate_reader,
 )
-from fuzzgen.coverage.tool_runner import Desk, demangle
-from fuzzgen.coverage.toolchain import Site
+from fuzzgen.coverage.tool_runner import ToolRunner, demangle
+from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
 
 ADVICE = (
@@ -33,34 +33,35 @@ ADVICE = (
 )
 
 
-def calibrate(site: Site) -> None:
-    objects = _probe(site)
-    notes = {path: _notes(site, path, counters) for path, counters in objects.items()}
-    with Desk(site.sandbox, (site.tree,)) as desk:
-        tally = run_gcovr(run_gcov(site, desk, objects))
-    places = in_order(tally.counts)
+def calibrate(build: InstrumentedBuild) -> None:
+    objects = _probe(build)
+    notes = {path: _read_notes(build, path, counters) for path, counters in objects.items()}
+    with ToolRunner(build.sandbox, (build.tree,)) as runner:
+        gcovr_result = run_gcovr(run_gcov(build, runner, objects))
+    locations = sort_locations(gcovr_result.counts)
     slow_because = None
     try:
         graphs = {path: parse_notes(data) for path, data in notes.items()}
-        reader = Reader.of(list(objects.values()), _sums(site, objects, graphs, places))
-        prove(reader.read(b"".join(objects.values())), places, tally.counts, "gcov")
+        reader = Reader.of(list(objects.values()), _sums(build, objects, graphs, locations))
+        validate_reader(reader.read(b"".join(objects.values())), locations, gcovr_result.counts, "gcov")
     except UnknownFormat as reason:
-        owners, slow_because = nearest_functions(places, tally.functions), str(reason)
+        owners = nearest_functions(locations, gcovr_result.functions)
+        slow_because = str(reason)
     else:
-        reader.save(site.store)
-        owners = _owning_functions(site, graphs)
+        reader.save(build.store)
+        owners = _owning_functions(build, graphs)
     stamps = {path: stamp(data).hex() for path, data in objects.items()}
-    Survey.of(places, owners, slow_because, stamps).save(site.store)
+    Survey.of(locations, owners, slow_because, stamps).save(build.store)
 
 
-def _probe(site: Site) -> dict[str, bytes]:
-    """The counters of every object that is linked into the executable, by their path in the tree."""
-    counters = probe(site, counters_environment, ADVICE)
-    return {posixpath.relpath("/" + name, site.root): counters[name] for name in sorted(counters)}
+def _probe(build: InstrumentedBuild) -> dict[str, bytes]:
+    """Returns the counters of every object that is linked into the executable, by their path in the tree."""
+    counters = probe(build, counters_environment, ADVICE)
+    return {posixpath.relpath("/" + name, build.root): counters[name] for name in sorted(counters)}
 
 
-def _notes(site: Site, path: str, counters: bytes) -> bytes:
-    file = site.tree.source / notes_of(path)
+def _read_notes(build: InstrumentedBuild, path: str, counters: bytes) -> bytes:
+    file = build.tree.source / notes_of(path)
     if path.startswith("../") or not file.is_file():
         raise FuzzgenError(
             f"the compiler's notes, {notes_of(path)}, are not in the build's tree: "
@@ -81,33 +82,37 @@ def _relative(file: str, root: str) -> str:
 
 
 def _sums(
-    site: Site, objects: Mapping[str, bytes], graphs: Mapping[str, list[Function]], places: Sequence[Place]
+    build: InstrumentedBuild,
+    objects: Mapping[str, bytes],
+    graphs: Mapping[str, list[Function]],
+    locations: Sequence[Location],
 ) -> list[Sum]:
-    """Each place's count over all objects, with counters numbered as they lie in the joined files."""
-    terms: defaultdict[Place, list[Sum]] = defaultdict(list)
-    root, counters = site.root, 0
+    """Returns each location's sum over all objects. Counters are numbered in the order of the concatenated files."""
+    terms: defaultdict[Location, list[Sum]] = defaultdict(list)
+    root = build.root
+    counters = 0
     for path, data in objects.items():
-        firsts = {}
+        first_counters = {}
         sizes = {function.ident: sum(arc.counted for arc in function.arcs) for function in graphs[path]}
         for record in records(data):
             if sizes.get(record.ident) != record.counters:
                 raise UnknownFormat(f"the fast reader cannot match {path} with its notes")
-            firsts[record.ident] = counters
+            first_counters[record.ident] = counters
             counters += record.counters
-        for (file, line, branch), count in solve_object(graphs[path], firsts):
+        for (file, line, branch), count in solve_object(graphs[path], first_counters):
             terms[_relative(file, root), line, branch].append(count)
-    return sums_at(places, {place: add(each) for place, each in terms.items()}, "gcov")
+    return sums_at(locations, {location: add(each) for location, each in terms.items()}, "gcov")
 
 
-def _owning_functions(site: Site, graphs: Mapping[str, list[Function]]) -> Owners:
-    """The function of each line. Where several share one, as a lambda does with its host, it is the longest."""
-    root = site.root
-    written = [function for functions in graphs.values() for function in functions if not function.artificial]
+def _owning_functions(build: InstrumentedBuild, graphs: Mapping[str, list[Function]]) -> LineFunctions:
+    """Returns the function of each line. Of several, such as a lambda and its parent, the longest is chosen."""
+    root = build.root
+    user_functions = [function for functions in graphs.values() for function in functions if not function.artificial]
     owners = {
         (_relative(file, root), line): function.name
-        for function in sorted(written, key=lambda function: (len(function.span), function.name))
+        for function in sorted(user_functions, key=lambda function: (len(function.span), function.name))
         for _, file, lines in function.lines
         for line in lines
     }
-    plain = demangle(site.sandbox, set(owners.values()))
-    return {place: plain[name] for place, name in owners.items()}
+    plain = demangle(build.sandbox, set(owners.values()))
+    return {location: plain[name] for location, name in owners.items()}

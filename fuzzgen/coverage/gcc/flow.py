@@ -1,7 +1,7 @@
 """Solves an object's flow graphs, once, so that each line and branch is a weighted sum of raw counters.
 
 gcc counts only the arcs outside a spanning tree, and gcov derives the rest for every run from "what flows into a block
-flows out of it". That is linear, so it can be done with symbols. Which blocks and arcs make up a line and its branches
+flows out of it". That is linear, so it is solved symbolically. Which blocks and arcs make up a line and its branches
 follows add_line_counts and output_line_details in gcc's gcov.cc.
 """
 
@@ -11,26 +11,26 @@ from dataclasses import dataclass, field
 
 from fuzzgen.coverage.gcc.notes import ENTRY, EXIT, Function
 from fuzzgen.coverage.sums import Sum, add
-from fuzzgen.coverage.survey import Place, UnknownFormat
+from fuzzgen.coverage.survey import Location, UnknownFormat
 
 
 @dataclass
 class _Line:
-    passing: list[Sum] = field(default_factory=list)  # the blocks that touch the line
+    touching: list[Sum] = field(default_factory=list)  # the blocks that touch the line
     ending: list[Sum] = field(default_factory=list)  # those that end on it: if there are any, gcov counts only these
     exits: list[Sum | None] = field(default_factory=list)  # their branches, and None for calls: gcov numbers both
 
 
-def solve_object(functions: Sequence[Function], first_counters: Mapping[int, int]) -> Iterator[tuple[Place, Sum]]:
-    """The count of each place, which comes once for each template instance that has it.
+def solve_object(functions: Sequence[Function], first_counters: Mapping[int, int]) -> Iterator[tuple[Location, Sum]]:
+    """Yields each location with its sum, once for each template instance that contains it.
 
-    `first_counters` numbers the first counter of each function, by ident. A function that is absent from it never
-    runs: the linker chose another object's copy.
+    `first_counters` has the number of each function's first counter, by ident. A function that is absent from it never
+    runs, because the linker chose another object's copy.
     """
-    written = [function for function in functions if not function.artificial]
-    starts = Counter((function.file, function.span.start) for function in written)
+    user_functions = [function for function in functions if not function.artificial]
+    starts = Counter((function.file, function.span.start) for function in user_functions)
     lines: defaultdict[tuple[str, int, int | None], _Line] = defaultdict(_Line)
-    for function in written:
+    for function in user_functions:
         arcs = solve_arcs(function, first_counters.get(function.ident))
         into, out_of = _incidence(function)
         is_instance = starts[function.file, function.span.start] > 1
@@ -38,19 +38,19 @@ def solve_object(functions: Sequence[Function], first_counters: Mapping[int, int
             count = add(arcs[arc] for arc in (out_of if block == ENTRY else into)[block])
             line = None
             for number in sorted(numbers):
-                apart = is_instance and file == function.file and number in function.span
-                line = lines[file, number, function.ident if apart else None]
-                line.passing.append(count)
+                per_instance = is_instance and file == function.file and number in function.span
+                line = lines[file, number, function.ident if per_instance else None]
+                line.touching.append(count)
             if line and block not in (ENTRY, function.blocks - 1):
                 line.ending.append(count)
                 line.exits += _exits(function, out_of[block], arcs)
     for (file, number, _), line in lines.items():
-        yield (file, number, None), add(line.ending or line.passing)
+        yield (file, number, None), add(line.ending or line.touching)
         yield from (((file, number, branch), count) for branch, count in enumerate(line.exits) if count is not None)
 
 
 def solve_arcs(function: Function, first_counter: int | None) -> dict[int, Sum]:
-    """The count of each arc, by its place in `function.arcs`. The tree's arcs are solved from its leaves inwards."""
+    """Returns each arc's sum, by index in `function.arcs`. The spanning tree is solved from its leaves inwards."""
     if first_counter is None:
         return {number: {} for number in range(len(function.arcs))}
     counted = [number for number, arc in enumerate(function.arcs) if arc.counted]
@@ -75,7 +75,8 @@ def solve_arcs(function: Function, first_counter: int | None) -> dict[int, Sum]:
 
 
 def _incidence(function: Function) -> tuple[Mapping[int, list[int]], Mapping[int, list[int]]]:
-    into, out_of = defaultdict(list), defaultdict(list)
+    into = defaultdict(list)
+    out_of = defaultdict(list)
     for number, arc in enumerate(function.arcs):
         into[arc.target].append(number)
         out_of[arc.source].append(number)
@@ -83,9 +84,9 @@ def _incidence(function: Function) -> tuple[Mapping[int, list[int]], Mapping[int
 
 
 def _exits(function: Function, leaving: list[int], counts: Mapping[int, Sum]) -> Iterator[Sum | None]:
-    forks = sum(not function.arcs[number].fake for number in leaving) > 1
+    is_branch = sum(not function.arcs[number].fake for number in leaving) > 1
     for number in sorted(leaving, key=lambda number: function.arcs[number].target):
         if function.arcs[number].fake:
             yield None
-        elif forks:
+        elif is_branch:
             yield counts[number]

@@ -1,4 +1,4 @@
-"""The fast reader: from the raw bytes of .gcda files to the points that ran, with no loop over their records."""
+"""The fast reader for gcc, which turns raw .gcda files into covered points without looping over their records."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,8 @@ class Record:
 
 
 def records(data: bytes) -> Iterator[Record]:
-    cursor, ident = Cursor(data), 0
+    cursor = Cursor(data)
+    ident = 0
     while record := cursor.record():
         tag, size = record
         end = cursor.at + max(size, 0)
@@ -36,7 +37,7 @@ def records(data: bytes) -> Iterator[Record]:
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads the counters files of one executable, joined in a fixed order."""
+    """Reads the .gcda files of one executable, concatenated in a fixed order."""
 
     sizes: NDArray[np.intp]  # how many counters each record has
     firsts: NDArray[np.intp]  # the number of each record's first counter
@@ -45,7 +46,7 @@ class Reader:
 
     @classmethod
     def of(cls, sample: Sequence[bytes], sums: Sequence[Sum]) -> Self:
-        """A reader for files like those of one run, and for points with the given sums."""
+        """Builds a reader for files with the layout of `sample`, and for points with the given sums."""
         layout = [record for data in sample for record in records(data)]
         sizes = np.array([record.counters for record in layout], np.intp)
         framing = sum(map(len, sample)) - 8 * sum(record.counters for record in layout if record.written)
@@ -61,7 +62,7 @@ class Reader:
         np.savez(folder / "layout.npz", sizes=self.sizes, firsts=self.firsts, framing=self.framing)
 
     def read(self, data: bytes) -> Coverage | None:
-        """None if the files are cut short or belong to another program."""
+        """Returns the coverage, or None if the files are truncated or belong to another program."""
         if len(data) < self.framing or len(data) % 4:
             return None
         words = np.frombuffer(data, "<i4")
@@ -78,11 +79,11 @@ class Reader:
         firsts = self.firsts.take(ran)
         numbers = (firsts - sizes.cumsum() + sizes).repeat(sizes)
         numbers += np.arange(len(numbers))
-        places = (tags.take(ran) + 2 - 2 * firsts).repeat(sizes) + 2 * numbers
-        if len(data) != self.framing + 8 * len(numbers) or (len(places) and places[-1] + 2 > len(words)):
+        offsets = (tags.take(ran) + 2 - 2 * firsts).repeat(sizes) + 2 * numbers
+        if len(data) != self.framing + 8 * len(numbers) or (len(offsets) and offsets[-1] + 2 > len(words)):
             return None
 
-        found = np.ndarray(len(words) - 1, "<i8", data, strides=(4,))[places]  # a counter may start at any word
+        found = np.ndarray(len(words) - 1, "<i8", data, strides=(4,))[offsets]  # a counter may start at any word
         counters = np.zeros(self.weights.counters, np.int64)
         counters[numbers] = found
         return self.weights.read(counters)

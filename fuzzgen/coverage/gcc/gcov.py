@@ -1,4 +1,4 @@
-"""Runs gcov, in the sandbox because it must be the compiler's own, and reads its listings."""
+"""Runs gcov and parses its listings. It runs in the sandbox, because it must match the compiler there."""
 
 import os
 import posixpath
@@ -7,24 +7,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from fuzzgen.coverage.gcc.notes import gcc_major
-from fuzzgen.coverage.survey import Place
-from fuzzgen.coverage.tool_runner import Desk
-from fuzzgen.coverage.toolchain import Site
+from fuzzgen.coverage.survey import Location
+from fuzzgen.coverage.tool_runner import ToolRunner
+from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import printable
 
 # One object at a time and with gcovr's own options, so that the figures are those of a plain gcovr run.
-LIST_EACH = """
+GCOV_SCRIPT = """
 gcov=$(command -v "gcov-$1" || echo gcov)
-desk=$PWD number=0
+inputs=$PWD number=0
 cd "$SCRATCH"
 while IFS= read -r notes; do
-  ln -sf "$desk/$number.gcda" object.gcda
+  ln -sf "$inputs/$number.gcda" object.gcda
   ln -sf "$notes" object.gcno
   number=$((number + 1))
   "$gcov" --stdout --branch-counts --branch-probabilities --all-blocks --demangled-names \
     --relative-only --source-prefix "$2" object.gcda
-done <"$desk/notes"
+done <"$inputs/notes"
 """
 HEADING = re.compile(rb"^ +-: +0:Source:(.*)\n", re.MULTILINE)
 COUNT = re.compile(rb"^ *(?:(\d+)\*?|#####|=====): *(\d+):|^branch +(\d+) taken [1-9]", re.MULTILINE)
@@ -37,7 +37,7 @@ class Listing:
     file: str  # relative to the tree
     text: bytes
 
-    def reached(self) -> Iterator[Place]:
+    def reached(self) -> Iterator[Location]:
         line = 0
         for count, number, branch in COUNT.findall(self.text):
             line = int(number or line)
@@ -49,19 +49,22 @@ def notes_of(counters_file: str) -> str:
     return counters_file.removesuffix(".gcda") + ".gcno"
 
 
-def run_gcov(site: Site, desk: Desk, objects: Mapping[str, bytes]) -> list[Listing]:
-    """The listings of the files that count. `objects` holds counters, by their path in the tree, which `desk` sees."""
+def run_gcov(build: InstrumentedBuild, runner: ToolRunner, objects: Mapping[str, bytes]) -> list[Listing]:
+    """Returns the listings of the measured files.
+
+    `objects` has the counters by their path in the tree, which `runner` must have mounted.
+    """
     major = max(map(gcc_major, objects.values()))
     files = {f"{number}.gcda": data for number, data in enumerate(objects.values())}
-    notes = b"".join(os.fsencode(f"{site.root}/{notes_of(path)}\n") for path in objects)
-    finished = desk.run(LIST_EACH, str(major), site.root, files={**files, "notes": notes})
-    if finished.status != 0 or re.search(rb"stamp mismatch|:version '", finished.stderr):
-        complaint = printable(finished.stderr[-2000:], keep="\n")
-        raise FuzzgenError(f"gcov cannot read this build's counters; is it the one from gcc {major}?\n{complaint}")
-    _, *parts = HEADING.split(finished.stdout)
+    notes = b"".join(os.fsencode(f"{build.root}/{notes_of(path)}\n") for path in objects)
+    result = runner.run(GCOV_SCRIPT, str(major), build.root, files={**files, "notes": notes})
+    if result.status != 0 or re.search(rb"stamp mismatch|:version '", result.stderr):
+        error_output = printable(result.stderr[-2000:], keep="\n")
+        raise FuzzgenError(f"gcov cannot read this build's counters; is it the one from gcc {major}?\n{error_output}")
+    _, *parts = HEADING.split(result.stdout)
     sources = (posixpath.normpath(os.fsdecode(file)) for file in parts[::2])
     return [
         Listing(file, text)
         for file, text in zip(sources, parts[1::2], strict=True)
-        if not file.startswith(("/", "../")) and site.coverage.counts(file)
+        if not file.startswith(("/", "../")) and build.coverage.counts(file)
     ]

@@ -1,4 +1,4 @@
-"""The official figures: gcovr's, from gcov's listings."""
+"""Runs gcovr on gcov's listings, to get the official figures."""
 
 import json
 import subprocess
@@ -12,7 +12,7 @@ from typing import Any
 
 from fuzzgen.coverage.gcc.gcov import Listing
 from fuzzgen.coverage.model import OfficialReport, Share
-from fuzzgen.coverage.survey import NOTHING_COUNTS, Place
+from fuzzgen.coverage.survey import NO_MEASURED_LINES, Location
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import printable
 
@@ -23,57 +23,68 @@ OPTIONS = (
 
 
 @dataclass(frozen=True)
-class Tally:
+class GcovrResult:
     report: OfficialReport
-    counts: Mapping[Place, int]  # of every line and branch that gcovr counts
+    counts: Mapping[Location, int]  # of every line and branch that gcovr counts
     functions: Mapping[str, Mapping[int, str]]  # by file and first line
 
 
-def run_gcovr(listings: Sequence[Listing]) -> Tally:
-    """gcovr works in a folder of its own and knows files by number, so it sees no project's settings or symlinks."""
+def run_gcovr(listings: Sequence[Listing]) -> GcovrResult:
+    """Runs gcovr in a temporary folder with numbered file names, so it sees no project's settings or symlinks."""
     numbers = {file: number for number, file in enumerate(dict.fromkeys(listing.file for listing in listings))}
     with tempfile.TemporaryDirectory(prefix="fuzzgen-gcovr-") as name:
-        desk = Path(name).resolve()
+        folder = Path(name).resolve()
         for order, listing in enumerate(listings):
-            heading = f"        -:    0:Source:{desk}/{numbers[listing.file]}\n"
-            (desk / f"{order}.gcov").write_bytes(heading.encode() + listing.text)
-        done = subprocess.run([sys.executable, "-m", "gcovr", *OPTIONS], cwd=desk, capture_output=True, check=False)
+            heading = f"        -:    0:Source:{folder}/{numbers[listing.file]}\n"
+            (folder / f"{order}.gcov").write_bytes(heading.encode() + listing.text)
+        done = subprocess.run([sys.executable, "-m", "gcovr", *OPTIONS], cwd=folder, capture_output=True, check=False)
         if done.returncode:
             raise FuzzgenError("gcovr failed:\n" + printable(done.stderr[-2000:], keep="\n"))
-        details, summary = (json.loads((desk / f"{part}.json").read_bytes()) for part in ("details", "summary"))
+        details, summary = (json.loads((folder / f"{part}.json").read_bytes()) for part in ("details", "summary"))
     if not summary["line_total"]:
-        raise FuzzgenError(NOTHING_COUNTS)
+        raise FuzzgenError(NO_MEASURED_LINES)
     files = list(numbers)
-    return _tally({files[int(file["file"])]: file for file in details["files"]}, summary)
+    return _parse_result({files[int(file["file"])]: file for file in details["files"]}, summary)
 
 
-def _tally(files: Mapping[str, Any], summary: Mapping[str, int]) -> Tally:
-    counts: dict[Place, int] = {}
+def _parse_result(files: Mapping[str, Any], summary: Mapping[str, int]) -> GcovrResult:
+    counts: dict[Location, int] = {}
     hits: dict[str, dict[int, int]] = {}
     taken: dict[str, dict[int, list[int]]] = {file: {} for file in files}
     for file in sorted(files):
-        for line in filter(_counts, files[file]["lines"]):
-            number = line["line_number"]  # which comes again for each function that has the line
+        for line in filter(_is_included, files[file]["lines"]):
+            number = line["line_number"]  # repeated for each function that contains the line
             total = counts.get((file, number, None), 0) + line["count"]
             counts[file, number, None] = hits.setdefault(file, {})[number] = total
-            for branch in filter(_counts, line["branches"]):
-                place = (file, number, branch["branchno"])
-                counts[place] = counts.get(place, 0) + branch["count"]
+            for branch in filter(_is_included, line["branches"]):
+                location = (file, number, branch["branchno"])
+                counts[location] = counts.get(location, 0) + branch["count"]
                 taken[file].setdefault(number, []).append(branch["count"])
-    calls = {file: list(map(_call, filter(_counts, found["functions"]))) for file, found in files.items()}
+    calls = {
+        file: list(map(_function_calls, filter(_is_included, found["functions"]))) for file, found in files.items()
+    }
     functions = {
-        file: {line: name for name, line, _ in map(_call, found["functions"])} for file, found in files.items()
+        file: {line: name for name, line, _ in map(_function_calls, found["functions"])}
+        for file, found in files.items()
     }
     lines, branches, called = (
         Share(summary[f"{of}_covered"], summary[f"{of}_total"]) for of in ("line", "branch", "function")
     )
-    report = OfficialReport(f"gcovr {version('gcovr')}", lines, branches, called, hits, taken=taken, calls=calls)
-    return Tally(report, counts, functions)
+    report = OfficialReport(
+        tool=f"gcovr {version('gcovr')}",
+        lines=lines,
+        branches=branches,
+        functions=called,
+        hits=hits,
+        taken=taken,
+        calls=calls,
+    )
+    return GcovrResult(report, counts, functions)
 
 
-def _call(function: Mapping[str, Any]) -> tuple[str, int, int]:
+def _function_calls(function: Mapping[str, Any]) -> tuple[str, int, int]:
     return function.get("demangled_name") or function["name"], function["lineno"], function.get("execution_count") or 0
 
 
-def _counts(item: Mapping[str, Any]) -> bool:
+def _is_included(item: Mapping[str, Any]) -> bool:
     return not item.get("gcovr/excluded")

@@ -6,9 +6,15 @@ from dataclasses import dataclass, field
 
 from fuzzgen.coverage.survey import UnknownFormat
 
-FUNCTION, BLOCKS, ARCS, LINES, ARC_COUNTS = 0x01000000, 0x01410000, 0x01430000, 0x01450000, 0x01A10000
-ON_TREE, FAKE = 1, 2
-ENTRY, EXIT = 0, 1
+FUNCTION = 0x01000000
+BLOCKS = 0x01410000
+ARCS = 0x01430000
+LINES = 0x01450000
+ARC_COUNTS = 0x01A10000
+ON_TREE = 1
+FAKE = 2
+ENTRY = 0
+EXIT = 1
 OLDEST_GCC = 9
 
 
@@ -33,13 +39,16 @@ class Function:
 
 
 def gcc_major(data: bytes) -> int:
-    """The gcc that wrote a notes or counters file. Version 12.2 is spelled "B22*", in the machine's byte order."""
+    """Returns the major version of the gcc that wrote a .gcno or .gcda file.
+
+    Version 12.2 is stored as "B22*", in the machine's byte order.
+    """
     tens, units = (data[4:8] if data.startswith(b"gc") else data[7:3:-1]).ljust(2)[:2]
     return (tens - ord("A")) * 10 + units - ord("0")
 
 
 def stamp(data: bytes) -> bytes:
-    """What a notes file and a counters file share if they come from the same compilation."""
+    """Returns the bytes that a .gcno and a .gcda file share if they come from the same compilation."""
     return data[4:12]
 
 
@@ -66,7 +75,7 @@ class Cursor:
         return os.fsdecode(self.data[self.at - size : self.at].rstrip(b"\0"))
 
     def record(self) -> tuple[int, int] | None:
-        """The next record's tag and size in bytes. A negative size stands for as many zeros, which are left out."""
+        """Returns the next record's tag and size in bytes. A negative size means that many zeros, not stored."""
         if self.at + 8 > len(self.data):
             return None
         tag, length = struct.unpack_from("<Ii", self.data, self.at)
@@ -89,8 +98,11 @@ def _functions(cursor: Cursor) -> list[Function]:
         tag, size = record
         end = cursor.at + max(size, 0)
         if tag == FUNCTION:
-            (ident, _, _), name = cursor.words(3), cursor.string()
-            artificial, file, (first, _, last) = cursor.word(), cursor.string(), cursor.words(3)
+            (ident, _, _) = cursor.words(3)
+            name = cursor.string()
+            artificial = cursor.word()
+            file = cursor.string()
+            (first, _, last) = cursor.words(3)
             cursor.at = end
             if cursor.record() != (BLOCKS, 4):
                 raise IndexError

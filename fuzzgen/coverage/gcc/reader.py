@@ -1,4 +1,4 @@
-"""Measures a calibrated gcc build."""
+"""Reads the coverage of a calibrated gcc build."""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -9,26 +9,31 @@ from fuzzgen.coverage.gcc.gcovr import run_gcovr
 from fuzzgen.coverage.gcc.notes import stamp
 from fuzzgen.coverage.model import Coverage, OfficialReport
 from fuzzgen.coverage.reader import CalibratedReader
-from fuzzgen.coverage.survey import Place
-from fuzzgen.coverage.tool_runner import Desk
-from fuzzgen.coverage.toolchain import Site
+from fuzzgen.coverage.survey import Location
+from fuzzgen.coverage.tool_runner import ToolRunner
+from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import Outcome
 from fuzzgen.sandbox import Counters
 
 
 def counters_environment(folder: str) -> Mapping[str, str]:
-    """Counters keep their whole path below `folder`: objects in different folders may share a name."""
+    """Returns the variables that send counters to `folder`.
+
+    They keep their whole path below it, because objects in different folders may share a name.
+    """
     return {"GCOV_PREFIX": folder}
 
 
 class GccCoverageReader(CalibratedReader):
     tool = "gcov"
 
-    def __init__(self, site: Site) -> None:
-        super().__init__(site, (site.tree,))
-        self._stamps: Mapping[str, str] = self.survey.facts  # of each linked object, by its counters' path in the tree
-        self._names = {path: f"{site.root.lstrip('/')}/{path}" for path in self._stamps}
+    def __init__(self, build: InstrumentedBuild) -> None:
+        super().__init__(build, (build.tree,))
+        self._stamps: Mapping[str, str] = (
+            self.survey.metadata
+        )  # of each linked object, by its counters' path in the tree
+        self._names = {path: f"{build.root.lstrip('/')}/{path}" for path in self._stamps}
 
     def environment(self, folder: str) -> Mapping[str, str]:
         return counters_environment(folder)
@@ -36,24 +41,28 @@ class GccCoverageReader(CalibratedReader):
     def crashed(self, outcome: Outcome) -> bool:
         return False
 
-    def _has_run(self, counters: Counters) -> bool:
+    def _has_counters(self, counters: Counters) -> bool:
         return all(name in counters for name in self._names.values())
 
-    def _read_quickly(self, counters: Counters) -> Coverage | None:
+    def _read_fast(self, counters: Counters) -> Coverage | None:
         try:
             return self._reader.read(b"".join([counters[name] for name in self._names.values()]))
         except KeyError:
             return None
 
-    def _report(self, desk: Desk, counters: Counters) -> OfficialReport:
-        return run_gcovr(run_gcov(self.site, desk, self._objects(counters))).report
+    def _report(self, runner: ToolRunner, counters: Counters) -> OfficialReport:
+        return run_gcovr(run_gcov(self.site, runner, self._objects(counters))).report
 
-    def _reached(self, desk: Desk, counters: Counters) -> Iterable[Place]:
-        """gcov alone is thirty times as quick as gcovr."""
-        return (place for listing in run_gcov(self.site, desk, self._objects(counters)) for place in listing.reached())
+    def _reached(self, runner: ToolRunner, counters: Counters) -> Iterable[Location]:
+        """Uses gcov alone, which is thirty times as fast as gcovr."""
+        return (
+            location
+            for listing in run_gcov(self.site, runner, self._objects(counters))
+            for location in listing.reached()
+        )
 
     def _objects(self, counters: Counters) -> dict[str, bytes]:
-        """Each object's counters. With none, an object has a file that is only a header: nothing in it ran."""
+        """Returns each object's .gcda data. One that has none gets a bare header, which means nothing ran."""
         objects = {}
         for path, name in self._names.items():
             expected = bytes.fromhex(self._stamps[path])

@@ -1,4 +1,4 @@
-"""Go: the raw counters of `go build -cover` steer, and `go tool covdata` reports."""
+"""The Go toolchain. The raw counters of `go build -cover` guide the fuzzer, and `go tool covdata` makes the reports."""
 
 import os
 import re
@@ -10,16 +10,16 @@ from pathlib import Path
 
 from fuzzgen.coverage.go.calibration import calibrate
 from fuzzgen.coverage.go.covdata import COVDATA
-from fuzzgen.coverage.go.reader import GoMeter, counters_environment
+from fuzzgen.coverage.go.reader import GoCoverageReader, counters_environment
 from fuzzgen.coverage.model import CoverageReader
-from fuzzgen.coverage.tool_runner import ask
-from fuzzgen.coverage.toolchain import SYSTEM_PATH, Occasion, Recipe, Site, in_each_project
+from fuzzgen.coverage.tool_runner import script_output
+from fuzzgen.coverage.toolchain import SYSTEM_PATH, BuildContext, InstrumentedBuild, Recipe, in_each_project
 from fuzzgen.errors import InputError
 from fuzzgen.sandbox import Mount, Sandbox
 
-VARIABLE = "FUZZGEN_GO"
-OLDEST = (1, 20)  # the first with `go build -cover`
-INSTALL = f"micromamba create -n go -c conda-forge go-nocgo, then put its `go` on PATH or name it in {VARIABLE}"
+GO_VARIABLE = "FUZZGEN_GO"
+MIN_VERSION = (1, 20)  # the first with `go build -cover`
+INSTALL = f"micromamba create -n go -c conda-forge go-nocgo, then put its `go` on PATH or name it in {GO_VARIABLE}"
 FIND_GOROOT = "PATH=/usr/local/go/bin:$PATH GOTOOLCHAIN=local go env GOROOT"
 
 # Covers every package below the source's root. Go takes only a relative path for that, and from where -C leads.
@@ -49,14 +49,15 @@ VENDOR = '{ [ -d vendor ] || if [ "$(go env GOWORK)" ]; then go work vendor; els
 
 
 class Go:
-    fills = False
+    supports_auto_init = False
 
     def __init__(self, sandbox: Sandbox) -> None:
         self.mounts, self._root = find_go(sandbox)
-        description = ask(sandbox, 'GOROOT=$1 "$1/bin/go" version', self._root, mounts=self.mounts)
-        if not (found := re.search(r"\bgo((\d+)\.(\d+)\S*)", description)):
+        description = script_output(sandbox, 'GOROOT=$1 "$1/bin/go" version', self._root, mounts=self.mounts)
+        found = re.search(r"\bgo((\d+)\.(\d+)\S*)", description)
+        if not found:
             raise InputError(f"Go is not installed: {INSTALL}")
-        if (int(found[2]), int(found[3])) < OLDEST:
+        if (int(found[2]), int(found[3])) < MIN_VERSION:
             raise InputError(f"Go {found[1]} cannot measure a program's coverage, which takes 1.20 or later: {INSTALL}")
         self.version = f"go {found[1]}"
 
@@ -70,26 +71,26 @@ class Go:
             return None
         return in_each_project(VENDOR, "go.mod", command, source)
 
-    def recipe(self, occasion: Occasion) -> Recipe:
+    def recipe(self, context: BuildContext) -> Recipe:
         env = {"PATH": f"{self._root}/bin:{SYSTEM_PATH}", "GOROOT": self._root, "GOTOOLCHAIN": "local"}
-        env |= {"GOCACHE": f"{occasion.cache}/build", "GOMODCACHE": f"{occasion.cache}/modules"}
+        env |= {"GOCACHE": f"{context.cache}/build", "GOMODCACHE": f"{context.cache}/modules"}
         env |= {"GOFLAGS": "-modcacherw -buildvcs=false"}
         offline = {"GOPROXY": "off"}
-        if not occasion.instrumented:
+        if not context.instrumented:
             return Recipe({}, env, offline, primer=PRIMER)
-        shim = INSTRUMENTING_SHIM.format(go=shlex.quote(f"{self._root}/bin/go"), root=shlex.quote(occasion.root))
-        return Recipe({"go": shim}, {**env, **counters_environment(occasion.counters)}, offline, KEEP_COVDATA)
+        shim = INSTRUMENTING_SHIM.format(go=shlex.quote(f"{self._root}/bin/go"), root=shlex.quote(context.root))
+        return Recipe({"go": shim}, {**env, **counters_environment(context.counters)}, offline, KEEP_COVDATA)
 
-    def calibrate(self, site: Site) -> None:
-        calibrate(site, self.version)
+    def calibrate(self, build: InstrumentedBuild) -> None:
+        calibrate(build, self.version)
 
-    def reader(self, site: Site, say: Callable[[str], None]) -> CoverageReader:
-        return GoMeter(site, self.version).announced(say)
+    def reader(self, build: InstrumentedBuild, say: Callable[[str], None]) -> CoverageReader:
+        return GoCoverageReader(build, self.version).warn_if_slow(say)
 
 
 def find_go(sandbox: Sandbox) -> tuple[tuple[Mount, ...], str]:
-    """What a room must be shown, and the GOROOT that it then has."""
-    root = _host_goroot() if sandbox.uses_host else ask(sandbox, FIND_GOROOT).strip()
+    """Returns the mounts that a sandbox needs for Go, and the GOROOT inside it."""
+    root = _host_goroot() if sandbox.uses_host else script_output(sandbox, FIND_GOROOT).strip()
     if not sandbox.uses_host or root.startswith("/usr/"):
         return (), root
     mount = Mount(Path(root), "/toolchain/go")
@@ -97,9 +98,10 @@ def find_go(sandbox: Sandbox) -> tuple[tuple[Mount, ...], str]:
 
 
 def _host_goroot() -> str:
-    chosen = os.environ.get(VARIABLE)
-    if not (go := shutil.which(chosen) if chosen else shutil.which("go") or shutil.which("/usr/local/go/bin/go")):
-        raise InputError(f"{VARIABLE}: {chosen} is not a program" if chosen else f"Go is not installed: {INSTALL}")
+    chosen = os.environ.get(GO_VARIABLE)
+    go = shutil.which(chosen) if chosen else shutil.which("go") or shutil.which("/usr/local/go/bin/go")
+    if not go:
+        raise InputError(f"{GO_VARIABLE}: {chosen} is not a program" if chosen else f"Go is not installed: {INSTALL}")
     done = subprocess.run([os.path.abspath(go), "env", "GOROOT"], cwd="/", capture_output=True, check=False)
     root = Path(os.fsdecode(done.stdout.strip()))
     if done.returncode or not (root / "bin/go").is_file():

@@ -1,4 +1,4 @@
-"""Once for a build: finds the files behind Go's names for them, and proves the fast reader against covdata."""
+"""Calibrates a Go build: maps Go's file names to source files, and validates the fast reader against covdata."""
 
 import os
 import posixpath
@@ -13,9 +13,18 @@ from fuzzgen.coverage.go.reader import counters_environment, read_counters
 from fuzzgen.coverage.ownership import is_first_party
 from fuzzgen.coverage.reader import line_counts
 from fuzzgen.coverage.sums import Sum, Weights
-from fuzzgen.coverage.survey import NOTHING_COUNTS, Place, Survey, UnknownFormat, in_order, probe, prove, sums_at
-from fuzzgen.coverage.tool_runner import Desk
-from fuzzgen.coverage.toolchain import Site
+from fuzzgen.coverage.survey import (
+    NO_MEASURED_LINES,
+    Location,
+    Survey,
+    UnknownFormat,
+    probe,
+    sort_locations,
+    sums_at,
+    validate_reader,
+)
+from fuzzgen.coverage.tool_runner import ToolRunner
+from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.sandbox import Counters
 
@@ -23,33 +32,36 @@ ADVICE = "compiles it with `go build` or `go install` from PATH, inside the sour
 MODULE = re.compile(r'^\s*module\s+"?([^\s"]+)', re.MULTILINE)
 
 
-def calibrate(site: Site, version: str) -> None:
-    counters = probe(site, counters_environment, ADVICE)
-    with Desk(site.sandbox, (site.tree,)) as desk:
-        blocks = run_covdata(site, desk, counters)
-    files = dict(_own_files(site, {block.file for block in blocks}))
-    if not (lines := line_counts(report_of(blocks, files, version))):
-        raise FuzzgenError(NOTHING_COUNTS)
+def calibrate(build: InstrumentedBuild, version: str) -> None:
+    counters = probe(build, counters_environment, ADVICE)
+    with ToolRunner(build.sandbox, (build.tree,)) as runner:
+        blocks = run_covdata(build, runner, counters)
+    files = dict(_first_party_files(build, {block.file for block in blocks}))
+    lines = line_counts(report_of(blocks, files, version))
+    if not lines:
+        raise FuzzgenError(NO_MEASURED_LINES)
     meta = min(name for name in counters if name.startswith(META))
-    (site.store / META).write_bytes(counters[meta])
-    facts = {"files": files, "meta": meta}
+    (build.store / META).write_bytes(counters[meta])
+    metadata = {"files": files, "meta": meta}
     try:
-        survey = _solve(site, counters, counters[meta], files, lines, facts)
+        survey = _calibrate_fast_reader(build, counters, counters[meta], files, lines, metadata)
     except UnknownFormat as reason:
-        survey = Survey.of(in_order(lines), {}, str(reason), facts)
-    survey.save(site.store)
+        survey = Survey.of(sort_locations(lines), {}, str(reason), metadata)
+    survey.save(build.store)
 
 
-def _solve(
-    site: Site,
+def _calibrate_fast_reader(
+    build: InstrumentedBuild,
     counters: Counters,
     meta: bytes,
     files: Mapping[str, str],
-    lines: Mapping[Place, int],
-    facts: Mapping[str, object],
+    lines: Mapping[Location, int],
+    metadata: Mapping[str, object],
 ) -> Survey:
-    sums: defaultdict[Place, Sum] = defaultdict(dict)
-    owners, firsts, total = {}, [], 0
+    sums: defaultdict[Location, Sum] = defaultdict(dict)
+    owners = {}
+    first_counters = []
+    total = 0
     for package in parse_meta(meta):
         starts = [total]
         for function in package:
@@ -60,20 +72,25 @@ def _solve(
                         owners[file, line] = function.name
             total += len(function.blocks)
             starts.append(total)
-        firsts.append(starts)
-    places = in_order(lines)
-    weights = Weights.of(sums_at(places, sums, "covdata"), total)
-    prove(read_counters(firsts, weights, counters), places, lines, "covdata")
-    weights.save(site.store)
-    return Survey.of(places, owners, None, {**facts, "firsts": firsts})
+        first_counters.append(starts)
+    locations = sort_locations(lines)
+    weights = Weights.of(sums_at(locations, sums, "covdata"), total)
+    validate_reader(read_counters(first_counters, weights, counters), locations, lines, "covdata")
+    weights.save(build.store)
+    return Survey.of(locations, owners, None, {**metadata, "firsts": first_counters})
 
 
-def _own_files(site: Site, names: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Go names a file by its import path, which starts at a module or a GOPATH, or else by its absolute path."""
-    tree = site.tree.source
-    starts = [(f"{site.root}/", tree), (f"_{site.root}/", tree)]
+def _first_party_files(build: InstrumentedBuild, names: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yields Go's name and the path in the tree of each first-party file.
+
+    Go names a file by its import path, which starts at a module or a GOPATH, or else by its absolute path.
+    """
+    tree = build.tree.source
+    starts = [(f"{build.root}/", tree), (f"_{build.root}/", tree)]
     for manifest in sorted(tree.rglob("go.mod"), key=lambda path: (len(path.parts), path)):
-        if manifest.is_file() and (module := MODULE.search(manifest.read_text(errors="replace"))):
+        if not manifest.is_file():
+            continue
+        if module := MODULE.search(manifest.read_text(errors="replace")):
             starts.append((f"{module[1]}/", manifest.parent))
     starts += [("", folder) for folder in sorted(tree.rglob("src"))]
     starts.sort(key=lambda start: -len(start[0]))
@@ -81,5 +98,5 @@ def _own_files(site: Site, names: Collection[str]) -> Iterator[tuple[str, str]]:
         paths = (folder / name.removeprefix(prefix) for prefix, folder in starts if name.startswith(prefix))
         if path := next(filter(os.path.isfile, paths), None):
             file = posixpath.relpath(path.resolve(), tree.resolve())
-            if is_first_party(site, file) and not file.endswith("_test.go"):
+            if is_first_party(build, file) and not file.endswith("_test.go"):
                 yield name, file

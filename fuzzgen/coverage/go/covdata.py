@@ -1,4 +1,4 @@
-"""The official figures: those of `go tool covdata`'s text profile."""
+"""Gets the official figures from the text profile of `go tool covdata`."""
 
 import os
 import posixpath
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from fuzzgen.coverage.go.formats import COUNTERS, META
 from fuzzgen.coverage.model import OfficialReport, Share
-from fuzzgen.coverage.tool_runner import Desk
-from fuzzgen.coverage.toolchain import Site
+from fuzzgen.coverage.tool_runner import ToolRunner
+from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import printable
 from fuzzgen.sandbox import Counters
@@ -27,26 +27,37 @@ class Block:
     count: int
 
 
-def run_covdata(site: Site, desk: Desk, counters: Counters) -> list[Block]:
-    """`desk` must see the tree."""
+def run_covdata(build: InstrumentedBuild, runner: ToolRunner, counters: Counters) -> list[Block]:
+    """Returns the blocks of the text profile. `runner` must have the tree mounted."""
     files = {name: data for name, data in counters.items() if name.startswith((META, COUNTERS)) and "/" not in name}
-    finished = desk.run(TEXT_PROFILE, posixpath.join(site.root, COVDATA), files=files)
-    if finished.status != 0:
-        complaint = printable(finished.stderr[-2000:], keep="\n")
-        raise FuzzgenError(f"go tool covdata cannot read this build's counters:\n{complaint}")
+    result = runner.run(TEXT_PROFILE, posixpath.join(build.root, COVDATA), files=files)
+    if result.status != 0:
+        error_output = printable(result.stderr[-2000:], keep="\n")
+        raise FuzzgenError(f"go tool covdata cannot read this build's counters:\n{error_output}")
     return [
         Block(file, range(int(first), int(last) + 1), int(statements), int(count))
-        for file, first, last, statements, count in BLOCK.findall(os.fsdecode(finished.stdout))
+        for file, first, last, statements, count in BLOCK.findall(os.fsdecode(result.stdout))
     ]
 
 
 def report_of(blocks: list[Block], files: Mapping[str, str], version: str) -> OfficialReport:
-    """A line has run if any block that spans it has. `files` has the tree's path of each that counts, by Go's name."""
+    """Builds the report, in which a line is covered if any block that spans it is.
+
+    `files` maps Go's name for each measured file to its path in the tree.
+    """
     counted = [block for block in blocks if block.file in files]
     hits: dict[str, dict[int, int]] = {}
     for block in counted:
         lines = hits.setdefault(files[block.file], {})
         for line in block.lines:
             lines[line] = max(lines.get(line, 0), block.count)
-    ran, total = sum(block.statements for block in counted if block.count), sum(block.statements for block in counted)
-    return OfficialReport(f"{version} covdata", Share.of_lines(hits), None, None, hits, statements=Share(ran, total))
+    ran = sum(block.statements for block in counted if block.count)
+    total = sum(block.statements for block in counted)
+    return OfficialReport(
+        tool=f"{version} covdata",
+        lines=Share.of_lines(hits),
+        branches=None,
+        functions=None,
+        hits=hits,
+        statements=Share(ran, total),
+    )

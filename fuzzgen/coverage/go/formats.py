@@ -11,8 +11,12 @@ from numpy.typing import NDArray
 from fuzzgen.coverage.leb128 import Stream, all_numbers
 from fuzzgen.coverage.survey import UnknownFormat
 
-META, COUNTERS = "covmeta.", "covcounters."  # how their names start
-META_START, COUNTERS_START = b"\0cvm\1\0\0\0", b"\0cwm\1\0\0\0"  # the magic, and version 1
+# The prefixes of the two files' names.
+META = "covmeta."
+COUNTERS = "covcounters."
+# Each file starts with its magic and version 1.
+META_START = b"\0cvm\1\0\0\0"
+COUNTERS_START = b"\0cwm\1\0\0\0"
 META_HEADER = struct.Struct("<16xQ32x")  # how many packages
 PACKAGE_HEADER = struct.Struct("<4xI32xI")  # its name, and how many functions
 COUNTERS_HEADER = struct.Struct("<24xB7xQII")  # the encoding, how many functions, and the sizes of two tables
@@ -28,7 +32,7 @@ class Function:
 
 
 def parse_meta(data: bytes) -> list[list[Function]]:
-    """The functions of each package."""
+    """Returns the functions of each package."""
     if not data.startswith(META_START):
         raise UnknownFormat("the fast reader does not know this version of Go's coverage files")
     try:
@@ -50,7 +54,7 @@ def _functions(data: bytes, start: int) -> Iterator[Function]:
 
 
 def add_counts(data: bytes, firsts: Sequence[Sequence[int]], counts: NDArray[np.int64]) -> bool:
-    """Adds one process's counters to `counts`, if its file is whole.
+    """Adds one process's counters to `counts`. Returns False, and adds nothing, if its file is incomplete.
 
     `firsts` has, for each package, the number of each function's first counter, and then that of the next package.
     """
@@ -58,7 +62,8 @@ def add_counts(data: bytes, firsts: Sequence[Sequence[int]], counts: NDArray[np.
         return False
     encoding, functions, strings, arguments = COUNTERS_HEADER.unpack_from(data)
     numbers = all_numbers(data[COUNTERS_HEADER.size + strings + arguments : -len(FOOTER)])
-    words, at = numbers.tolist(), 0
+    words = numbers.tolist()
+    at = 0
     shifts: list[int] = []
     sizes: list[int] = []
     try:
@@ -74,7 +79,7 @@ def add_counts(data: bytes, firsts: Sequence[Sequence[int]], counts: NDArray[np.
         return False
     if encoding != LEB128 or at != len(words):
         return False
-    targets = np.array(shifts, np.intp).repeat(sizes) + np.arange(at)  # those of the headings lie beyond the end
+    targets = np.array(shifts, np.intp).repeat(sizes) + np.arange(at)  # those of the record headers are out of range
     wanted = targets < len(counts)
     counts[targets[wanted]] += numbers[wanted]
     return True

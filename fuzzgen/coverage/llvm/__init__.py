@@ -1,4 +1,4 @@
-"""Rust, and C and C++ with clang: raw profiles steer, and llvm-cov reports."""
+"""The Rust and clang toolchains. Raw profiles guide the fuzzer, and llvm-cov makes the reports."""
 
 from fuzzgen.coverage.llvm.clang import Clang
 from fuzzgen.coverage.llvm.rust import Rust

@@ -1,4 +1,4 @@
-"""The official figures: llvm-cov's, from its lcov export, which is thirty times as quick as its JSON."""
+"""Gets the official figures from llvm-cov's lcov export, which is thirty times as fast as its JSON export."""
 
 import os
 import posixpath
@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from fuzzgen.coverage.llvm.tools import Tools
+from fuzzgen.coverage.llvm.tools import LlvmTools
 from fuzzgen.coverage.model import OfficialReport, Share
-from fuzzgen.coverage.survey import NOTHING_COUNTS
-from fuzzgen.coverage.tool_runner import Desk
-from fuzzgen.coverage.toolchain import Site
+from fuzzgen.coverage.survey import NO_MEASURED_LINES
+from fuzzgen.coverage.tool_runner import ToolRunner
+from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import printable
 from fuzzgen.sandbox import Counters, Mount
@@ -23,29 +23,35 @@ NEGATIVE = 1 << 63  # llvm-cov prints a derived count that fell below zero as a 
 
 
 @dataclass(frozen=True)
-class Export:
+class LcovExport:
     report: OfficialReport
     functions: Mapping[str, Mapping[int, str]]  # mangled, by file and first line
 
 
-def mounts_for(site: Site, tools: Tools) -> tuple[Mount, ...]:
-    return _executable(site), *tools.mounts
+def mounts_for(build: InstrumentedBuild, tools: LlvmTools) -> tuple[Mount, ...]:
+    return _executable(build), *tools.mounts
 
 
-def in_tree(site: Site, path: str) -> str:
-    return posixpath.relpath(posixpath.join(site.root, path), site.root)
+def in_tree(build: InstrumentedBuild, path: str) -> str:
+    return posixpath.relpath(posixpath.join(build.root, path), build.root)
 
 
-def run_cov(site: Site, tools: Tools, desk: Desk, counters: Counters, counts: Callable[[str], bool]) -> Export:
-    """Reports on the files for which `counts` holds."""
+def run_cov(
+    build: InstrumentedBuild,
+    tools: LlvmTools,
+    runner: ToolRunner,
+    counters: Counters,
+    is_measured: Callable[[str], bool],
+) -> LcovExport:
+    """Runs llvm-cov, and reports on the files for which `is_measured` is true."""
     profiles = {f"{number}.profraw": data for number, data in enumerate(counters.values())} or {"none.proftext": b""}
-    finished = desk.run(EXPORT, tools.profdata, tools.cov, site.sandbox.locate(_executable(site)), files=profiles)
-    if finished.status != 0:
-        complaint = printable(finished.stderr[-2000:], keep="\n")
-        raise FuzzgenError(f"the tools of LLVM {tools.version} cannot read this build's coverage:\n{complaint}")
-    _, *parts = re.split(r"^SF:(.*)\n", os.fsdecode(finished.stdout), flags=re.MULTILINE)
-    named = ((in_tree(site, path), "\n" + record) for path, record in zip(parts[::2], parts[1::2], strict=True))
-    records = [(file, record) for file, record in named if counts(file)]
+    result = runner.run(EXPORT, tools.profdata, tools.cov, build.sandbox.locate(_executable(build)), files=profiles)
+    if result.status != 0:
+        error_output = printable(result.stderr[-2000:], keep="\n")
+        raise FuzzgenError(f"the tools of LLVM {tools.version} cannot read this build's coverage:\n{error_output}")
+    _, *parts = re.split(r"^SF:(.*)\n", os.fsdecode(result.stdout), flags=re.MULTILINE)
+    named = ((in_tree(build, path), "\n" + record) for path, record in zip(parts[::2], parts[1::2], strict=True))
+    records = [(file, record) for file, record in named if is_measured(file)]
 
     hits: dict[str, dict[int, int]] = {}
     functions: dict[str, dict[int, str]] = {}
@@ -55,14 +61,18 @@ def run_cov(site: Site, tools: Tools, desk: Desk, counters: Counters, counts: Ca
             lines[int(line)] = lines.get(int(line), 0) + (int(count) if int(count) < NEGATIVE else 0)
         functions[file] = {int(line): name for line, name in re.findall(r"\nFN:(\d+),(.*)", record)}
     if not hits:
-        raise FuzzgenError(NOTHING_COUNTS)
+        raise FuzzgenError(NO_MEASURED_LINES)
     texts = [record for _, record in records]
     report = OfficialReport(
-        f"llvm-cov {tools.version}", Share.of_lines(hits), _share("BR", texts), _share("FN", texts), hits,
+        tool=f"llvm-cov {tools.version}",
+        lines=Share.of_lines(hits),
+        branches=_share("BR", texts),
+        functions=_share("FN", texts),
+        hits=hits,
         taken={file: _taken(record) for file, record in records},
         calls={file: _calls(record) for file, record in records},
-    )  # fmt: skip
-    return Export(report, functions)
+    )
+    return LcovExport(report, functions)
 
 
 def _taken(record: str) -> dict[int, list[int]]:
@@ -73,7 +83,7 @@ def _taken(record: str) -> dict[int, list[int]]:
 
 
 def _calls(record: str) -> list[tuple[str, int, int]]:
-    """The instances of a generic function count as one, as they do in llvm-cov's totals."""
+    """Returns each function's name, line and count. Instances of a generic count as one, as in llvm-cov's totals."""
     counts = {name: int(count) for count, name in re.findall(r"\nFNDA:(\d+),(.*)", record)}
     names: dict[int, list[str]] = {}
     for line, name in re.findall(r"\nFN:(\d+),(.*)", record):
@@ -82,10 +92,10 @@ def _calls(record: str) -> list[tuple[str, int, int]]:
 
 
 def _share(kind: str, records: Sequence[str]) -> Share | None:
-    """The sum of lcov's "hit" and "found" figures. None if there is nothing of the kind, as with branches in Rust."""
+    """Sums lcov's "hit" and "found" figures. Returns None if nothing was found, as with branches in Rust."""
     hit, found = (sum(map(int, re.findall(rf"\n{kind}{key}:(\d+)", "".join(records)))) for key in "HF")
     return Share(hit, found) if found else None
 
 
-def _executable(site: Site) -> Mount:
-    return Mount(site.executable, "/program/executable")
+def _executable(build: InstrumentedBuild) -> Mount:
+    return Mount(build.executable, "/program/executable")

@@ -1,4 +1,4 @@
-"""From regions to the counts of lines and branches. Lines follow LineCoverageStats in LLVM's CoverageMapping.cpp.
+"""Derives line and branch counts from regions. Lines follow LineCoverageStats in LLVM's CoverageMapping.cpp.
 
 llvm-cov gives a line the largest count among the region that runs into it and those that start on it. The largest of
 counts is above zero just when their sum is, and a sum is linear.
@@ -11,23 +11,25 @@ from itertools import groupby
 
 from fuzzgen.coverage.llvm.mapping import Function, Kind, Position, Region
 from fuzzgen.coverage.sums import Sum, add
-from fuzzgen.coverage.survey import Place
+from fuzzgen.coverage.survey import Location
 
 Files = Mapping[str, str]  # the files that count: each one's path in the tree, by the compiler's path for it
-Way = tuple[tuple[tuple[Position, Position], ...], int]  # the macros that lead to a condition, itself, and its outcome
+BranchKey = tuple[tuple[tuple[Position, Position], ...], int]  # the macro uses and the condition, then its outcome
 
 
-def line_sums(functions: Iterable[Function], files: Files) -> dict[Place, Sum]:
+def line_sums(functions: Iterable[Function], files: Files) -> dict[Location, Sum]:
     regions = defaultdict(list)
     for function in functions:
         for region in function.regions:
-            if region.kind is not Kind.BRANCH and (file := files.get(function.files[region.file])):
+            if region.kind is Kind.BRANCH:
+                continue
+            if file := files.get(function.files[region.file]):
                 regions[file].append(region)
     return {(file, line, None): count for file, found in regions.items() for line, count in _lines(_combined(found))}
 
 
 def _combined(regions: list[Region]) -> list[Region]:
-    """Outer regions before inner ones. The instances of a template or macro cover the same text, and add up."""
+    """Sorts outer regions before inner ones, and sums the template or macro instances that cover the same text."""
     regions.sort(key=lambda region: (region.start, -region.end[0], -region.end[1], region.kind))
     alike = (list(group) for _, group in groupby(regions, lambda region: (region.start, region.end)))
     return [replace(same[0], count=add(each.count for each in same if each.kind is same[0].kind)) for same in alike]
@@ -52,34 +54,39 @@ def _lines(regions: Sequence[Region]) -> Iterator[tuple[int, Sum]]:
         yield line, add(region.count for region in counted)
 
 
-def branch_sums(functions: Iterable[Function], files: Files) -> dict[Place, Sum]:
-    """Both ways out of each condition. One in a macro belongs to the line that uses it, and instances add up."""
-    ways: defaultdict[tuple[str, int], defaultdict[Way, list[Sum]]] = defaultdict(lambda: defaultdict(list))
+def branch_sums(functions: Iterable[Function], files: Files) -> dict[Location, Sum]:
+    """Returns the sums for both outcomes of each condition.
+
+    A condition in a macro belongs to the line that uses the macro, and instances are added together.
+    """
+    branches: defaultdict[tuple[str, int], defaultdict[BranchKey, list[Sum]]] = defaultdict(lambda: defaultdict(list))
     for function in functions:
         uses = {region.expands: region for region in function.regions if region.expands is not None}
         for region in function.regions:
             if region.kind is Kind.BRANCH:
-                trail = [region]
-                while trail[-1].file in uses and len(trail) <= len(uses):
-                    trail.append(uses[trail[-1].file])
-                if file := files.get(function.files[trail[-1].file]):
-                    where = tuple((step.start, step.end) for step in reversed(trail))
-                    for way, count in enumerate((region.count, region.otherwise)):
-                        ways[file, trail[-1].start[0]][where, way].append(count)
-    sums: dict[Place, Sum] = {}
-    for (file, line), found in ways.items():
-        possible = filter(None, (add(found[way]) for way in sorted(found)))  # a constant condition has no count
+                expansion_chain = [region]
+                while expansion_chain[-1].file in uses and len(expansion_chain) <= len(uses):
+                    expansion_chain.append(uses[expansion_chain[-1].file])
+                if file := files.get(function.files[expansion_chain[-1].file]):
+                    where = tuple((step.start, step.end) for step in reversed(expansion_chain))
+                    for outcome, count in enumerate((region.count, region.false_count)):
+                        branches[file, expansion_chain[-1].start[0]][where, outcome].append(count)
+    sums: dict[Location, Sum] = {}
+    for (file, line), found in branches.items():
+        possible = filter(None, (add(found[outcome]) for outcome in sorted(found)))  # a constant condition has no count
         sums.update({(file, line, number): count for number, count in enumerate(possible)})
     return sums
 
 
 def owning_functions(functions: Iterable[Function], files: Files) -> dict[tuple[str, int], int]:
-    """The name's hash of each line's function. Where several share a line, as a closure does, it is the longest."""
+    """Returns the name hash of each line's function. Of several, as with a closure, the longest is chosen."""
     spans = []
     for function in functions:
         expanded = {region.expands for region in function.regions}
         body = [region for region in function.regions if region.file not in expanded]
-        if body and (file := files.get(function.files[body[0].file])):
+        if not body:
+            continue
+        if file := files.get(function.files[body[0].file]):
             lines = range(min(region.start[0] for region in body), max(region.end[0] for region in body) + 1)
             spans.append((len(lines), function.name, file, lines))
     return {(file, line): name for _, name, file, lines in sorted(spans, key=lambda span: span[:2]) for line in lines}

@@ -15,8 +15,10 @@ from fuzzgen.coverage.survey import UnknownFormat
 
 VERSIONS = (6, 7)  # LLVM 13 and later
 ZERO, COUNTER, SUBTRACTION, ADDITION = range(4)  # the two low bits of an encoded count
-EXPANDS, GAP_COLUMN = 1 << 2, 1 << 31
-TABLE_HEADER, FUNCTION_HEADER = struct.Struct("<4xI4xI"), struct.Struct("<QIQQ")
+EXPANDS = 1 << 2
+GAP_COLUMN = 1 << 31
+TABLE_HEADER = struct.Struct("<4xI4xI")
+FUNCTION_HEADER = struct.Struct("<QIQQ")
 
 Position = tuple[int, int]  # a line and a column
 
@@ -36,7 +38,7 @@ class Region:
     start: Position
     end: Position
     count: Sum
-    otherwise: Sum  # how often a branch's condition was false
+    false_count: Sum  # how often a branch's condition was false
     expands: int | None
 
 
@@ -48,7 +50,10 @@ class Function:
 
 
 def parse_mapping(executable: Path, profile: Profile) -> list[Function]:
-    """Every function, with counts in terms of the profile's counters. One that was never emitted counts nothing."""
+    """Returns every function, with counts as sums of the profile's counters.
+
+    A function that was never emitted has empty sums.
+    """
     tables, records = _sections(executable, "__llvm_covmap", "__llvm_covfun")
     files = dict(_file_tables(tables))
     functions: dict[int, Function] = {}
@@ -71,19 +76,23 @@ def _sections(executable: Path, *names: str) -> list[bytes]:
         return [sections[name].data() for name in names]
 
 
-def _aligned(place: int) -> int:
-    return place + -place % 8
+def _aligned(offset: int) -> int:
+    return offset + -offset % 8
 
 
 def _file_tables(data: bytes) -> Iterator[tuple[int, list[str]]]:
-    """The files of each compilation, by the table's hash. The first is the folder to which the others are relative."""
+    """Yields each compilation's file table with its hash.
+
+    The first path is the folder that the others are relative to.
+    """
     at = 0
     while at < len(data):
         size, version = TABLE_HEADER.unpack_from(data, at)
         if version + 1 not in VERSIONS:
             raise UnknownFormat(f"the fast reader does not know version {version + 1} of LLVM's coverage mapping")
         table = Stream(data[at + TABLE_HEADER.size : at + TABLE_HEADER.size + size])
-        count, strings = table.number(), Stream(unpack(table))
+        count = table.number()
+        strings = Stream(unpack(table))
         paths = [os.fsdecode(strings.string()) for _ in range(count)]
         yield hash_of(table.data), [posixpath.join(paths[0], path) for path in paths]
         at = _aligned(at + TABLE_HEADER.size + size)
@@ -114,7 +123,8 @@ class _Counts:
     """Flattens one function's expressions, which can nest too deeply for recursion."""
 
     def __init__(self, expressions: Sequence[Sequence[int]], copies: Sequence[range]) -> None:
-        self._expressions, self._copies = expressions, copies
+        self._expressions = expressions
+        self._copies = copies
         self._known: dict[int, Sum] = {}
 
     def __getitem__(self, code: int) -> Sum:
@@ -136,19 +146,26 @@ class _Counts:
 def _regions(stream: Stream, file: int, counts: _Counts) -> Iterator[Region]:
     line = 0
     for _ in range(stream.number()):
-        code, kind, expands = stream.number(), Kind.CODE, None
+        code = stream.number()
+        kind = Kind.CODE
+        expands = None
         count: Sum = {}
-        otherwise: Sum = {}
+        false_count: Sum = {}
         if code % 4 != ZERO:
             count = counts[code]
         elif code & EXPANDS:
-            kind, expands = Kind.EXPANSION, code >> 3
-        elif (kind := Kind(code >> 3)) is Kind.BRANCH:
-            count, otherwise = (counts[code] for code in stream.numbers(2))
+            kind = Kind.EXPANSION
+            expands = code >> 3
+        else:
+            kind = Kind(code >> 3)
+        if kind is Kind.BRANCH:
+            count, false_count = (counts[code] for code in stream.numbers(2))
         lines_down, first_column, more_lines, last_column = stream.numbers(4)
         line += lines_down
         if last_column & GAP_COLUMN:
-            kind, last_column = Kind.GAP, last_column - GAP_COLUMN
+            kind = Kind.GAP
+            last_column = last_column - GAP_COLUMN
         if not first_column and not last_column:  # whole lines
-            first_column, last_column = 1, GAP_COLUMN
-        yield Region(kind, file, (line, first_column), (line + more_lines, last_column), count, otherwise, expands)
+            first_column = 1
+            last_column = GAP_COLUMN
+        yield Region(kind, file, (line, first_column), (line + more_lines, last_column), count, false_count, expands)

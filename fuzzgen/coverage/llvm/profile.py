@@ -1,4 +1,4 @@
-"""The layout of a .profraw file, which is the same for every run. It is set out in LLVM's InstrProfData.inc."""
+"""Parses the layout of a .profraw file, which is the same for every run. LLVM's InstrProfData.inc defines it."""
 
 import hashlib
 import os
@@ -16,8 +16,8 @@ from fuzzgen.coverage.survey import UnknownFormat
 
 MAGIC = b"\x81rforpl\xff"
 _START = "magic version ids records before counters after"
-# By version: the words of the header; and of a function's record, its name's hash, its own, and its counters' place
-# and number.
+# By version: the header's fields, and the struct of a function's record, which holds the name's hash, the function's
+# hash, and the offset and number of its counters.
 FORMATS = {
     8: (f"{_START} names delta _ _", "<QQq16xI4x"),  # LLVM 14 to 17
     9: (f"{_START} bitmap padding names delta _ _ _", "<QQq24xI12x"),  # LLVM 18
@@ -32,7 +32,7 @@ class Layout:
     counters: int
 
     def counts(self, data: bytes) -> NDArray[np.int64] | None:
-        """None if the file is cut short or belongs to another program."""
+        """Returns the counters, or None if the file is truncated or belongs to another program."""
         if len(data) != self.size or not data.startswith(MAGIC):
             return None
         return np.frombuffer(data, "<i8", self.counters, self.start)
@@ -49,14 +49,15 @@ def parse_profile(data: bytes) -> Profile:
     version = int.from_bytes(data[8:16], "little")
     if not data.startswith(MAGIC) or version not in FORMATS:
         raise UnknownFormat(f"the fast reader does not know version {version} of LLVM's raw profiles")
-    words, record = FORMATS[version][0].split(), struct.Struct(FORMATS[version][1])
+    words = FORMATS[version][0].split()
+    record = struct.Struct(FORMATS[version][1])
     header = dict(zip(words, struct.unpack_from(f"<{len(words)}q", data), strict=True))
     first = 8 * len(words) + header["ids"]
     end = first + record.size * header["records"]
 
     functions = defaultdict(list)
-    for number, (name, checksum, place, count) in enumerate(record.iter_unpack(data[first:end])):
-        counter = (place + number * record.size - header["delta"]) // 8  # the place is relative to the record
+    for number, (name, checksum, offset, count) in enumerate(record.iter_unpack(data[first:end])):
+        counter = (offset + number * record.size - header["delta"]) // 8  # the offset is relative to the record
         if not 0 <= counter <= header["counters"] - count:
             raise UnknownFormat("the fast reader cannot find a function's counters in the raw profile")
         functions[name, checksum].append(range(counter, counter + count))
@@ -71,13 +72,14 @@ def hash_of(data: bytes) -> int:
 
 
 def unpack(stream: Stream) -> bytes:
-    """Takes a block that may be compressed."""
+    """Reads a block from the stream, and decompresses it if necessary."""
     size, packed = stream.numbers(2)
     return zlib.decompress(stream.take(packed)) if packed else stream.take(size)
 
 
 def _names(data: bytes) -> dict[int, str]:
-    stream, names = Stream(data), []
+    stream = Stream(data)
+    names = []
     while stream.at < len(data):
         if data[stream.at]:
             names += unpack(stream).split(b"\x01")

@@ -1,43 +1,48 @@
-"""Measures a calibrated build of clang's or rustc's."""
+"""Reads the coverage of a calibrated clang or rustc build."""
 
 from collections.abc import Mapping
 from functools import cached_property
 
 from fuzzgen.coverage.llvm.cov import mounts_for, run_cov
 from fuzzgen.coverage.llvm.profile import Layout
-from fuzzgen.coverage.llvm.tools import Tools
+from fuzzgen.coverage.llvm.tools import LlvmTools
 from fuzzgen.coverage.model import Coverage, OfficialReport
 from fuzzgen.coverage.reader import CalibratedReader
 from fuzzgen.coverage.sums import Weights
-from fuzzgen.coverage.tool_runner import Desk
-from fuzzgen.coverage.toolchain import Occasion, Site
+from fuzzgen.coverage.tool_runner import ToolRunner
+from fuzzgen.coverage.toolchain import BuildContext, InstrumentedBuild
 from fuzzgen.harness import Outcome
 from fuzzgen.sandbox import Counters
 
 
 def counters_environment(folder: str) -> Mapping[str, str]:
-    """With %m, all processes add to one file. With %c they count straight into it, so that it survives any end."""
+    """Returns the variables that send the profile to `folder`.
+
+    With %m, all processes add to one file. With %c, they update it in place, so it survives however they exit.
+    """
     return {"LLVM_PROFILE_FILE": f"{folder}/%m%c.profraw"}
 
 
-def build_environment(occasion: Occasion) -> dict[str, str]:
-    """Keeps the profiles of programs that a build runs out of its tree."""
-    return {"LLVM_PROFILE_FILE": f"{occasion.counters}/%m.profraw"} if occasion.instrumented else {}
+def build_environment(context: BuildContext) -> dict[str, str]:
+    """Returns the variables that keep the profiles of programs run by the build out of its tree."""
+    return {"LLVM_PROFILE_FILE": f"{context.counters}/%m.profraw"} if context.instrumented else {}
 
 
 def read_profile(layout: Layout, weights: Weights, counters: Counters) -> Coverage | None:
     for data in counters.values():
-        if (counts := layout.counts(data)) is not None:
+        counts = layout.counts(data)
+        if counts is not None:
             return weights.read(counts)
     return None
 
 
-class LlvmMeter(CalibratedReader):
+class LlvmCoverageReader(CalibratedReader):
     tool = "llvm-cov"
 
-    def __init__(self, site: Site, tools: Tools) -> None:
-        super().__init__(site, mounts_for(site, tools))
-        self._tools, self._files = tools, {point.file for point in self.points}
+    def __init__(self, build: InstrumentedBuild, tools: LlvmTools) -> None:
+        super().__init__(build, mounts_for(build, tools))
+        self._tools = tools
+        self._files = {point.file for point in self.points}
 
     def environment(self, folder: str) -> Mapping[str, str]:
         return counters_environment(folder)
@@ -45,15 +50,15 @@ class LlvmMeter(CalibratedReader):
     def crashed(self, outcome: Outcome) -> bool:
         return False
 
-    def _has_run(self, counters: Counters) -> bool:
+    def _has_counters(self, counters: Counters) -> bool:
         return any(counters.values())
 
-    def _read_quickly(self, counters: Counters) -> Coverage | None:
+    def _read_fast(self, counters: Counters) -> Coverage | None:
         return read_profile(self._layout, self._weights, counters)
 
-    def _report(self, desk: Desk, counters: Counters) -> OfficialReport:
-        return run_cov(self.site, self._tools, desk, counters, self._files.__contains__).report
+    def _report(self, runner: ToolRunner, counters: Counters) -> OfficialReport:
+        return run_cov(self.site, self._tools, runner, counters, self._files.__contains__).report
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout(**self.survey.facts)
+        return Layout(**self.survey.metadata)

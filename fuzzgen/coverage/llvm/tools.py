@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fuzzgen.coverage.tool_runner import ask
+from fuzzgen.coverage.tool_runner import script_output
 from fuzzgen.errors import InputError
 from fuzzgen.sandbox import Mount, Sandbox
 
-VARIABLE = "FUZZGEN_LLVM"
+LLVM_VARIABLE = "FUZZGEN_LLVM"
 # Takes a major version, then patterns in which % stands for a tool. Prints each that exists, up to one that fits.
-SEARCH = """
+SEARCH_SCRIPT = """
 major=$1; shift
 for pattern; do
   cov=$(command -v "${pattern%\\%*}llvm-cov${pattern##*%}") || continue
@@ -25,30 +25,35 @@ done
 
 
 @dataclass(frozen=True)
-class Tools:
+class LlvmTools:
     version: str
     cov: str  # as the sandbox sees it
     profdata: str
     mounts: tuple[Mount, ...]
 
 
-def find_tools(sandbox: Sandbox, major: str, beside: str, mounts: Sequence[Mount], install: str) -> Tools:
-    """Looks in the folder that the user has named; or else `beside` the compiler, in `mounts`, and then on PATH."""
+def find_tools(sandbox: Sandbox, major: str, beside: str, mounts: Sequence[Mount], install: str) -> LlvmTools:
+    """Searches the folder in FUZZGEN_LLVM if that is set, and otherwise the folder `beside` the compiler and PATH.
+
+    `mounts` are those that make the compiler's folder visible.
+    """
     patterns = [f"{beside}/%", f"%-{major}", f"/usr/lib/llvm-{major}/bin/%", f"/usr/lib64/llvm{major}/bin/%", "%"]
-    if sandbox.uses_host and (chosen := os.environ.get(VARIABLE)):
-        if not (folder := Path(chosen).resolve()).is_dir():
-            raise InputError(f"{VARIABLE}: {chosen} is not a folder. Name the one that holds llvm-cov")
+    chosen = os.environ.get(LLVM_VARIABLE)
+    if sandbox.uses_host and chosen:
+        folder = Path(chosen).resolve()
+        if not folder.is_dir():
+            raise InputError(f"{LLVM_VARIABLE}: {chosen} is not a folder. Name the one that holds llvm-cov")
         wanted = (Mount(folder, "/toolchain/llvm/bin"), Mount(folder.parent / "lib", "/toolchain/llvm/lib"))
         mounts = [mount for mount in wanted if mount.source.is_dir()]
         patterns = [f"{sandbox.locate(mounts[0])}/%"]
-    listing = ask(sandbox, SEARCH, major, *patterns, mounts=mounts)
+    listing = script_output(sandbox, SEARCH_SCRIPT, major, *patterns, mounts=mounts)
     found = re.findall(r"^([\d.]+)\t(.+)\t(.+)$", listing, re.MULTILINE)
     for version, cov, profdata in found:
         if version.startswith(f"{major}."):
-            return Tools(version, cov, profdata, tuple(mounts))
+            return LlvmTools(version, cov, profdata, tuple(mounts))
     others = ", ".join(dict.fromkeys(version for version, _, _ in found))
     raise InputError(
         f"this compiler's coverage needs llvm-cov and llvm-profdata of LLVM {major}, but "
         f"{f'those found are of LLVM {others}' if others else 'none were found'}: {install}, "
-        f"or let {VARIABLE} name the folder that holds them"
+        f"or let {LLVM_VARIABLE} name the folder that holds them"
     )
