@@ -1,4 +1,4 @@
-"""Whether the executable of a finished build is a program that can stand alone, and whether it has threads."""
+"""Checks that a built executable is a standalone binary, and whether it may start threads."""
 
 import os
 import re
@@ -14,8 +14,9 @@ STATIC_LINKING = (
 )
 MAX_SUGGESTIONS = 5
 
-# Prints "never" if neither a dynamic executable nor its libraries ask for threads. The runtimes only offer them.
-THREADS = r"""
+# Prints "never" if neither a dynamic executable nor its libraries refer to a function that starts threads.
+# The C and C++ runtimes are skipped, since they define those functions.
+DETECT_THREADS = r"""
 libraries=$(ldd "$0" | grep -o '/[^ ]*') || exit
 others=$(echo "$libraries" | grep -Ev '/(libc|libpthread|libstdc\+\+|libgcc_s|ld-linux[^/]*)\.so')
 grep -qE 'pthread_create|thrd_create|_M_start_thread|timer_create' "$0" $others
@@ -24,11 +25,14 @@ grep -qE 'pthread_create|thrd_create|_M_start_thread|timer_create' "$0" $others
 
 
 def require_binary(tree: Path, executable: str) -> None:
-    """`tree` must be confined."""
+    """Raises FuzzgenError unless the build left an ELF file at `executable`.
+
+    `tree` must have been through `trees.confine`.
+    """
     if not os.path.isfile(tree / executable):
-        made = [str(path.relative_to(tree)) for path in sorted(tree.rglob("*")) if _is_program(path)]
-        made.sort(key=lambda path: Path(path).name != Path(executable).name)
-        hint = f"it made {printable(', '.join(made[:MAX_SUGGESTIONS]))}" if made else "it made no program at all"
+        built = [str(path.relative_to(tree)) for path in sorted(tree.rglob("*")) if _is_program(path)]
+        built.sort(key=lambda path: Path(path).name != Path(executable).name)
+        hint = f"it made {printable(', '.join(built[:MAX_SUGGESTIONS]))}" if built else "it made no program at all"
         raise FuzzgenError(f"build.executable: the build left no file {executable!r} below the source's root; {hint}")
     if not _is_elf(tree / executable):
         raise FuzzgenError(
@@ -38,24 +42,24 @@ def require_binary(tree: Path, executable: str) -> None:
 
 
 def require_standalone(executable: Path, sandbox: Sandbox) -> None:
-    """Proves that a copy which lies beside the build's tree loads without it."""
-    libraries = _examine(executable, 'ldd "$0"', sandbox)
-    from_tree = re.escape(os.fsencode(executable.parent))  # where nothing is isolated, it is still in sight
-    if own := re.findall(rb"(\S+) => (?:not found|%s)" % from_tree, libraries):
+    """Raises FuzzgenError if the executable, a copy beside the build tree, needs a library from that tree."""
+    libraries = _run_script_on(executable, 'ldd "$0"', sandbox)
+    from_tree = re.escape(os.fsencode(executable.parent))  # visible without a sandbox
+    if project_libraries := re.findall(rb"(\S+) => (?:not found|%s)" % from_tree, libraries):
         raise FuzzgenError(
-            f"build.executable: it needs {printable(b', '.join(own))}, but must run without its build tree: "
-            + STATIC_LINKING
+            f"build.executable: it needs {printable(b', '.join(project_libraries))}, "
+            "but must run without its build tree: " + STATIC_LINKING
         )
 
 
 def may_start_threads(executable: Path, sandbox: Sandbox) -> bool:
-    return _examine(executable, THREADS, sandbox) != b"never\n"
+    return _run_script_on(executable, DETECT_THREADS, sandbox) != b"never\n"
 
 
-def _examine(executable: Path, script: str, sandbox: Sandbox) -> bytes:
-    alone = Mount(executable, "/program/executable")
-    with Worker(sandbox, SandboxSpec((alone,))) as worker:
-        return worker.run(Command(["sh", "-c", script, sandbox.locate(alone)])).stdout
+def _run_script_on(executable: Path, script: str, sandbox: Sandbox) -> bytes:
+    mount = Mount(executable, "/program/executable")
+    with Worker(sandbox, SandboxSpec((mount,))) as worker:
+        return worker.run(Command(["sh", "-c", script, sandbox.locate(mount)])).stdout
 
 
 def _is_program(path: Path) -> bool:

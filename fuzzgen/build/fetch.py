@@ -1,4 +1,4 @@
-"""Gets a pinned source with the client that its home expects, so that the user's mirrors and proxies apply."""
+"""Downloads a pinned source with its usual client (git, cargo, apt), so that the user's mirrors and proxies apply."""
 
 import errno
 import hashlib
@@ -32,39 +32,43 @@ STALL_TIMEOUT = 60
 def fetch(source: Source, scratch: Path) -> Fetched:
     """Unpacks a source somewhere below `scratch`, which is empty."""
     if source.git and source.commit:
-        return _git(source.git, source.commit, scratch)
+        return _fetch_git(source.git, source.commit, scratch)
     if source.url and source.sha256:
-        return _archive(source.url, source.sha256.lower(), scratch)
+        return _fetch_archive(source.url, source.sha256.lower(), scratch)
     if source.crate:
-        return _crate(source.crate, scratch)
+        return _fetch_crate(source.crate, scratch)
     assert source.debian
-    return _debian(source.debian, scratch)
+    return _fetch_debian(source.debian, scratch)
 
 
-def _git(url: str, commit: str, scratch: Path) -> Fetched:
-    git, root = ["git", "-c", "core.autocrlf=false"], scratch / "clone"
+def _fetch_git(url: str, commit: str, scratch: Path) -> Fetched:
+    git = ["git", "-c", "core.autocrlf=false"]
+    root = scratch / "clone"
     _run("source.git", scratch, *git, "clone", "--quiet", "--no-checkout", "--", url, root.name)
     _run("source.commit", root, *git, "checkout", "--quiet", "--detach", f"{commit}^{{commit}}")
     _run("source.git", root, *git, "submodule", "update", "--quiet", "--init", "--recursive")
-    return root, {**_public("git", url), "commit": _run("source.commit", root, "git", "rev-parse", "HEAD").strip()}
+    full_commit = _run("source.commit", root, "git", "rev-parse", "HEAD").strip()
+    return root, {**_public_address("git", url), "commit": full_commit}
 
 
-def _archive(url: str, sha256: str, scratch: Path) -> Fetched:
-    archive, root, found = scratch / "archive", scratch / "unpacked", hashlib.sha256()
+def _fetch_archive(url: str, sha256: str, scratch: Path) -> Fetched:
+    archive = scratch / "archive"
+    root = scratch / "unpacked"
+    hasher = hashlib.sha256()
     with archive.open("wb") as file:
         for chunk in _download(url):
             file.write(chunk)
-            found.update(chunk)
-    if found.hexdigest() != sha256:
-        raise InputError(f"source.sha256: the download's hash is {found.hexdigest()}. If you trust it, write that")
+            hasher.update(chunk)
+    if hasher.hexdigest() != sha256:
+        raise InputError(f"source.sha256: the download's hash is {hasher.hexdigest()}. If you trust it, write that")
     root.mkdir()
     if zipfile.is_zipfile(archive) and _starts_with(archive, b"PK"):
         _unzip(archive, root)
     else:  # tar refuses "..", drops a leading "/", and makes the symlinks that lead outside last
         _run("source.url", root, "tar", "--extract", "--no-same-owner", "--no-same-permissions", "--file", "../archive")
-    only, *others = list(root.iterdir()) or [root]
-    wrapped = not others and only.is_dir() and not only.is_symlink()
-    return only if wrapped else root, {**_public("url", url), "sha256": sha256}
+    first, *others = list(root.iterdir()) or [root]
+    wrapped = not others and first.is_dir() and not first.is_symlink()
+    return first if wrapped else root, {**_public_address("url", url), "sha256": sha256}
 
 
 def _download(url: str) -> Iterator[bytes]:
@@ -96,8 +100,8 @@ def _unzip(archive: Path, root: Path) -> None:
         raise FuzzgenError(f"source.url: cannot unpack it: {printable(str(error))}") from error
 
 
-def _crate(crate: str, scratch: Path) -> Fetched:
-    """cargo has no command that only downloads, so this vendors the one dependency of an empty package."""
+def _fetch_crate(crate: str, scratch: Path) -> Fetched:
+    """Downloads a crate. cargo has no download command, so this vendors it as the dependency of an empty package."""
     name, _, version = crate.partition("@")
     (scratch / "Cargo.toml").write_text(
         '[workspace]\n[package]\nname = "fuzzgen-fetch"\nversion = "0.0.0"\n[lib]\npath = "empty.rs"\n'
@@ -114,9 +118,9 @@ def _crate(crate: str, scratch: Path) -> Fetched:
     return root, {"crate": crate}
 
 
-def _debian(package: str, scratch: Path) -> Fetched:
-    """Asks the system's mirrors, with an apt state of its own, which needs neither root nor deb-src lines."""
-    _require("apt-get", "dpkg-source")
+def _fetch_debian(package: str, scratch: Path) -> Fetched:
+    """Downloads from the system's mirrors with a private apt state, which needs neither root nor deb-src lines."""
+    _require_tools("apt-get", "dpkg-source")
     state = user_cache_path("fuzzgen") / "apt"
     apt = ["apt-get", "-qq", f"-oDir::State::Lists={state}/lists", f"-oDir::Cache={state}/cache"]
     apt += [f"-oDir::Etc::SourceList={state}/sources.list", f"-oDir::Etc::SourceParts={state}/none"]
@@ -126,7 +130,7 @@ def _debian(package: str, scratch: Path) -> Fetched:
         except FuzzgenError:  # there are no lists yet, or they are out of date
             for folder in ("lists/partial", "cache", "none"):
                 (state / folder).mkdir(parents=True, exist_ok=True)
-            (state / "sources.list").write_text(_source_lines(scratch))
+            (state / "sources.list").write_text(_deb_src_lines(scratch))
             _run("source.debian", scratch, *apt, "update")
             _run("source.debian", scratch, *apt, "source", "--download-only", package)
     (control,) = scratch.glob("*.dsc")
@@ -137,29 +141,29 @@ def _debian(package: str, scratch: Path) -> Fetched:
     return scratch / "unpacked", {"debian": f"{fields['Source']}={fields['Version']}"}
 
 
-def _source_lines(scratch: Path) -> str:
+def _deb_src_lines(scratch: Path) -> str:
     line = "deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)"
     listing = ["apt-get", "indextargets", "--no-release-info", "--format", line, "Created-By: Packages"]
     lines = _run("source.debian", scratch, *listing).splitlines()
     return "".join(f"{line}\n" for line in dict.fromkeys(lines) if "$(" not in line)
 
 
-def _public(key: str, address: str) -> dict[str, str]:
-    """An address for the manifest: none if it is on this machine, and never with a password or a token."""
+def _public_address(key: str, address: str) -> dict[str, str]:
+    """Returns an address for the manifest, without any password or token. A local address is left out."""
     if address.startswith("file:") or ":" not in address.partition("/")[0]:
         return {}
     return {key: re.sub(r"(?<=://)[^/]*@|[?#].*", "", address)}
 
 
-def _require(*tools: str) -> None:
+def _require_tools(*tools: str) -> None:
     for tool in tools:
         if not shutil.which(tool):
             raise InputError(f"fetching this source needs {tool}, which is not installed: {INSTALL[tool]}")
 
 
 def _run(key: str, folder: Path, *argv: str) -> str:
-    _require(argv[0])
-    # In a git hook, these would turn every command on the user's own repository.
+    _require_tools(argv[0])
+    # In a git hook, these would make every command act on the user's own repository.
     env = {
         name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     }
@@ -167,6 +171,6 @@ def _run(key: str, folder: Path, *argv: str) -> str:
     if done.returncode and os.strerror(errno.ENOSPC).encode() in done.stderr:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
     if done.returncode:
-        complaint = printable((done.stdout + done.stderr)[-2000:].strip(), keep="\n")
-        raise FuzzgenError(f"{key}: {argv[0]} could not get the source:\n{complaint}")
+        error_output = printable((done.stdout + done.stderr)[-2000:].strip(), keep="\n")
+        raise FuzzgenError(f"{key}: {argv[0]} could not get the source:\n{error_output}")
     return done.stdout.decode(errors="replace")

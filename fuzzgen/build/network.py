@@ -1,4 +1,4 @@
-"""What a package client in the sandbox needs in order to reach the network as the user's own would."""
+"""Passes the user's proxy settings and CA certificates to package clients in the sandbox."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from fuzzgen.sandbox import Mount, Sandbox
 
 PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
-SETTINGS = (
+FORWARDED_VARIABLES = (
     *PROXIES,
     *map(str.upper, PROXIES),
     *("CARGO_HTTP_PROXY", "CARGO_HTTP_TIMEOUT", "CARGO_HTTP_MULTIPLEXING", "CARGO_NET_RETRY"),
@@ -17,10 +17,11 @@ SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs
 
 
 def access(sandbox: Sandbox) -> tuple[tuple[Mount, ...], dict[str, str]]:
-    """The certificates that this machine trusts, and its proxy settings. No registry's token is among them."""
-    settings = {name: os.environ[name] for name in SETTINGS if name in os.environ}
+    """Returns the mounts and variables for the host's CA bundle and proxies. No registry token is included."""
+    settings = {name: os.environ[name] for name in FORWARDED_VARIABLES if name in os.environ}
     candidates = [*(os.environ.get(name, "") for name in CERTIFICATE_VARIABLES), *SYSTEM_CERTIFICATES]
-    if not (bundle := next(filter(os.path.isfile, candidates), None)):
+    bundle = next(filter(os.path.isfile, candidates), None)
+    if not bundle:
         return (), settings
     certificates = Mount(Path(bundle).resolve(), "/certificates.pem")
     return (certificates,), settings | dict.fromkeys(CERTIFICATE_VARIABLES, sandbox.locate(certificates))

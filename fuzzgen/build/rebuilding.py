@@ -1,4 +1,4 @@
-"""Builds the gold binary again and again with one file changed, and compiles only what the change touches."""
+"""Rebuilds the gold binary incrementally, each time with one file changed."""
 
 import shlex
 from collections.abc import Callable
@@ -7,17 +7,17 @@ from functools import cached_property
 from pathlib import Path
 
 from fuzzgen.build import cache
-from fuzzgen.build.compiling import BUILD_TIMEOUT, GOLD, Job, end_of_log
+from fuzzgen.build.compiling import BUILD_TIMEOUT, GOLD, BuildJob, end_of_log
 from fuzzgen.build.sources import Snapshot
 from fuzzgen.coverage import SYSTEM_PATH, Recipe, find_toolchain
-from fuzzgen.coverage.tool_runner import ask
+from fuzzgen.coverage.tool_runner import script_output
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.sandbox import Command, CommandResult, Sandbox
 from fuzzgen.syntax import SUFFIXES
 from fuzzgen.task import Task
 
-# ccache keeps only a compilation of one source into one object, so any other is taken apart.
-CACHING_SHIM = """#!/bin/bash
+# ccache caches only a compilation of one source into one object, so this shim splits any other command into those.
+CCACHE_SHIM = """#!/bin/bash
 plain=${0%/*}/plain-${0##*/} all=("$@") flags=() sources=() link=() links=yes
 while (($#)); do
   case $1 in
@@ -39,49 +39,60 @@ trap 'rm -f "$HOME/$$"-*.o' EXIT
 for n in "${!sources[@]}"; do ccache "$plain" "${flags[@]}" -c "${sources[n]}" -o "$HOME/$$-$n.o" || exit; done
 "$plain" "${link[@]}"
 """
-CCACHE = {"CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime,time_macros", "CCACHE_COMPILERCHECK": "none"}
-# A build's id hashes its source or its debug information, which differ even where the code does not.
-DELIVER = 'strip -R .note.gnu.build-id -R .note.go.buildid -o "$HOME/built" -- "$EXECUTABLE" && cat "$HOME/built"'
+CCACHE_ENV = {"CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime,time_macros", "CCACHE_COMPILERCHECK": "none"}
+# The build id is removed: it hashes the source or debug information, which differ even if the code is the same.
+PRINT_STRIPPED = (
+    'strip -R .note.gnu.build-id -R .note.go.buildid -o "$HOME/built" -- "$EXECUTABLE" && cat "$HOME/built"'
+)
 
 
-class Rebuilder(Job):
-    """Works in `home`, which is empty. Once the tree is laid out, only the sandbox touches it. Not thread-safe."""
+class Rebuilder(BuildJob):
+    """Builds mutants in the empty folder `home`.
+
+    Once the tree is created, only the sandbox touches it. Not thread-safe.
+    """
 
     def __init__(self, task: Task, source: Snapshot, home: Path, sandbox: Sandbox) -> None:
         super().__init__(task, source, home, sandbox, find_toolchain(task, sandbox), GOLD)
         self._is_c = task.language in ("c", "cpp")
-        self._in_place, self._caches = True, False
+        self._in_place = True
+        self._uses_ccache = False
         self._changed: list[str] = []
-        self.unchanged = b""  # the executable that the source itself gives
+        self.unchanged = b""  # the executable built from the unmodified source
 
     def prepare(self, say: Callable[[str], None]) -> None:
-        """A command that cannot run twice in one tree gets a new one each time, as does C without ccache."""
-        self._caches = self._is_c and bool(ask(self.sandbox, "command -v ccache"))
-        if self._is_c and not self._caches:
+        """Builds the unmodified source, and decides whether later builds can reuse its tree.
+
+        Each gets a new tree if the command cannot run twice in one, or if the task is C or C++ and ccache is missing.
+        """
+        self._uses_ccache = self._is_c and bool(script_output(self.sandbox, "command -v ccache"))
+        if self._is_c and not self._uses_ccache:
             say("mutants will be slow to build, as ccache is missing: apt-get install ccache")
         self.set_up()
         self.fetch(say)
         self.build()
-        self.unchanged = self._ask(DELIVER).stdout
-        self._in_place = self._rebuild().stdout == self.unchanged and self._caches == self._is_c
-        if not self._in_place and (again := self._rebuild()).status != 0:
-            raise FuzzgenError(f"the program cannot be built a second time:\n{end_of_log(again.stderr)}")
+        self.unchanged = self._run_script(PRINT_STRIPPED).stdout
+        self._in_place = self._rebuild().stdout == self.unchanged and self._uses_ccache == self._is_c
+        if not self._in_place:
+            result = self._rebuild()
+            if result.status != 0:
+                raise FuzzgenError(f"the program cannot be built a second time:\n{end_of_log(result.stderr)}")
 
     def with_change(self, file: str, text: bytes) -> bytes | None:
-        """The stripped executable, or None if it does not build."""
+        """Builds with `file` replaced by `text`. Returns the stripped executable, or None if the build fails."""
         texts = {name: (self.source.tree / name).read_bytes() for name in self._changed} | {file: text}
         self._changed = [file]
-        finished = self._rebuild(texts)
-        return finished.stdout if finished.status == 0 else None
+        result = self._rebuild(texts)
+        return result.stdout if result.status == 0 else None
 
     @cached_property
     def recipe(self) -> Recipe:
         recipe = super().recipe
-        if not self._caches:
+        if not self._uses_ccache:
             return recipe
         compilers = {name: script for name, script in recipe.shims.items() if name != "date"}
-        shims = {f"plain-{name}": script for name, script in compilers.items()} | dict.fromkeys(compilers, CACHING_SHIM)
-        env = {**recipe.env, **CCACHE, "CCACHE_DIR": self.sandbox.locate(self.cache)}
+        shims = {f"plain-{name}": script for name, script in compilers.items()} | dict.fromkeys(compilers, CCACHE_SHIM)
+        env = {**recipe.env, **CCACHE_ENV, "CCACHE_DIR": self.sandbox.locate(self.cache)}
         return replace(recipe, shims={**recipe.shims, **shims}, env=env)
 
     def _rebuild(self, texts: dict[str, bytes] | None = None) -> CommandResult:
@@ -90,17 +101,17 @@ class Rebuilder(Job):
             cache.remove(self.tree.source)
             self.copy_source()
         script = ['rm -f -- "$EXECUTABLE"']
-        if self._caches:  # a Makefile may not know what includes what, so ccache decides what has changed
+        if self._uses_ccache:  # a Makefile may not know what includes what, so ccache decides what has changed
             names = " -o ".join(f"-name '*{suffix}'" for suffix in SUFFIXES[self.task.language])
             script.append(f"find . -type f '(' {names} ')' -exec touch {{}} +")
         for number, (file, text) in enumerate((texts or {}).items()):
             (self.shims.source / f"text-{number}").write_bytes(text)
             (self.shims.source / f"text-{number}").chmod(0o644)
             script.append(f"cat {shlex.quote(f'{self.sandbox.locate(self.shims)}/text-{number}')} >{shlex.quote(file)}")
-        script += [f"sh -ec {shlex.quote(self.task.build.command)} >&2", DELIVER]
-        return self._ask("\n".join(script), self.environment)
+        script += [f"sh -ec {shlex.quote(self.task.build.command)} >&2", PRINT_STRIPPED]
+        return self._run_script("\n".join(script), self.environment)
 
-    def _ask(self, script: str, env: dict[str, str] | None = None) -> CommandResult:
+    def _run_script(self, script: str, env: dict[str, str] | None = None) -> CommandResult:
         env = {
             "PATH": SYSTEM_PATH,
             "HOME": self.worker.scratch,

@@ -1,4 +1,4 @@
-"""Hashes, copies and confines source trees, without ever following a symlink."""
+"""Hashes, copies and sanitizes source trees, without ever following a symlink."""
 
 import hashlib
 import os
@@ -7,26 +7,28 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-Listed = tuple[str, int]  # a path below the root, and its mode
+TreeEntry = tuple[str, int]  # a path below the root, and its mode
 
 COMPILED = (b"\x7fELF", b"!<arch>\n", b"!<thin>\n", b"gpch")
 LIBTOOL_OUTPUT = (".lo", ".la")
 DAY = 86_400
 
 
-def walk(root: Path, skip: Callable[[Path], bool] = lambda _: False, below: str = "") -> Iterator[Listed]:
-    """All that a tree holds, in order of name, each folder before its content."""
-    for name in sorted(os.listdir(root / below)):
-        path = root / (relative := below + name)
+def walk(root: Path, skip: Callable[[Path], bool] = lambda _: False, prefix: str = "") -> Iterator[TreeEntry]:
+    """Yields every entry of a tree, sorted by name, with each folder before its contents."""
+    for name in sorted(os.listdir(root / prefix)):
+        relative = prefix + name
+        path = root / relative
         if not skip(path):
-            yield relative, (mode := path.lstat().st_mode)
+            mode = path.lstat().st_mode
+            yield relative, mode
             if stat.S_ISDIR(mode):
                 yield from walk(root, skip, relative + "/")
 
 
-def content_hash(root: Path, listing: Iterable[Listed]) -> str:
-    """Covers what `copy` keeps: names, bytes, link targets, and whether a file is executable."""
-    whole = hashlib.sha256()
+def content_hash(root: Path, listing: Iterable[TreeEntry]) -> str:
+    """Hashes what `copy` preserves: names, contents, link targets and the executable bit."""
+    hasher = hashlib.sha256()
     for name, mode in listing:
         if stat.S_ISREG(mode):
             with (root / name).open("rb") as file:
@@ -37,12 +39,12 @@ def content_hash(root: Path, listing: Iterable[Listed]) -> str:
             content = b"folder"
         else:
             continue
-        whole.update(os.fsencode(name) + b"\0" + content + b"\0")
-    return whole.hexdigest()
+        hasher.update(os.fsencode(name) + b"\0" + content + b"\0")
+    return hasher.hexdigest()
 
 
-def copy(root: Path, listing: Iterable[Listed], target: Path) -> None:
-    """The copy is readable by all, whatever the umask, and has no pipes, sockets or devices."""
+def copy(root: Path, listing: Iterable[TreeEntry], target: Path) -> None:
+    """Copies the listed entries, except pipes, sockets and devices. The copy is world-readable, whatever the umask."""
     target.mkdir()
     target.chmod(0o755)
     for name, mode in listing:
@@ -56,11 +58,15 @@ def copy(root: Path, listing: Iterable[Listed], target: Path) -> None:
             (target / name).chmod(plain(mode))
 
 
-def backdate(root: Path, moment: float) -> None:
-    """Gives all files one time, so that make regenerates none, but compiled files an earlier one, to be remade."""
+def backdate(root: Path, timestamp: float) -> None:
+    """Gives all files the same mtime, so that make regenerates none.
+
+    Compiled files get an earlier one, so that they are rebuilt.
+    """
     for name, mode in walk(root):
         stale = stat.S_ISREG(mode) and (name.endswith(LIBTOOL_OUTPUT) or is_compiled(root / name))
-        os.utime(root / name, (moment - DAY * stale,) * 2, follow_symlinks=False)
+        mtime = timestamp - DAY if stale else timestamp
+        os.utime(root / name, (mtime, mtime), follow_symlinks=False)
 
 
 def is_compiled(path: Path) -> bool:
@@ -68,10 +74,11 @@ def is_compiled(path: Path) -> bool:
         return file.read(8).startswith(COMPILED)
 
 
-def confine(root: Path, seen_as: str | None = None) -> dict[str, str]:
-    """Makes a tree safe to read: removes special files, and symlinks that lead outside. Returns those, with targets.
+def confine(root: Path, mounted_at: str | None = None) -> dict[str, str]:
+    """Makes a tree safe to read, by removing special files and symlinks that lead outside it.
 
-    An absolute link into `seen_as`, where a sandbox showed the tree, becomes a relative one.
+    Returns the removed symlinks with their targets. An absolute link into `mounted_at`, the tree's path in the sandbox,
+    is made relative.
     """
     links = []
     root.chmod(0o755)
@@ -79,28 +86,30 @@ def confine(root: Path, seen_as: str | None = None) -> dict[str, str]:
         path = root / name
         if stat.S_ISLNK(mode):
             links.append(name)
-            if seen_as and (target := path.readlink()).is_relative_to(seen_as):
+            target = path.readlink()
+            if mounted_at and target.is_relative_to(mounted_at):
                 path.unlink()
-                path.symlink_to(os.path.relpath(target, (Path(seen_as) / name).parent))
+                path.symlink_to(os.path.relpath(target, (Path(mounted_at) / name).parent))
         elif not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
             path.unlink()
         elif stat.S_IMODE(mode) != plain(mode):
             path.chmod(plain(mode))
-    outward = {name: os.readlink(root / name) for name in links if not _stays_in(root, root / name)}
+    outward = {name: os.readlink(root / name) for name in links if not _resolves_inside(root, root / name)}
     for name in outward:
         (root / name).unlink()
     return outward
 
 
-def _stays_in(root: Path, link: Path) -> bool:
+def _resolves_inside(root: Path, link: Path) -> bool:
     try:
-        end = os.path.realpath(link, strict=True)
+        resolved = os.path.realpath(link, strict=True)
     except FileNotFoundError:
-        end = os.path.realpath(link)
-    except OSError:  # a loop, or a chain too long to judge
+        resolved = os.path.realpath(link)
+    except OSError:  # a loop, or a chain too long to resolve
         return False
-    return Path(end).is_relative_to(root) and not link.readlink().is_absolute()
+    return Path(resolved).is_relative_to(root) and not link.readlink().is_absolute()
 
 
 def plain(mode: int) -> int:
+    """Returns the normalized permissions: 755 for a folder or an executable, and otherwise 644."""
     return 0o755 if stat.S_ISDIR(mode) or mode & stat.S_IXUSR else 0o644

@@ -1,4 +1,4 @@
-"""Private copies of the folders and archives that a user names, which may have come from anyone."""
+"""Makes private copies of the untrusted folders and archives that a user names."""
 
 import shutil
 import tempfile
@@ -28,7 +28,7 @@ def is_archive(path: Path) -> bool:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """It goes afterwards, whatever modes and depth a program has left in it."""
+    """Yields a temporary folder, and removes it whatever permissions and nesting a program has left in it."""
     folder = Path(tempfile.mkdtemp(prefix="fuzzgen-")).resolve()
     try:
         yield folder
@@ -36,19 +36,23 @@ def scratch_folder() -> Iterator[Path]:
         cache.remove(folder)
 
 
-def unpack(given: Path, target: Path, sandbox: Sandbox) -> None:
-    """Makes the folder `target`. An archive is opened in the sandbox, where it can write nowhere else."""
-    if given.is_dir():
-        trees.copy(given, trees.walk(given), target)
+def unpack(source: Path, target: Path, sandbox: Sandbox) -> None:
+    """Copies a folder or extracts an archive to the new folder `target`.
+
+    Extraction runs in the sandbox, where it can write nowhere else.
+    """
+    if source.is_dir():
+        trees.copy(source, trees.walk(source), target)
         return
     target.mkdir()
     with scratch_folder() as scratch:
-        archive = Mount(Path(shutil.copyfile(given, scratch / "archive")), "/archive")
+        archive = Mount(Path(shutil.copyfile(source, scratch / "archive")), "/archive")
         archive.source.chmod(0o644)
-        folder, path = Mount(target, "/unpacked", writable=True), sandbox.locate(archive)
-        is_zip = given.suffix.lower() == ".zip"
+        folder = Mount(target, "/unpacked", writable=True)
+        path = sandbox.locate(archive)
+        is_zip = source.suffix.lower() == ".zip"
         argv = [sandbox.python, "-Ic", UNZIP, path] if is_zip else ["tar", "--no-same-owner", "-xf", path]
         with Worker(sandbox, SandboxSpec((archive, folder), limits=BUILD_LIMITS)) as worker:
-            finished = worker.run(Command(argv, sandbox.locate(folder)))
-    if finished.status != 0:
-        raise InputError(f"cannot unpack {given}: {printable(finished.stderr[-400:].strip(), keep=chr(10))}")
+            result = worker.run(Command(argv, sandbox.locate(folder)))
+    if result.status != 0:
+        raise InputError(f"cannot unpack {source}: {printable(result.stderr[-400:].strip(), keep=chr(10))}")
