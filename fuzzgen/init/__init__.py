@@ -1,1 +1,1 @@
-"""Where a task starts from: a task file that is written for a source, and proved by building it."""
+"""`fuzzgen init`, which writes a task file for a source and verifies it by building it."""

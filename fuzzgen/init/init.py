@@ -1,4 +1,4 @@
-"""Writes the task file for a source: pin it, plan its build, prove a plan, and repair one if none works."""
+"""Writes the task file for a source: pins it, plans its build, tries the plans, and repairs one if none works."""
 
 import os
 from collections.abc import Callable
@@ -8,11 +8,11 @@ from pathlib import Path
 from fuzzgen.build.cache import locked
 from fuzzgen.build.sources import Snapshot, refile, require_apart, snapshot
 from fuzzgen.errors import FuzzgenError, InputError
+from fuzzgen.init.attempt import Attempt, InitContext, try_plan
 from fuzzgen.init.packages import build_depends
 from fuzzgen.init.pinning import name_of, pin
 from fuzzgen.init.project import Project
-from fuzzgen.init.proving import Attempt, Setting, prove
-from fuzzgen.init.rendering import fill
+from fuzzgen.init.rendering import render
 from fuzzgen.init.repair import RepairBudget, repair
 from fuzzgen.init.systems import Plan, find_plans
 from fuzzgen.proposers.agent import Model
@@ -36,21 +36,32 @@ class Wishes:
 
 @dataclass(frozen=True)
 class Written:
+    """The result of `init`: the task file that it wrote, and the build attempt behind it."""
+
     file: Path
     attempt: Attempt
     repaired: bool
     missing: tuple[str, ...]  # packages that this machine lacks, if the build failed
 
 
-def init(given: str, wishes: Wishes, model: Model | None, budget: RepairBudget, say: Callable[[str], None]) -> Written:
-    """A build that fails still gets its file, as a draft."""
+def init(given: str, options: Wishes, model: Model | None, budget: RepairBudget, say: Callable[[str], None]) -> Written:
+    """Writes the task file for the source `given`. If the build fails, the file is written as a draft."""
     name = name_of(given)
-    file, folder = wishes.file or Path(f"{name}.toml"), (wishes.out / name).resolve()
-    _require_free(file, wishes.force)
-    on_host = open_sandbox(wishes.sandbox, say=say).uses_host
+    file = options.file or Path(f"{name}.toml")
+    folder = (options.out / name).resolve()
+    _require_writable_name(file, options.force)
+    on_host = open_sandbox(options.sandbox, say=say).uses_host
     source, fetched = _fetch(name, pin(given), folder, say)
     project = Project(name, fetched.tree, debian=source.debian is not None)
-    setting = Setting(project, source, fetched, folder, wishes.sandbox, wishes.executable, say)
+    context = InitContext(
+        project=project,
+        source=source,
+        snapshot=fetched,
+        folder=folder,
+        sandbox=options.sandbox,
+        wanted=options.executable,
+        say=say,
+    )
 
     # On the host, the build is tried without the packages that are missing: if it works, it does not need them.
     installed = installed_packages() if on_host else frozenset()
@@ -61,17 +72,22 @@ def init(given: str, wishes: Wishes, model: Model | None, budget: RepairBudget, 
         plans = [replace(plan, packages=tuple(filter(installed.__contains__, plan.packages))) for plan in plans]
 
     with locked(folder / "init", lambda: say("waiting for another fuzzgen init of this source")):
-        plain = _first_that_builds(setting, plans)
-        attempt = repair(setting, plain, missing, model, budget) if plain.failure and model else plain
+        unrepaired = _first_that_builds(context, plans)
+        attempt = repair(context, unrepaired, missing, model, budget) if unrepaired.failure and model else unrepaired
     if attempt.failure:
-        attempt = _needing(attempt, missing)
-    written = Written(file, attempt, bool(plain.failure and not attempt.failure), missing if attempt.failure else ())
-    with file.open("w" if wishes.force else "x", encoding="utf-8") as stream:
-        stream.write(_task_file(written))
+        attempt = _with_packages(attempt, missing)
+    written = Written(
+        file=file,
+        attempt=attempt,
+        repaired=bool(unrepaired.failure and not attempt.failure),
+        missing=missing if attempt.failure else (),
+    )
+    with file.open("w" if options.force else "x", encoding="utf-8") as stream:
+        stream.write(_render_task_file(written))
     return written
 
 
-def _require_free(file: Path, force: bool) -> None:
+def _require_writable_name(file: Path, force: bool) -> None:
     if file.is_dir() or not file.parent.is_dir():
         raise InputError(f"cannot write {file}: give -o a file's name, in a folder that exists")
     if os.path.lexists(file) and not force:
@@ -79,11 +95,11 @@ def _require_free(file: Path, force: bool) -> None:
 
 
 def _fetch(name: str, source: Source, folder: Path, say: Callable[[str], None]) -> tuple[Source, Snapshot]:
-    """The source with its pin made exact by what was fetched, and its snapshot."""
-    outline = Task(name=name, language="c", source=source, build=UNKNOWN_BUILD)
-    require_apart(outline, folder)
+    """Fetches the source. Returns it with its pin made exact, and its snapshot."""
+    placeholder = Task(name=name, language="c", source=source, build=UNKNOWN_BUILD)
+    require_apart(placeholder, folder)
     with locked(folder / "build", lambda: say("waiting for another fuzzgen, which is building this task")):
-        fetched = snapshot(outline, folder, say)
+        fetched = snapshot(placeholder, folder, say)
         exact = source.model_copy(update={k: v for k, v in fetched.revision.items() if k in ("debian", "commit")})
         return exact, fetched if exact == source else refile(fetched, exact, folder)
 
@@ -101,35 +117,36 @@ def _plans(project: Project) -> list[Plan]:
     )
 
 
-def _first_that_builds(setting: Setting, plans: list[Plan]) -> Attempt:
-    """If none does, the failure of the likeliest plan says the most."""
+def _first_that_builds(context: InitContext, plans: list[Plan]) -> Attempt:
+    """Returns the first attempt that builds, or else the failure of the first plan, which is the likeliest."""
     failures = []
     for plan in plans:
-        setting.say(f"trying {plan.system}{plan.variant and ', '}{plan.variant}")
-        if (attempt := prove(setting, plan)).failure is None:
+        context.say(f"trying {plan.system}{plan.variant and ', '}{plan.variant}")
+        attempt = try_plan(context, plan)
+        if attempt.failure is None:
             return attempt
         failures.append(attempt)
     return failures[0]
 
 
-def _needing(attempt: Attempt, packages: tuple[str, ...]) -> Attempt:
+def _with_packages(attempt: Attempt, packages: tuple[str, ...]) -> Attempt:
     build = attempt.task.build
     build = build.model_copy(update={"packages": tuple(sorted({*build.packages, *packages}))})
     return replace(attempt, task=attempt.task.model_copy(update={"build": build}))
 
 
-def _task_file(written: Written) -> str:
+def _render_task_file(written: Written) -> str:
     attempt = written.attempt
     source = attempt.task.source.model_dump(exclude_none=True)
     if "path" in source:
         relative = os.path.relpath(source["path"], written.file.parent.resolve())
         source["path"] = f"./{relative}" if relative.startswith("~") else relative
-    return fill(
+    return render(
         "task",
         task=attempt.task,
         source=source,
         system=attempt.plan.system,
         others=attempt.others,
-        proved=attempt.failure is None,
+        built=attempt.failure is None,
         repaired=written.repaired,
     )

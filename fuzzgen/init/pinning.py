@@ -1,4 +1,4 @@
-"""From what a user types as SOURCE to a task's name and a source that cannot change."""
+"""Resolves the SOURCE argument to a task name and a pinned source."""
 
 import hashlib
 import re
@@ -19,23 +19,23 @@ from fuzzgen.task import Source
 
 _ARCHIVE = re.compile(r"(?:https?|file)://[^?#]+(\.tar(\.\w+)?|\.t[gbx]z2?|\.zip)([?#].*)?")
 _GIT = re.compile(r"(?:https?|ssh|git|file)://.+|\w[\w.-]*@[\w.-]+:.+")
-_ENDINGS = re.compile(r"([-_]v?\d+\.[\d.]*\d)?(\.git|\.tar(\.\w+)?|\.t[gbx]z2?|\.zip)?$")
+_VERSION_AND_SUFFIX = re.compile(r"([-_]v?\d+\.[\d.]*\d)?(\.git|\.tar(\.\w+)?|\.t[gbx]z2?|\.zip)?$")
 _EMPTY_PACKAGE = '[workspace]\n[package]\nname = "fuzzgen-pin"\nversion = "0.0.0"\n[lib]\npath = "empty.rs"\n'
 
 
 def name_of(given: str) -> str:
-    """A valid name for the task, found without fetching anything."""
+    """Returns a valid task name for the source, without fetching anything."""
     if package := re.match(r"(?:crate|debian):([^@=]*)", given):
         name = package[1]
     elif _GIT.fullmatch(given):
-        name = _ENDINGS.sub("", re.split("[/:]", re.split("[?#]", given)[0].rstrip("/"))[-1], count=1)
+        name = _VERSION_AND_SUFFIX.sub("", re.split("[/:]", re.split("[?#]", given)[0].rstrip("/"))[-1], count=1)
     else:
         name = Path(given).resolve().name
     return re.sub(r"[^\w.+-]+", "-", name).strip(".+-")[:100] or "program"
 
 
 def pin(given: str) -> Source:
-    """Only a Debian package may come back without its version, which apt tells when it fetches the source."""
+    """Returns the pinned source. Only a Debian package may still lack its version, which apt gives on fetching it."""
     kind, _, rest = given.partition(":")
     try:
         if kind == "debian":
@@ -46,12 +46,13 @@ def pin(given: str) -> Source:
             return Source(url=given, sha256=_hash_of(given))
         if _GIT.fullmatch(given):
             url, _, reference = given.partition("#")
-            return Source(git=url, commit=_commit(url, reference or "HEAD"))
+            return Source(git=url, commit=_resolve_commit(url, reference or "HEAD"))
     except ValidationError as error:
         raise InputError(describe(error)) from error
     if not given or not Path(given).is_dir():
         raise InputError(f"{given!r} is not a folder, a git URL, an archive's URL, crate:NAME or debian:NAME")
-    if not str(folder := Path(given).resolve()).isprintable():
+    folder = Path(given).resolve()
+    if not str(folder).isprintable():
         raise InputError(f"a task file cannot name {str(folder)!r}, which is not plain text: rename the folder")
     return Source(path=folder)
 
@@ -60,16 +61,17 @@ def _newest_version(crate: str) -> str:
     if not re.fullmatch(r"\w[\w-]*", crate):
         raise InputError(f"{crate!r} is not a crate's name: write crate:NAME or crate:NAME@VERSION")
     with tempfile.TemporaryDirectory() as scratch:
-        (manifest := Path(scratch, "Cargo.toml")).write_text(_EMPTY_PACKAGE)
+        manifest = Path(scratch, "Cargo.toml")
+        manifest.write_text(_EMPTY_PACKAGE)
         Path(scratch, "empty.rs").touch()
-        _ask("cargo", "add", "--quiet", crate, folder=scratch)
+        _run("cargo", "add", "--quiet", crate, folder=scratch)
         (version,) = tomllib.loads(manifest.read_text())["dependencies"].values()
     return str(version)
 
 
-def _commit(url: str, reference: str) -> str:
-    """A tag is followed to its commit."""
-    rows = _ask("git", "ls-remote", "--", url, reference, reference + "^{}").splitlines()
+def _resolve_commit(url: str, reference: str) -> str:
+    """Resolves a git reference to a commit. An annotated tag is dereferenced."""
+    rows = _run("git", "ls-remote", "--", url, reference, reference + "^{}").splitlines()
     if rows:
         return max(rows, key=lambda row: row.endswith("^{}")).split()[0]
     if re.fullmatch("[0-9a-f]{7,64}", reference):
@@ -85,8 +87,9 @@ def _hash_of(url: str) -> str:
         raise FuzzgenError(f"cannot download the archive: {error}") from error
 
 
-def _ask(*argv: str, folder: str | None = None) -> str:
-    if not shutil.which(tool := argv[0]):
+def _run(*argv: str, folder: str | None = None) -> str:
+    tool = argv[0]
+    if not shutil.which(tool):
         raise InputError(f"this source needs {tool}, which is not installed: {INSTALL[tool]}")
     done = subprocess.run(argv, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if done.returncode:

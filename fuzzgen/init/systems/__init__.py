@@ -1,6 +1,6 @@
-"""Build systems, each a function from a project to the ways in which it might be built."""
+"""The build systems. Each is a function that yields the plans by which a project might be built."""
 
-from fuzzgen.init.project import SIDELINES, Project, lies_in
+from fuzzgen.init.project import AUXILIARY_FOLDERS, Project, is_inside
 from fuzzgen.init.systems.cargo import cargo
 from fuzzgen.init.systems.go import go
 from fuzzgen.init.systems.native import native
@@ -12,11 +12,13 @@ SYSTEMS = (cargo, go, native)
 
 
 def find_plans(project: Project) -> list[Plan]:
-    """The plans for the language with the most code of its own: a script in Go does not make a Go project."""
+    """Returns the plans for the language with the most first-party code, so one Go script makes no Go project."""
 
-    def bulk(plans: list[Plan]) -> int:
+    def code_size(plans: list[Plan]) -> int:
         if not plans:
             return -1
-        return sum(project.files[name] for name in project.code(plans[0].language) if not lies_in(name, SIDELINES))
+        return sum(
+            project.files[name] for name in project.code(plans[0].language) if not is_inside(name, AUXILIARY_FOLDERS)
+        )
 
-    return max((list(system(project)) for system in SYSTEMS), key=bulk)
+    return max((list(system(project)) for system in SYSTEMS), key=code_size)

@@ -1,27 +1,29 @@
-"""The seam between `init` and a build system."""
+"""The interface between `init` and a build system."""
 
 from dataclasses import dataclass
 
-from fuzzgen.init.project import Name
+from fuzzgen.init.project import RelativePath
 
 
 @dataclass(frozen=True)
 class BuildTarget:
     """A program that a project's own files declare."""
 
-    executable: Name
-    home: Name  # the folder of its source
+    executable: RelativePath
+    source_folder: RelativePath  # the folder of its source
     command: str
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A way to build: either `targets`, or a `command` of which only a rehearsal can tell what it makes."""
+    """A way to build a project: either known `targets`, or a `command` whose programs a trial build must discover."""
 
     system: str
     language: str
     targets: tuple[BuildTarget, ...] = ()
     command: str = ""
-    tolerant: bool = False  # whether the command ignores failures, so that only the right program proves it
+    ignores_errors: bool = (
+        False  # whether the command ignores failures, so it counts only if it builds the right program
+    )
     packages: tuple[str, ...] = ()  # the build system's own
-    variant: str = ""  # what tells it from an earlier plan of the same system
+    variant: str = ""  # distinguishes it from an earlier plan of the same system
