@@ -1,4 +1,4 @@
-"""Takes over an existing test suite: measures it, and evaluates its invocations as cases."""
+"""Imports an existing test suite: measures its coverage, and evaluates its invocations of the program as cases."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -18,13 +18,13 @@ from fuzzgen.proposers.candidate import Verdict
 from fuzzgen.triage import RefusalReason
 
 LOG = "adopt.log"
-UNREPEATED = "not repeated"  # lines that an invocation reached, and its case does not
+NOT_REPRODUCED = "not repeated"  # the reason for lines that an invocation covered but its case does not
 
 Lines = set[tuple[str, int]]
 
 
 @dataclass(frozen=True)
-class Untaken:
+class RefusedInvocation:
     name: str
     command: str
     reason: str
@@ -39,21 +39,26 @@ class Adoption:
     invocations: int
     kept: int
     redundant: int  # repeats, and those that reach nothing new
-    untaken: list[Untaken]
+    untaken: list[RefusedInvocation]
     original_lines: Share
-    adopted_lines: Share  # of the kept, before shrinking, and of the redundant: the corpus has all of these
-    lost_lines: dict[str, int]  # that only the original reaches, by the reason
+    adopted_lines: Share  # of the kept cases, before minimizing, and the redundant ones: the corpus covers all of these
+    lost_lines: dict[str, int]  # the number of lines that only the original suite covers, by reason
 
     def as_json(self) -> dict[str, Json]:
         return asdict(self)
 
 
 def adopt(workspace: Workspace, tests: Tests, keep_all: bool, progress: Callable[[float], None]) -> Adoption:
-    """Cases are judged as if they had come before search. With `keep_all` they are inherited, and need no gain."""
-    target, verdicts = workspace.target, dict[str, Verdict]()
+    """Records the tests, and evaluates their cases as if they had come before search.
+
+    With `keep_all`, the cases are stored as inherited, and need no new coverage.
+    """
+    target = workspace.target
+    verdicts = dict[str, Verdict]()
     with record(target, tests, workspace.folder / LOG) as recording:
-        if not (invocations := recording.invocations()):
-            raise FuzzgenError(f"the tests never started the program. They ended like this:\n{recording.ending}")
+        invocations = recording.invocations()
+        if not invocations:
+            raise FuzzgenError(f"the tests never started the program. They ended like this:\n{recording.log_tail}")
         original = target.build.reader.report(recording.counters())
         for done, invocation in enumerate(invocations):
             progress(done / len(invocations))
@@ -67,30 +72,36 @@ def adopt(workspace: Workspace, tests: Tests, keep_all: bool, progress: Callable
                 verdict = workspace.evaluator.evaluate_one(candidate)
             verdicts[case_id(case)] = replace(verdict, execution=Execution(case, coverage=verdict.execution.coverage))
     apply_retirements(workspace.evaluator, target.task.retired)
-    taken = [verdict for verdict in verdicts.values() if verdict.reason in (None, RefusalReason.NO_GAIN)]
+    accepted = [verdict for verdict in verdicts.values() if verdict.reason in (None, RefusalReason.NO_GAIN)]
     refused = [verdict for verdict in verdicts.values() if verdict.reason not in (None, RefusalReason.NO_GAIN)]
-    adopted, kept = (
-        workspace.executor.official_coverage([verdict.case for verdict in taken]),
-        sum(verdict.kept for verdict in taken),
-    )
+    adopted = workspace.executor.official_coverage([verdict.case for verdict in accepted])
+    kept = sum(verdict.kept for verdict in accepted)
     invoked_as = from_name(target.task.program.invoked_as)
     untaken = [
-        Untaken(v.case.name, command_line(v.case.steps[0], invoked_as), str(v.reason), v.detail) for v in refused
+        RefusedInvocation(v.case.name, command_line(v.case.steps[0], invoked_as), str(v.reason), v.detail)
+        for v in refused
     ]
     return Adoption(
-        target.task.name, recording.status, str(workspace.folder / LOG), len(invocations), kept,
-        len(invocations) - kept - len(refused), untaken, original.lines, adopted.lines,
-        _account_for(_lines(original) - _lines(adopted), refused, target.build.points),
-    )  # fmt: skip
+        task=target.task.name,
+        status=recording.status,
+        log=str(workspace.folder / LOG),
+        invocations=len(invocations),
+        kept=kept,
+        redundant=len(invocations) - kept - len(refused),
+        untaken=untaken,
+        original_lines=original.lines,
+        adopted_lines=adopted.lines,
+        lost_lines=_count_by_reason(_covered_lines(original) - _covered_lines(adopted), refused, target.build.points),
+    )
 
 
-def _lines(report: OfficialReport) -> Lines:
+def _covered_lines(report: OfficialReport) -> Lines:
     return {(file, line) for file, hits in report.hits.items() for line, count in hits.items() if count}
 
 
-def _account_for(lost: Lines, refused: Iterable[Verdict], points: Sequence[Point]) -> dict[str, int]:
-    blame = dict[tuple[str, int], str]()
+def _count_by_reason(lost: Lines, refused: Iterable[Verdict], points: Sequence[Point]) -> dict[str, int]:
+    reasons = dict[tuple[str, int], str]()
     for verdict in refused:
         for number in verdict.execution.coverage.points if verdict.execution.coverage else ():
-            blame.setdefault((points[number].file, points[number].line), str(verdict.reason))
-    return dict(Counter(blame.get(line, UNREPEATED) for line in sorted(lost)).most_common())
+            reasons.setdefault((points[number].file, points[number].line), str(verdict.reason))
+    return dict(Counter(reasons.get(line, NOT_REPRODUCED) for line in sorted(lost)).most_common())

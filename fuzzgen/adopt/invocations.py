@@ -1,4 +1,4 @@
-"""Turns what the stand-in noted into a case, which has only its own folders."""
+"""Converts a recorded invocation to a case, which can use only its own folders."""
 
 import json
 import posixpath
@@ -14,7 +14,7 @@ from fuzzgen.schema import RESERVED_VARIABLE
 from fuzzgen.target import FuzzTarget
 
 ORIGIN = "adopted"
-_HARNESS = re.compile(r"_|PWD|OLDPWD|SHLVL|HOME|TMPDIR|PATH|PYTEST_.*|PYTHON.*|MAKE.*|MFLAGS|FUZZGEN_.*")
+_TEST_RUNNER_VARIABLE = re.compile(r"_|PWD|OLDPWD|SHLVL|HOME|TMPDIR|PATH|PYTEST_.*|PYTHON.*|MAKE.*|MFLAGS|FUZZGEN_.*")
 _PATH = re.compile(r"(?:^|(?<=[\s=:,@'\"])|(?<=^-\w))(?:/|\.\./)[^\s=:,'\"]*")
 
 Text = Annotated[str, SkipValidation]  # which may hold the surrogates that stand for bytes
@@ -22,7 +22,7 @@ Blob = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
 class Invocation(BaseModel):
-    """The tests could have written this as well as the stand-in, so nothing in it is taken for a path of the host."""
+    """One recorded run of the program. The tests could have forged it, so no path in it is used as a host path."""
 
     blobs: Path
     argv0: Text
@@ -47,23 +47,29 @@ class Invocation(BaseModel):
 def read_invocation(record: Path) -> Invocation | None:
     try:
         return Invocation.model_validate({**json.loads(record.read_bytes()), "blobs": record.parent})
-    except (ValueError, TypeError):  # the stand-in did not write it
+    except (ValueError, TypeError):  # the recorder did not write it
         return None
 
 
 def as_case(invocation: Invocation, target: FuzzTarget) -> Case:
-    places = _Places(invocation)
-    args = tuple(from_name(places.rewrite(arg)) for arg in invocation.args)
+    mapper = _PathMapper(invocation)
+    args = tuple(from_name(mapper.rewrite(arg)) for arg in invocation.args)
     env = {
-        from_name(name): from_name(places.rewrite(value))
+        from_name(name): from_name(mapper.rewrite(value))
         for name, value in invocation.env.items()
-        if not _HARNESS.fullmatch(name) and not RESERVED_VARIABLE.fullmatch(name)
+        if not _TEST_RUNNER_VARIABLE.fullmatch(name) and not RESERVED_VARIABLE.fullmatch(name)
         if BASE_ENV.get(from_name(name)) != from_name(value)
     }
-    files = {name: entry for name, entry in places.files() if not _is_asset(entry, target.assets.get(name))}
-    called = posixpath.basename(invocation.argv0)
-    usual = called in ("executable", posixpath.basename(target.task.build.executable))
-    step = Step(args, invocation.read(invocation.stdin), env, None if usual else from_name(called), (*invocation.tty,))
+    files = {name: entry for name, entry in mapper.files() if not _is_asset(entry, target.assets.get(name))}
+    program_name = posixpath.basename(invocation.argv0)
+    is_default_name = program_name in ("executable", posixpath.basename(target.task.build.executable))
+    step = Step(
+        args=args,
+        stdin=invocation.read(invocation.stdin),
+        env=env,
+        argv0=None if is_default_name else from_name(program_name),
+        tty=(*invocation.tty,),
+    )
     test = invocation.env.get("PYTEST_CURRENT_TEST", "").rpartition("::")[2].rpartition(" (")[0]
     return Case((step,), files, test.removeprefix("test_").replace("_", " "), ORIGIN)
 
@@ -72,33 +78,43 @@ def _is_asset(entry: Entry, asset: Entry | None) -> bool:
     return asset is not None and (entry.kind, entry.data) == (asset.kind, asset.data)
 
 
-class _Places:
-    """The current folder becomes the working folder, and each other folder that the command names a folder in it."""
+class _PathMapper:
+    """Maps recorded paths to a case's paths.
+
+    The current folder becomes the working folder, and each other folder that the command names becomes a subfolder of
+    it.
+    """
 
     def __init__(self, invocation: Invocation) -> None:
-        self._invocation, self._moved = invocation, {PurePosixPath(invocation.cwd): "."}
+        self._invocation = invocation
+        self._mapped_folders = {PurePosixPath(invocation.cwd): "."}
 
     def rewrite(self, word: str) -> str:
         return _PATH.sub(lambda found: self._relocate(found[0]), word)
 
     def files(self) -> Iterator[tuple[bytes, Entry]]:
-        """Call this after `rewrite`. What lies in no folder that has a place is left out."""
+        """Yields the case's files, without those outside every mapped folder. Call this after `rewrite`."""
         invocation = self._invocation
-        yield from ((from_name(name), FOLDER) for name in self._moved.values() if name != ".")
+        yield from ((from_name(name), FOLDER) for name in self._mapped_folders.values() if name != ".")
         if invocation.home:
-            self._moved.setdefault(PurePosixPath(invocation.home), "~")
+            self._mapped_folders.setdefault(PurePosixPath(invocation.home), "~")
         for path, (kind, mode, blob) in invocation.files.items():
-            if (name := self._place(PurePosixPath(path))) and name not in self._moved.values():
+            name = self._map(PurePosixPath(path))
+            if name and name not in self._mapped_folders.values():
                 yield from_name(name), Entry(kind, invocation.read(blob), mode & 0o777)
 
     def _relocate(self, written: str) -> str:
-        path, files = PurePosixPath(posixpath.normpath(f"{self._invocation.cwd}/{written}")), self._invocation.files
+        path = PurePosixPath(posixpath.normpath(f"{self._invocation.cwd}/{written}"))
+        files = self._invocation.files
         path = PurePosixPath(posixpath.normpath(written)) if written.startswith("/") else path
         folders = [each for each in (path, *path.parents) if files.get(str(each), ("",))[0] == "folder"]
-        if folders and not self._place(path):
-            self._moved[folders[0]] = f"folder{len(self._moved)}"
-        return place + "/" * written.endswith("/") if (place := self._place(path)) else written
+        if folders and not self._map(path):
+            self._mapped_folders[folders[0]] = f"folder{len(self._mapped_folders)}"
+        mapped = self._map(path)
+        if not mapped:
+            return written
+        return mapped + "/" if written.endswith("/") else mapped
 
-    def _place(self, path: PurePosixPath) -> str | None:
-        top = next((each for each in (path, *path.parents) if each in self._moved), None)
-        return posixpath.normpath(f"{self._moved[top]}/{path.relative_to(top)}") if top else None
+    def _map(self, path: PurePosixPath) -> str | None:
+        top = next((each for each in (path, *path.parents) if each in self._mapped_folders), None)
+        return posixpath.normpath(f"{self._mapped_folders[top]}/{path.relative_to(top)}") if top else None

@@ -1,4 +1,4 @@
-"""Runs an existing suite in the sandbox, against the stand-in."""
+"""Runs an existing suite in the sandbox, with the program replaced by a wrapper that records its invocations."""
 
 import json
 import os
@@ -22,13 +22,25 @@ from fuzzgen.target import FuzzTarget
 from fuzzgen.templating import Templates
 
 RUN_SH = "eval/run.sh"
-SECONDS = 3600  # as in ProgramBench's harness
-PYTEST = ("pytest", "iniconfig", "packaging", "pluggy", "pygments", "pytest-xdist", "execnet", "pytest-timeout")
+TIMEOUT = 3600  # as in ProgramBench's harness
+PYTEST_DISTRIBUTIONS = (
+    "pytest",
+    "iniconfig",
+    "packaging",
+    "pluggy",
+    "pygments",
+    "pytest-xdist",
+    "execnet",
+    "pytest-timeout",
+)
 
 
 @dataclass(frozen=True)
 class Tests:
-    """With a `command`, `files` are laid over the built source. Without one, they are a ProgramBench archive."""
+    """An existing suite.
+
+    With a `command`, `files` are copied over the built source; without one, they are a ProgramBench archive.
+    """
 
     files: Path | None
     command: str | None
@@ -44,7 +56,7 @@ class Tests:
 class Recording:
     folder: Path
     status: int | None
-    ending: str
+    log_tail: str
 
     def invocations(self) -> list[Invocation]:
         return list(filter(None, map(read_invocation, sorted(self.folder.glob("records/*.json")))))
@@ -55,48 +67,58 @@ class Recording:
 
 @contextmanager
 def record(target: FuzzTarget, tests: Tests, log: Path) -> Iterator[Recording]:
-    sandbox, build = target.sandbox, target.build
+    sandbox = target.sandbox
+    build = target.build
     with scratch_folder() as scratch:
         workspace = Mount(scratch / "workspace", "/workspace", writable=True)
-        notes, given = Mount(scratch / "notes", "/opt/notes", writable=True), Mount(scratch / "given", "/opt/given")
+        output = Mount(scratch / "notes", "/opt/notes", writable=True)
+        given = Mount(scratch / "given", "/opt/given")
         script = Mount(Path(shutil.copy(Path(__file__).with_name("stand_in.py"), scratch)), "/opt/stand_in.py")
         program = Mount(build.instrumented, "/opt/instrumented/executable")
-        _lay_out(target, tests, workspace.source, given.source)
+        _prepare_workspace(target, tests, workspace.source, given.source)
         for part in ("records", "counters"):
-            (notes.source / part).mkdir(parents=True)
-        libraries, (compilers, env) = list(lend(*PYTEST)), every_compiler(sandbox)
-        room = SandboxSpec((workspace, notes, given, script, program, *libraries, *compilers), limits=BUILD_LIMITS)
-        with Worker(sandbox, room) as worker:
-            root, tools, home = sandbox.locate(workspace), f"{worker.scratch}/tools", f"{worker.scratch}/home"
+            (output.source / part).mkdir(parents=True)
+        libraries = list(lend(*PYTEST_DISTRIBUTIONS))
+        (compilers, env) = every_compiler(sandbox)
+        spec = SandboxSpec((workspace, output, given, script, program, *libraries, *compilers), limits=BUILD_LIMITS)
+        with Worker(sandbox, spec) as worker:
+            root = sandbox.locate(workspace)
+            tools = f"{worker.scratch}/tools"
+            home = f"{worker.scratch}/home"
             env |= {"PATH": f"{tools}/bin:{env['PATH']}", "HOME": home, "LANG": "C.UTF-8", "TZ": "UTC"}
             env |= {"FUZZGEN_EXECUTABLE": f"{root}/executable"}
             settings = {
                 "program": sandbox.locate(program),
-                "records": f"{sandbox.locate(notes)}/records",
-                "counting": dict(build.reader.environment(f"{sandbox.locate(notes)}/counters")),
-                "areas": [root, home, "/tmp"],
+                "records": f"{sandbox.locate(output)}/records",
+                "coverage_env": dict(build.reader.environment(f"{sandbox.locate(output)}/counters")),
+                "test_folders": [root, home, "/tmp"],
                 "env": {**sandbox.environment, **env},
             }
-            stand_in = shlex.join([sandbox.python, "-IS", sandbox.locate(script), json.dumps(settings)])
+            wrapper = shlex.join([sandbox.python, "-IS", sandbox.locate(script), json.dumps(settings)])
             start = Templates("fuzzgen.adopt").render(
                 "adopt.sh",
                 given=sandbox.locate(given),
                 python=sandbox.python,
                 tools=tools,
                 libraries=[LIBRARIES] if sandbox.isolates else sorted({str(each.source.parent) for each in libraries}),
-                stand_in=f'#!/bin/sh\nexec {stand_in} "$0" "$@"\n',
+                stand_in=f'#!/bin/sh\nexec {wrapper} "$0" "$@"\n',
                 places=["executable", *([target.task.build.executable] if tests.command else [])],
                 command=tests.command or f"chmod +x {RUN_SH} && ./{RUN_SH}",
             )
-            finished = worker.run(Command(["sh", "-ec", start], root, env, SECONDS))
-        log.write_bytes(finished.stdout)
-        trees.confine(notes.source)
-        yield Recording(notes.source, finished.status, end_of_log(finished.stdout))
+            result = worker.run(Command(["sh", "-ec", start], root, env, TIMEOUT))
+        log.write_bytes(result.stdout)
+        trees.confine(output.source)
+        yield Recording(output.source, result.status, end_of_log(result.stdout))
 
 
-def _lay_out(target: FuzzTarget, tests: Tests, workspace: Path, given: Path) -> None:
-    """A command gets the built tree, dated so that make finds nothing to do. An archive gets the task's assets."""
-    root, assets = target.build.tree, target.task.program.assets
+def _prepare_workspace(target: FuzzTarget, tests: Tests, workspace: Path, given: Path) -> None:
+    """Creates the workspace and unpacks the tests.
+
+    For a command, the workspace is the built tree, with mtimes that leave make nothing to do. For an archive, it holds
+    the task's assets.
+    """
+    root = target.build.tree
+    assets = target.task.program.assets
     wanted = {root / name for name in assets}
 
     def unwanted(path: Path) -> bool:
@@ -104,8 +126,11 @@ def _lay_out(target: FuzzTarget, tests: Tests, workspace: Path, given: Path) -> 
 
     trees.copy(root, trees.walk(root, unwanted), workspace)
     for name, _ in trees.walk(workspace):
-        os.utime(workspace / name, (GOLD.moment.timestamp(),) * 2, follow_symlinks=False)
-    unpack(tests.files, given, target.sandbox) if tests.files else given.mkdir()
+        os.utime(workspace / name, (GOLD.build_time.timestamp(),) * 2, follow_symlinks=False)
+    if tests.files:
+        unpack(tests.files, given, target.sandbox)
+    else:
+        given.mkdir()
     trees.confine(given)
     if not tests.command and not (given / RUN_SH).is_file():
         raise InputError(f"{tests.files} has no {RUN_SH}, as ProgramBench's tests do: say how to run it with --command")
