@@ -1,1 +1,1 @@
-"""A task as ProgramBench's harness wants it."""
+"""Exports a task in the format of ProgramBench's harness."""

@@ -1,11 +1,11 @@
-"""All that a solver is given, and the image that holds it."""
+"""Assembles the cleanroom: the files that a solver is given, and the Dockerfile of the image that holds them."""
 
 import os
 import platform
 
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.export.leaks import find_leaks
-from fuzzgen.export.rendering import fill
+from fuzzgen.export.renderer import render
 from fuzzgen.harness import Entry, Files
 from fuzzgen.manual import document_files
 from fuzzgen.sandbox.docker_image import default_base
@@ -17,8 +17,9 @@ COMPILERS = "g++=build-essential make=make cargo=cargo go=golang-go"
 
 
 def cleanroom(target: FuzzTarget, suite: Suite, image: str) -> Files:
-    """A Docker build context. Raises FuzzgenError, with the files' names, if it would give anything away."""
-    task, build = target.task, target.build
+    """Returns a Docker build context. Raises FuzzgenError, naming the files, if any leaks the source or tests."""
+    task = target.task
+    build = target.build
     documents = document_files([build.source, build.tree], task.program.docs)
     workspace = {os.fsencode(name): Entry(data=path.read_bytes()) for name, path in documents} | dict(target.assets)
     if any(name.split(b"/")[0] == b"executable" for name in workspace):
@@ -27,17 +28,23 @@ def cleanroom(target: FuzzTarget, suite: Suite, image: str) -> Files:
     if leaks := find_leaks(workspace, target, suite):
         listing = "".join(f"  {name}: {leak}\n" for name, leak in leaks.items())
         raise FuzzgenError(f"the cleanroom would leak:\n{listing}Take these out of program.docs or program.assets")
-    compilers = COMPILERS + " clang=clang" * (task.build.compiler == "clang")
-    recipe = fill("Dockerfile", image=image, base=_base(target), compilers=compilers, packages=task.build.packages)
-    return {b"Dockerfile": recipe, **{b"workspace/" + name: entry for name, entry in workspace.items()}}
+    compilers = f"{COMPILERS} clang=clang" if task.build.compiler == "clang" else COMPILERS
+    dockerfile = render(
+        "Dockerfile", image=image, base=_base_image(target), compilers=compilers, packages=task.build.packages
+    )
+    return {b"Dockerfile": dockerfile, **{b"workspace/" + name: entry for name, entry in workspace.items()}}
 
 
-def _base(target: FuzzTarget) -> str:
-    """The image that the gold binary was built in, or the nearest to this machine, with its Rust or Go."""
+def _base_image(target: FuzzTarget) -> str:
+    """Returns the image that the gold binary was built in, or else the closest to the host, with its Rust or Go."""
     if not target.sandbox.uses_host:
         return target.task.build.image or default_base()
-    system, version = platform.freedesktop_os_release(), target.build.toolchain.split()[-1]
-    family, release = system["ID"], system.get("VERSION_CODENAME")
+    system = platform.freedesktop_os_release()
+    version = target.build.toolchain.split()[-1]
+    family = system["ID"]
+    release = system.get("VERSION_CODENAME")
     debian = release if family == "debian" and release else "trixie"
-    own = {"rust": f"rust:{version}-slim-{debian}", "go": f"golang:{version}-{debian}"}
-    return own.get(target.task.language, f"ubuntu:{release}" if family == "ubuntu" else f"debian:{debian}-slim")
+    language_images = {"rust": f"rust:{version}-slim-{debian}", "go": f"golang:{version}-{debian}"}
+    return language_images.get(
+        target.task.language, f"ubuntu:{release}" if family == "ubuntu" else f"debian:{debian}-slim"
+    )

@@ -1,21 +1,22 @@
-"""The original source as a submission, which must score 100%."""
+"""Packages the original source as a submission, which must score 100%."""
 
 import os
 
 from fuzzgen.build import network, trees
 from fuzzgen.build.compiling import BUILD_TIMEOUT, GOLD, end_of_log
 from fuzzgen.build.unpacking import scratch_folder
-from fuzzgen.coverage import Occasion, Toolchain, find_toolchain
+from fuzzgen.coverage import BuildContext, Toolchain, find_toolchain
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.export.archives import read_folder
-from fuzzgen.export.rendering import fill
+from fuzzgen.export.renderer import render
 from fuzzgen.harness import Files
 from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, SandboxSpec, Worker
 from fuzzgen.target import FuzzTarget
 
 
 def gold_submission(target: FuzzTarget) -> Files:
-    task, source = target.task, target.build.source
+    task = target.task
+    source = target.build.source
     toolchain = find_toolchain(task, target.sandbox)
     with scratch_folder() as scratch:
         copy = Mount(scratch / "source", "/source", writable=True)
@@ -23,23 +24,31 @@ def gold_submission(target: FuzzTarget) -> Files:
         if script := toolchain.vendor(task.build.command, source):
             _vendor(script, copy, target, toolchain)
         files = read_folder(copy.source, b"source/")
-    stale = files.get(executable := b"source/" + os.fsencode(task.build.executable))
-    if stale and stale.data.startswith(trees.COMPILED):
+    executable = b"source/" + os.fsencode(task.build.executable)
+    prebuilt = files.get(executable)
+    if prebuilt and prebuilt.data.startswith(trees.COMPILED):
         del files[executable]
-    offline = toolchain.recipe(Occasion(False, GOLD.moment, "", "", "", True)).offline
+    offline = toolchain.recipe(_gold_context(root="", scratch="")).offline
     return files | {
-        b"compile.sh": fill("compile.sh", build=task.build, env=offline, epoch=int(GOLD.moment.timestamp()))
+        b"compile.sh": render("compile.sh", build=task.build, env=offline, epoch=int(GOLD.build_time.timestamp()))
     }
+
+
+def _gold_context(root: str, scratch: str) -> BuildContext:
+    return BuildContext(
+        instrumented=False, build_time=GOLD.build_time, root=root, cache=scratch, counters=scratch, threaded=True
+    )
 
 
 def _vendor(script: str, source: Mount, target: FuzzTarget, toolchain: Toolchain) -> None:
     sandbox = target.sandbox
-    root, (certificates, settings) = sandbox.locate(source), network.access(sandbox)
-    room = SandboxSpec((source, *certificates, *toolchain.mounts), network=True, limits=BUILD_LIMITS)
-    with Worker(sandbox, room) as worker:
-        recipe = toolchain.recipe(Occasion(False, GOLD.moment, root, worker.scratch, worker.scratch, True))
+    root = sandbox.locate(source)
+    (certificates, settings) = network.access(sandbox)
+    spec = SandboxSpec((source, *certificates, *toolchain.mounts), network=True, limits=BUILD_LIMITS)
+    with Worker(sandbox, spec) as worker:
+        recipe = toolchain.recipe(_gold_context(root, worker.scratch))
         env = {"HOME": worker.scratch, **recipe.env, **settings}
-        finished = worker.run(Command(["sh", "-ec", script], root, env, BUILD_TIMEOUT))
-    if finished.status != 0:
-        raise FuzzgenError(f"cannot put the dependencies into the gold submission:\n{end_of_log(finished.stderr)}")
+        result = worker.run(Command(["sh", "-ec", script], root, env, BUILD_TIMEOUT))
+    if result.status != 0:
+        raise FuzzgenError(f"cannot put the dependencies into the gold submission:\n{end_of_log(result.stderr)}")
     trees.confine(source.source)
