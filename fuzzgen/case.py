@@ -1,4 +1,4 @@
-"""Cases as people and models write them: their identity, their limits, and cases files."""
+"""Parses and validates cases as people and models write them, and defines a case's id, size and limits."""
 
 import base64
 import binascii
@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import PlainValidator, ValidationError, model_validator
+from pydantic import PlainValidator, ValidationError, WithJsonSchema, model_validator
 
 from fuzzgen.errors import InputError
 from fuzzgen.harness import (
@@ -34,14 +34,15 @@ MAX_FILE = 16 << 20  # bytes of one file, or of one step's stdin
 MAX_CASE = 32 << 20
 MAX_LINE = 48 << 20  # of a cases file: the largest case, in base64
 MAX_JSON_VALUES = 1_000_000  # on one line, as each costs far more memory than its few characters
-MAX_WORD = 100_000  # Linux takes 128 KiB for an argument or a variable,
-MAX_COMMAND = 1 << 20  # and 2 MiB for all of them
-MAX_NAME, MAX_PATH = 255, 1_024
+MAX_ARGUMENT = 100_000  # Linux allows 128 KiB for one argument or variable
+MAX_COMMAND = 1 << 20  # Linux allows 2 MiB for all arguments and variables
+MAX_NAME = 255
+MAX_PATH = 1_024
 MAX_LINK_HOPS = 40  # as in Linux
 
 
 def case_id(case: Case) -> str:
-    """A hash of the inputs alone. A folder that other files imply counts the same whether or not it is listed."""
+    """Returns a hash of the inputs alone. Listing a folder that other files already imply does not change it."""
     parents = {posixpath.dirname(name) for name in with_parents(case.files)}
     files = {name: entry for name, entry in case.files.items() if entry != FOLDER or name not in parents}
     canonical = json.dumps(encode_inputs(replace(case, files=files)), sort_keys=True, separators=(",", ":"))
@@ -49,22 +50,22 @@ def case_id(case: Case) -> str:
 
 
 def case_size(case: Case) -> int:
-    """Bytes of input, with one more for each part, so that dropping anything makes a case smaller."""
+    """Returns the bytes of input plus one for each part, so that dropping anything makes a case smaller."""
     files = sum(len(name) + len(entry.data) + 1 for name, entry in case.files.items())
     return files + sum(_command_size(step) + len(step.stdin) + len(step.tty) + 1 for step in case.steps)
 
 
 def input_text(case: Case) -> bytes:
-    """All the text of a case's inputs, joined by NUL bytes, to search in."""
+    """Returns all of a case's inputs joined by NUL bytes, for substring searches."""
     steps = (text for step in case.steps for text in (*step.args, step.stdin, *step.env.values()))
     return b"\0".join([*steps, *case.files, *(entry.data for entry in case.files.values())])
 
 
 def _command_size(step: Step) -> int:
-    return sum(len(word) + 1 for word in _words(step))
+    return sum(len(word) + 1 for word in _command_strings(step))
 
 
-def _words(step: Step) -> Iterator[bytes]:
+def _command_strings(step: Step) -> Iterator[bytes]:
     yield from step.args
     yield from (name + b"=" + value for name, value in step.env.items())
     if step.argv0:
@@ -72,29 +73,37 @@ def _words(step: Step) -> Iterator[bytes]:
 
 
 def follow(path: str, links: Mapping[str, str]) -> str:
-    """Where an absolute path leads, given the symlinks by their absolute paths."""
-    here, ahead, hops = "/", path.split("/")[::-1], 0
-    while ahead:
-        here = posixpath.normpath(posixpath.join(here, ahead.pop()))
-        if here in links and (hops := hops + 1) <= MAX_LINK_HOPS:
-            ahead += links[here].split("/")[::-1]
-            here = "/" if links[here].startswith("/") else posixpath.dirname(here)
-    return here
+    """Resolves an absolute path. `links` maps the absolute path of each symlink to its target."""
+    resolved = "/"
+    remaining = path.split("/")[::-1]
+    hops = 0
+    while remaining:
+        resolved = posixpath.normpath(posixpath.join(resolved, remaining.pop()))
+        if resolved not in links:
+            continue
+        hops += 1
+        if hops <= MAX_LINK_HOPS:
+            remaining += links[resolved].split("/")[::-1]
+            resolved = "/" if links[resolved].startswith("/") else posixpath.dirname(resolved)
+    return resolved
 
 
 def symlinks(files: Files, work: str, home: str) -> dict[str, str]:
-    """The symlinks among `files`, by where they lie once laid out."""
+    """Returns the target of each symlink in `files`, by the absolute path that the link will have."""
 
-    def place(name: str) -> str:
+    def absolute_path(name: str) -> str:
         return posixpath.normpath(home + name[1:] if name.startswith("~/") else f"{work}/{name}")
 
-    return {place(to_name(name)): to_name(entry.data) for name, entry in files.items() if entry.kind == "symlink"}
+    return {
+        absolute_path(to_name(name)): to_name(entry.data) for name, entry in files.items() if entry.kind == "symlink"
+    }
 
 
 def check_files(files: Files) -> None:
     """Raises ValueError unless the files can be laid out, and every name and symlink stays in its own folder."""
     for name, entry in files.items():
-        shown, parts = repr(to_name(name))[:60], name.split(b"/")
+        shown = repr(to_name(name))[:60]
+        parts = name.split(b"/")
         if len(parts) > MAX_DEPTH or len(name) > MAX_PATH or max(map(len, parts)) > MAX_NAME:
             raise ValueError(f"{shown} is past a limit: {MAX_DEPTH} levels, {MAX_NAME} bytes each, {MAX_PATH} in all")
         if len(entry.data) > MAX_FILE:
@@ -117,10 +126,13 @@ def check_case(case: Case) -> Case:
     for step in case.steps:
         if len(step.stdin) > MAX_FILE:
             raise ValueError(f"stdin is larger than the limit of {MAX_FILE >> 20} MiB")
-        if any(b"\0" in word for word in _words(step)):
+        if any(b"\0" in word for word in _command_strings(step)):
             raise ValueError("an argument or variable cannot hold a NUL byte: use stdin or a file")
-        if any(len(word) > MAX_WORD for word in _words(step)) or _command_size(step) + 8 * len(step.args) > MAX_COMMAND:
-            raise ValueError(f"an argument may hold {MAX_WORD:,} bytes, and a command {MAX_COMMAND >> 20} MiB")
+        if (
+            any(len(word) > MAX_ARGUMENT for word in _command_strings(step))
+            or _command_size(step) + 8 * len(step.args) > MAX_COMMAND
+        ):
+            raise ValueError(f"an argument may hold {MAX_ARGUMENT:,} bytes, and a command {MAX_COMMAND >> 20} MiB")
         if step.argv0 and (b"/" in step.argv0 or step.argv0 in (b".", b"..") or len(step.argv0) > MAX_NAME):
             raise ValueError("argv0 must be a plain file name, without /")
         for name in step.env:
@@ -129,7 +141,7 @@ def check_case(case: Case) -> Case:
     return case
 
 
-def _string(value: Any) -> str:
+def _validate_string(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError("should be text: put it in quotes")
     try:
@@ -139,52 +151,52 @@ def _string(value: Any) -> str:
     return value
 
 
-def _text(value: Any) -> Any:
+def _validate_text(value: Any) -> Any:
     if not isinstance(value, dict):
-        return _string(value)
+        return _validate_string(value)
     if value.keys() != {"base64"}:
         raise ValueError('should be text or {"base64": "..."}')
     try:
-        base64.b64decode("".join(_string(value["base64"]).split()), validate=True)
+        base64.b64decode("".join(_validate_string(value["base64"]).split()), validate=True)
     except (binascii.Error, ValueError) as error:
         raise ValueError(f"is not valid base64 ({error})") from None
     return value
 
 
-def _content(value: Any) -> Any:
-    return [_string(line) for line in value] if isinstance(value, list) else _text(value)
+def _validate_content(value: Any) -> Any:
+    return [_validate_string(line) for line in value] if isinstance(value, list) else _validate_text(value)
 
 
-def _files(value: Any) -> dict[str, Any]:
+def _validate_files(value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError('should map names to contents, such as {"a.txt": "hello"}')
     files: dict[str, Any] = {}
     for written, entry in value.items():
-        name = re.sub(r"^(\./)+(?!~(/|$))", "", _string(written))
+        name = re.sub(r"^(\./)+(?!~(/|$))", "", _validate_string(written))
         try:
             if name in files or name.removesuffix("/") in files or f"{name}/" in files:
                 raise ValueError("is listed twice")
-            files[name] = _entry(entry, folder=name.endswith("/"))
+            files[name] = _validate_entry(entry, folder=name.endswith("/"))
         except ValueError as error:
             raise ValueError(f"{written!r:.60} {error}") from None
     return files
 
 
-def _entry(entry: Any, folder: bool) -> Any:
+def _validate_entry(entry: Any, folder: bool) -> Any:
     if folder and not (isinstance(entry, dict) and entry.keys() <= {"mode"}):
         raise ValueError('ends in / and so is a folder: give it {} or {"mode": "755"}')
     if not isinstance(entry, dict):
-        return _content(entry)
+        return _validate_content(entry)
     mode = entry.get("mode", "644")
     if not isinstance(mode, str) or not re.fullmatch("[0-7]{1,4}", mode):
         raise ValueError('needs its mode as octal digits in quotes, such as "755"')
     match sorted(entry.keys() - {"mode"}):
         case ["text"]:
-            _content(entry["text"])
+            _validate_content(entry["text"])
         case ["base64"]:
-            _text({"base64": entry["base64"]})
+            _validate_text({"base64": entry["base64"]})
         case ["symlink"] if "mode" not in entry:
-            _text(entry["symlink"])
+            _validate_text(entry["symlink"])
         case [] if folder or entry:
             pass
         case _:
@@ -192,30 +204,58 @@ def _entry(entry: Any, folder: bool) -> Any:
     return entry
 
 
+_TEXT_SCHEMA = {"type": "string"}
+_BYTES_SCHEMA = {
+    "type": "object",
+    "properties": {"base64": _TEXT_SCHEMA},
+    "required": ["base64"],
+    "additionalProperties": False,
+}
+_Text = Annotated[Any, PlainValidator(_validate_text)]
+_Stream = Literal["stdin", "stdout", "stderr"]
+
+
 class _Step(Table):
-    args: list[Annotated[Any, PlainValidator(_text)]] = []
-    stdin: Annotated[Any, PlainValidator(_content)] = ""
-    env: dict[Annotated[str, PlainValidator(_string)], Annotated[Any, PlainValidator(_text)]] = {}
-    argv0: Annotated[Any, PlainValidator(_text)] = ""
-    tty: list[Literal["stdin", "stdout", "stderr"]] = []
+    """The fields of a step. Each has its validator, and the narrower JSON schema that a model is asked to follow."""
+
+    args: Annotated[list[_Text], WithJsonSchema({"type": "array", "items": _TEXT_SCHEMA})] = []
+    stdin: Annotated[
+        Any, PlainValidator(_validate_content), WithJsonSchema({"anyOf": [_TEXT_SCHEMA, _BYTES_SCHEMA]})
+    ] = ""
+    env: Annotated[
+        dict[Annotated[str, PlainValidator(_validate_string)], _Text],
+        WithJsonSchema({"type": "object", "additionalProperties": _TEXT_SCHEMA}),
+    ] = {}
+    argv0: Annotated[_Text, WithJsonSchema(_TEXT_SCHEMA)] = ""
+    tty: Annotated[
+        list[_Stream], WithJsonSchema({"type": "array", "items": {"type": "string", "enum": list(get_args(_Stream))}})
+    ] = []
+
+
+# The JSON schema of each field of a step. `model_json_schema` would add titles and defaults, and reorder the keys.
+STEP_PROPERTIES = {
+    name: next(item.json_schema for item in field.metadata if isinstance(item, WithJsonSchema))
+    for name, field in _Step.model_fields.items()
+}
 
 
 class _Case(_Step):
     name: str = ""
-    files: Annotated[Any, PlainValidator(_files)] = {}
+    files: Annotated[Any, PlainValidator(_validate_files)] = {}
     steps: list[_Step] = []
     origin: str = ""
     tags: list[str] = []
 
     @model_validator(mode="after")
-    def _one_way_to_give_steps(self) -> Self:
-        if self.steps and (beside := sorted(key for key in _Step.model_fields if getattr(self, key))):
-            raise ValueError(f"{beside[0]} cannot stand beside steps: move it into a step")
+    def _forbid_step_fields_beside_steps(self) -> Self:
+        top_level = sorted(key for key in _Step.model_fields if getattr(self, key))
+        if self.steps and top_level:
+            raise ValueError(f"{top_level[0]} cannot stand beside steps: move it into a step")
         return self
 
 
 def parse_case(value: Any) -> Case:
-    """A case from its JSON form. Raises ValueError with the key at fault and the likely fix."""
+    """Parses a case from its JSON form. Raises ValueError with the key at fault and the likely fix."""
     if not isinstance(value, dict):
         raise ValueError('a case is an object on a line of its own, such as {"args": ["-v"]}')
     try:
@@ -249,7 +289,7 @@ def _parse_line(line: str) -> Case:
 
 
 def read_cases(path: Path) -> Iterator[Case]:
-    """The cases of a JSON Lines file, one at a time."""
+    """Yields the cases of a JSON Lines file, one at a time."""
     number = 0
     try:
         with path.open(encoding="utf-8-sig") as file:

@@ -1,10 +1,10 @@
-"""Many tasks at once, each in a process of its own, on this machine or on a Dask cluster."""
+"""Runs many tasks at once, each in its own process, on this machine or on a Dask cluster."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
-from fuzzgen.batch.child import Outcome, supervise
+from fuzzgen.batch.child import TaskOutcome, supervise
 from fuzzgen.batch.coordinator import Coordinator
 from fuzzgen.errors import InputError
 from fuzzgen.fuzzer.campaign import connect_model
@@ -12,15 +12,19 @@ from fuzzgen.fuzzer.progress import Watcher
 from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.task import Task
 
-__all__ = ["Outcome", "run_batch"]
+__all__ = ["TaskOutcome", "run_batch"]
 
 
 def run_batch(
-    tasks: Sequence[Task], settings: Settings, watcher: Watcher, on_end: Callable[[Task, Outcome], None]
+    tasks: Sequence[Task], settings: Settings, watcher: Watcher, on_end: Callable[[Task, TaskOutcome], None]
 ) -> None:
-    """Calls `on_end` for each task, one at a time. After Ctrl-C, those under way freeze and no other begins."""
+    """Runs the tasks, and calls `on_end` for each, one call at a time.
+
+    After Ctrl-C, running tasks freeze their suites and no new task starts.
+    """
     coordinator = Coordinator(tasks, settings, watcher, on_end)
-    with ThreadPoolExecutor(1) as pool:  # so that Ctrl-C, which strikes this thread, tears no exchange in two
+    # Ctrl-C is raised on this thread, so it cannot split a message exchange.
+    with ThreadPoolExecutor(1) as pool:
         work = pool.submit(_on_cluster if settings.cluster else _on_this_machine, coordinator)
         while not work.done():
             try:
@@ -35,14 +39,16 @@ def _on_this_machine(coordinator: Coordinator) -> None:
     slots = min(len(tasks), settings.jobs)
     connect_model(settings)  # so that a bad key is reported once
 
-    def attend(place: int, task: Task) -> None:
-        jobs = settings.jobs // slots + (place < settings.jobs % slots)
-        with coordinator.attending(task):
+    def run_one(position: int, task: Task) -> None:
+        jobs = settings.jobs // slots
+        if position < settings.jobs % slots:
+            jobs += 1
+        with coordinator.isolate_errors(task):
             if request := coordinator.begin(task, jobs=jobs):
-                coordinator.end(task, supervise(request, lambda event: coordinator.hear(task, event)))
+                coordinator.end(task, supervise(request, lambda event: coordinator.handle_event(task, event)))
 
     with ThreadPoolExecutor(slots) as pool:
-        list(pool.map(attend, range(len(tasks)), tasks))
+        list(pool.map(run_one, range(len(tasks)), tasks))
 
 
 def _on_cluster(coordinator: Coordinator) -> None:

@@ -1,7 +1,7 @@
-"""One task in a process of its own, so that its memory, its crashes and its signals touch no other.
+"""Runs one task in a child process, so that its memory use, crashes and signals affect no other task.
 
-The child waits for an order after each event. So what it tells has been heard before it goes on, and it ends by itself
-when nobody listens any more.
+The child waits for a directive after each event. So the parent has handled an event before the child continues, and the
+child exits by itself if the parent is gone.
 """
 
 import logging
@@ -24,53 +24,65 @@ from fuzzgen.fuzzer.request import CampaignRequest
 from fuzzgen.fuzzer.result import RunResult
 from fuzzgen.process import log_to
 
-BEAT = 1.0  # seconds between events, unless something has changed that must be known at once
-START = f"import sys, fuzzgen.process; fuzzgen.process.tune(); from {__name__} import serve; serve(int(sys.argv[1]))"
+HEARTBEAT_SECONDS = 1.0  # the interval between events, unless a change must be reported at once
+CHILD_SCRIPT = (
+    f"import sys, fuzzgen.process; fuzzgen.process.tune(); from {__name__} import serve; serve(int(sys.argv[1]))"
+)
 
-Event = Status | str  # an empty text is a sign of life
-Outcome = RunResult | FuzzgenError
+TaskEvent = Status | str  # a status or a message; an empty message is a heartbeat
+TaskOutcome = RunResult | FuzzgenError
 
 
-class Order(Enum):
-    GO_ON = auto()
+class Directive(Enum):
+    """The parent's reply to an event, which tells the child what to do next."""
+
+    CONTINUE = auto()
     FREEZE = auto()
     ABANDON = auto()
 
 
-def supervise(request: CampaignRequest, answer: Callable[[Event], Order]) -> Outcome | None:
-    """None if the task was stopped before it had a suite."""
-    line, far_end = Pipe()
-    command = [sys.executable, "-P", "-c", START, str(far_end.fileno())]
-    with far_end:
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[far_end.fileno()], start_new_session=True)
-    with child, line:
+def supervise(request: CampaignRequest, on_event: Callable[[TaskEvent], Directive]) -> TaskOutcome | None:
+    """Runs a task in a child process. Returns None if the task was stopped before it had a suite."""
+    connection, child_end = Pipe()
+    command = [sys.executable, "-P", "-c", CHILD_SCRIPT, str(child_end.fileno())]
+    with child_end:
+        child = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, pass_fds=[child_end.fileno()], start_new_session=True
+        )
+    with child, connection:
         try:
-            line.send(request)
-            while isinstance(message := line.recv(), Event):
-                if (order := answer(message)) is Order.ABANDON:
+            connection.send(request)
+            while True:
+                message = connection.recv()
+                if not isinstance(message, TaskEvent):
+                    break
+                directive = on_event(message)
+                if directive is Directive.ABANDON:
                     return None
-                line.send(order)
+                connection.send(directive)
         except (EOFError, ConnectionError):
             return FuzzgenError(f"its process ended with status {child.wait()}; -9 may mean that memory ran out")
-    outcome: Outcome | None = message
+    outcome: TaskOutcome | None = message
     return outcome
 
 
 def serve(descriptor: int) -> None:
+    """Runs in the child: receives a request, runs the campaign, and sends back its outcome."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    line = Connection(descriptor)
-    outcome: Outcome | None = None
-    request, messenger = line.recv(), Messenger(line)
+    connection = Connection(descriptor)
+    outcome: TaskOutcome | None = None
+    request = connection.recv()
+    watcher = ParentWatcher(connection)
     if request.verbose:
-        log_to(_MessageHandler(messenger))
+        log_to(_MessageHandler(watcher))
     with suppress(KeyboardInterrupt):
         try:
-            threading.Thread(target=messenger.beat, daemon=True).start()
-            outcome = run_campaign(request, messenger)
+            threading.Thread(target=watcher.send_heartbeats, daemon=True).start()
+            outcome = run_campaign(request, watcher)
         except (FuzzgenError, OSError) as error:
             outcome = error if isinstance(error, FuzzgenError) else FuzzgenError(str(error))
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-    messenger.sign_off(outcome)
+    watcher.send_outcome(outcome)
 
 
 class _MessageHandler(logging.Handler):
@@ -84,43 +96,51 @@ class _MessageHandler(logging.Handler):
         self._watcher.say(self.format(record))
 
 
-class Messenger(Watcher):
-    """Exchanges take turns on a thread of their own, where no KeyboardInterrupt can tear one in two."""
+class ParentWatcher(Watcher):
+    """Forwards progress to the parent.
 
-    def __init__(self, line: Connection) -> None:
-        self._line, self._turns = line, ThreadPoolExecutor(1)
-        self._told: object = None
-        self._shown = self._heard = 0.0
-        self._freezing = self._done = False
+    Exchanges run one at a time on a separate thread, where a KeyboardInterrupt cannot split one.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._sender = ThreadPoolExecutor(1)
+        self._last_state: object = None
+        self._last_status_time = 0.0
+        self._last_reply_time = 0.0
+        self._freezing = False
+        self._done = False
 
     def say(self, message: str) -> None:
-        self._turns.submit(self._exchange, message).result()
+        self._sender.submit(self._exchange, message).result()
 
     def show(self, status: Status) -> None:
-        if (news := (status.phase, status.tokens)) != self._told or time.monotonic() - self._shown >= BEAT:
-            self._told, self._shown = news, time.monotonic()
+        state = (status.phase, status.tokens)
+        if state != self._last_state or time.monotonic() - self._last_status_time >= HEARTBEAT_SECONDS:
+            self._last_state = state
+            self._last_status_time = time.monotonic()
             self._freezing |= status.phase == "freezing"
-            self._turns.submit(self._exchange, status).result()
+            self._sender.submit(self._exchange, status).result()
 
-    def beat(self) -> None:
+    def send_heartbeats(self) -> None:
         while not self._done:
-            if time.monotonic() - self._heard >= BEAT:
+            if time.monotonic() - self._last_reply_time >= HEARTBEAT_SECONDS:
                 self.say("")
-            time.sleep(BEAT)
+            time.sleep(HEARTBEAT_SECONDS)
 
-    def sign_off(self, outcome: Outcome | None) -> None:
+    def send_outcome(self, outcome: TaskOutcome | None) -> None:
         self._done = True
-        self._turns.submit(self._line.send, outcome).result()
+        self._sender.submit(self._connection.send, outcome).result()
 
-    def _exchange(self, event: Event) -> None:
+    def _exchange(self, event: TaskEvent) -> None:
         if self._done:
             return
         try:
-            self._line.send(event)
-            order = self._line.recv()
+            self._connection.send(event)
+            directive = self._connection.recv()
         except (EOFError, OSError):
-            os._exit(1)  # as after kill -9: the corpus is whole, and the sandbox ends with this process
-        self._heard = time.monotonic()
-        if order is Order.FREEZE and not self._freezing:
+            os._exit(1)  # as after kill -9, the corpus is consistent and the sandbox ends with this process
+        self._last_reply_time = time.monotonic()
+        if directive is Directive.FREEZE and not self._freezing:
             self._freezing = True
             os.kill(os.getpid(), signal.SIGINT)

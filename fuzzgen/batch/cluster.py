@@ -1,7 +1,7 @@
-"""A batch on Dask distributed. Dask places each task, and places it again if its worker dies.
+"""Runs a batch on Dask distributed. Dask schedules each task, and reschedules it if its worker dies.
 
-Workers write to one queue, and wait for the answer to each letter. So a case is reported, and a model is called, only
-once the coordinator has stored the case or the cost.
+Workers send messages to one queue, and wait for the reply to each. So a case is reported, and a model is called, only
+after the coordinator has stored the case or the cost.
 """
 
 import uuid
@@ -12,47 +12,58 @@ from importlib.metadata import version
 
 from distributed import Client, Future, KilledWorker, Queue
 
-from fuzzgen.batch.child import Order, Outcome
+from fuzzgen.batch.child import Directive, TaskOutcome
 from fuzzgen.batch.coordinator import Coordinator
-from fuzzgen.batch.parcels import Delivery, Hello, Letter, Parcel, Progress, collect, post
-from fuzzgen.batch.proxy import Proxy
-from fuzzgen.batch.remote import work
+from fuzzgen.batch.messages import (
+    ProgressUpdate,
+    TaskFinished,
+    TaskPayload,
+    TaskStarted,
+    WorkerMessage,
+    receive_message,
+    send_message,
+)
+from fuzzgen.batch.proxy import TaskProxy
+from fuzzgen.batch.remote import run_remote_task
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.task import Task
 
 CONNECTING_SECONDS = 10
-GLANCE_SECONDS = 0.1  # between looks at the futures, when no letter comes
-SAME_EVERYWHERE = ("fuzzgen", "distributed")
+POLL_SECONDS = 0.1  # how often the futures are checked while no message arrives
+VERSION_CHECKED_PACKAGES = ("fuzzgen", "distributed")
 
 
 def run_on_cluster(coordinator: Coordinator) -> None:
     address = str(coordinator.settings.cluster)
-    with _connected(address) as client, closing(Queue(f"fuzzgen-{uuid.uuid4().hex}", client)) as inbox:
+    with _connect(address) as client, closing(Queue(f"fuzzgen-{uuid.uuid4().hex}", client)) as inbox:
         if not client.nthreads():
             coordinator.watcher.say(f"waiting for a worker to join the scheduler at {address}")
-        with closing(Switchboard(coordinator, client)) as switchboard:
+        with closing(Dispatcher(coordinator, client)) as dispatcher:
             for task in coordinator.tasks:
-                with coordinator.attending(task):
-                    switchboard.submit(task, inbox)
-            _answer_letters(switchboard, inbox)
+                with coordinator.isolate_errors(task):
+                    dispatcher.submit(task, inbox)
+            _dispatch_messages(dispatcher, inbox)
 
 
-def _answer_letters(switchboard: "Switchboard", inbox: Queue) -> None:
-    """A thread waits for each without a limit, as the scheduler logs an error for every wait that times out."""
+def _dispatch_messages(dispatcher: "Dispatcher", inbox: Queue) -> None:
+    """Dispatches messages until all tasks have ended.
+
+    A thread waits for each message with no timeout, because the scheduler logs an error for every wait that times out.
+    """
     with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(collect, inbox)
+        next_message = reader.submit(receive_message, inbox)
         try:
-            while switchboard.is_busy():
-                if wait([coming], GLANCE_SECONDS).done:
-                    switchboard.answer(coming.result())
-                    coming = reader.submit(collect, inbox)
+            while dispatcher.poll():
+                if wait([next_message], POLL_SECONDS).done:
+                    dispatcher.dispatch(next_message.result())
+                    next_message = reader.submit(receive_message, inbox)
         finally:
-            if not coming.done():
-                post(inbox, None)  # ends the wait
+            if not next_message.done():
+                send_message(inbox, None)  # wakes the reader thread
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Client]:
+def _connect(address: str) -> Iterator[Client]:
     try:
         client = Client(address, timeout=CONNECTING_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -68,89 +79,99 @@ def _connected(address: str) -> Iterator[Client]:
 
 
 def _require_same_versions(client: Client) -> None:
-    def installed(package: str) -> str | None:  # being local, this travels whole, to machines that lack fuzzgen too
+    # A local function is pickled by value, so this also runs on machines that lack fuzzgen.
+    def installed(package: str) -> str | None:
         from importlib import metadata
 
         return next((found.version for found in metadata.distributions(name=package)), None)
 
-    for package in SAME_EVERYWHERE:
+    for package in VERSION_CHECKED_PACKAGES:
         found = {"the scheduler": client.run_on_scheduler(installed, package)}
         found |= {f"the worker {address}": theirs for address, theirs in client.run(installed, package).items()}
-        for place, theirs in found.items():
-            _require_version(package, place, theirs)
+        for machine, theirs in found.items():
+            _require_version(package, machine, theirs)
 
 
-def _require_version(package: str, place: str, theirs: str | None) -> None:
-    if theirs != (ours := version(package)):
+def _require_version(package: str, machine: str, theirs: str | None) -> None:
+    ours = version(package)
+    if theirs != ours:
         has = f"{package} {theirs}" if theirs else f"no {package}"
-        raise InputError(f"{place} has {has}, and this machine has {ours}: install {package}=={ours} there")
+        raise InputError(f"{machine} has {has}, and this machine has {ours}: install {package}=={ours} there")
 
 
-class Switchboard:
-    """Answers the workers. Only a task that is under way has a proxy, so open files do not grow with the batch."""
+class Dispatcher:
+    """Handles the workers' messages. Only running tasks have a proxy, so open files do not grow with the batch."""
 
     def __init__(self, coordinator: Coordinator, client: Client) -> None:
-        self._coordinator, self._client = coordinator, client
-        self._open: dict[str, tuple[Task, Future[None]]] = {}
-        self._proxies: dict[str, Proxy] = {}
-        self._leaving: list[Future[None]] = []  # of tasks that have ended, until their workers have cleared up
+        self._coordinator = coordinator
+        self._client = client
+        self._pending: dict[str, tuple[Task, Future[None]]] = {}
+        self._proxies: dict[str, TaskProxy] = {}
+        self._finishing: list[Future[None]] = []  # futures of ended tasks whose workers are still cleaning up
 
     def close(self) -> None:
         for proxy in self._proxies.values():
             proxy.close()
 
     def submit(self, task: Task, inbox: Queue) -> None:
-        with closing(Proxy(task, self._coordinator.settings.out)) as proxy:
-            result = proxy.earlier_result(self._coordinator.request(task))
+        with closing(TaskProxy(task, self._coordinator.settings.out)) as proxy:
+            result = proxy.cached_result(self._coordinator.request(task))
         if result:
             self._coordinator.end(task, result)
         else:
             key = f"{task.name}-{uuid.uuid4().hex}"
-            self._open[task.name] = task, self._client.submit(work, inbox.name, task.name, key=key)
+            self._pending[task.name] = task, self._client.submit(run_remote_task, inbox.name, task.name, key=key)
 
-    def is_busy(self) -> bool:
-        """Ends the tasks that Dask has given up, and after Ctrl-C those that have not begun."""
-        order = self._coordinator.order
-        for name, (task, future) in list(self._open.items()):
+    def poll(self) -> bool:
+        """Returns whether work remains.
+
+        It first ends the tasks that Dask has given up on and, after Ctrl-C, those that have not started.
+        """
+        directive = self._coordinator.directive
+        for name, (task, future) in list(self._pending.items()):
             if future.done():
                 self._end(task, _failure(future))
-            elif order is not Order.GO_ON and name not in self._proxies:
+            elif directive is not Directive.CONTINUE and name not in self._proxies:
                 self._end(task, None)
                 future.cancel()
-        self._leaving = [future for future in self._leaving if not future.done()]
-        return bool(self._open or self._leaving) and order is not Order.ABANDON
+        self._finishing = [future for future in self._finishing if not future.done()]
+        return bool(self._pending or self._finishing) and directive is not Directive.ABANDON
 
-    def answer(self, letter: Letter) -> None:
-        reply: Parcel | Order = Order.ABANDON
-        if letter.task in self._open:
-            task, _ = self._open[letter.task]
+    def dispatch(self, message: WorkerMessage) -> None:
+        reply: TaskPayload | Directive = Directive.ABANDON
+        if message.task in self._pending:
+            task, _ = self._pending[message.task]
             try:
-                reply = self._reply(task, letter)
+                reply = self._reply(task, message)
             except (FuzzgenError, OSError) as error:
                 self._end(task, error if isinstance(error, FuzzgenError) else FuzzgenError(str(error)))
-        with closing(Queue(letter.reply_to, self._client)) as replies:
-            post(replies, reply)
+        with closing(Queue(message.reply_to, self._client)) as replies:
+            send_message(replies, reply)
 
-    def _reply(self, task: Task, letter: Letter) -> Parcel | Order:
-        coordinator, proxy = self._coordinator, self._proxies.get(task.name)
-        match letter.body:
-            case Hello(worker, theirs):
+    def _reply(self, task: Task, message: WorkerMessage) -> TaskPayload | Directive:
+        coordinator = self._coordinator
+        proxy = self._proxies.get(task.name)
+        match message.body:
+            case TaskStarted(worker, theirs):
                 _require_version("fuzzgen", f"the worker {worker}", theirs)
                 if request := coordinator.begin(task):
-                    coordinator.hear(task, f"{'its worker was lost, so it goes on' if proxy else 'begins'} at {worker}")
-                    proxy = self._proxies[task.name] = proxy or Proxy(task, coordinator.settings.out)
-                    proxy.attempt = letter.reply_to
-                    return proxy.parcel(request)
+                    coordinator.handle_event(
+                        task, f"{'its worker was lost, so it goes on' if proxy else 'begins'} at {worker}"
+                    )
+                    proxy = proxy or TaskProxy(task, coordinator.settings.out)
+                    self._proxies[task.name] = proxy
+                    proxy.attempt = message.reply_to
+                    return proxy.payload(request)
                 self._end(task, None)
-            case Progress() as progress if proxy and proxy.attempt == letter.reply_to:
+            case ProgressUpdate() as progress if proxy and proxy.attempt == message.reply_to:
                 proxy.store(progress)
-                return coordinator.hear(task, progress.event)
-            case Delivery() as delivery if proxy and proxy.attempt == letter.reply_to:
-                self._end(task, proxy.receive(delivery, coordinator.request(task)))
-        return Order.ABANDON
+                return coordinator.handle_event(task, progress.event)
+            case TaskFinished() as finished if proxy and proxy.attempt == message.reply_to:
+                self._end(task, proxy.receive(finished, coordinator.request(task)))
+        return Directive.ABANDON
 
-    def _end(self, task: Task, outcome: Outcome | None) -> None:
-        self._leaving.append(self._open.pop(task.name)[1])
+    def _end(self, task: Task, outcome: TaskOutcome | None) -> None:
+        self._finishing.append(self._pending.pop(task.name)[1])
         if proxy := self._proxies.pop(task.name, None):
             proxy.close()
         self._coordinator.end(task, outcome)

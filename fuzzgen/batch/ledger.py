@@ -12,30 +12,33 @@ from fuzzgen.fuzzer.workspace import CORPUS
 
 
 class Ledger:
-    """A task that begins is granted an even share of what is left, and gives back what it has not used when it ends.
+    """Divides the total budget among the tasks.
 
-    So tasks need not ask one another before each call. Not thread-safe.
+    A task gets an equal share of what is left when it starts, and returns the unused part when it ends. So tasks need
+    not coordinate before each call. Not thread-safe.
     """
 
     def __init__(self, names: Iterable[str], settings: Settings) -> None:
-        self._settings, self._waiting = settings, set(names)
-        counts_earlier = settings.total_cost is not None and not settings.fresh
-        self._claims = {name: _spent(settings.out / name) if counts_earlier else 0.0 for name in self._waiting}
+        self._settings = settings
+        self._waiting = set(names)
+        include_earlier_runs = settings.total_cost is not None and not settings.fresh
+        self._allocated = {name: _spent(settings.out / name) if include_earlier_runs else 0.0 for name in self._waiting}
 
     def grant(self, name: str) -> float | None:
-        """The most that a task may have spent by its end, over all its runs. Asking again changes nothing."""
+        """Returns the limit on a task's spend, summed over all its runs. Repeated calls return the same limit."""
         if self._settings.total_cost is None:
             return None
         if name in self._waiting:
-            share = max(self._settings.total_cost - sum(self._claims.values()), 0) / len(self._waiting)
-            self._claims[name] += min(share, max(self._settings.cost - self._claims[name], 0))
+            share = max(self._settings.total_cost - sum(self._allocated.values()), 0) / len(self._waiting)
+            self._allocated[name] += min(share, max(self._settings.cost - self._allocated[name], 0))
             self._waiting.remove(name)
-        return self._claims[name]
+        return self._allocated[name]
 
     def settle(self, name: str) -> None:
+        """Replaces the task's grant with what it actually spent, which frees the rest for other tasks."""
         self._waiting.discard(name)
         if self._settings.total_cost is not None:
-            self._claims[name] = _spent(self._settings.out / name, if_unknown=self._claims[name])
+            self._allocated[name] = _spent(self._settings.out / name, if_unknown=self._allocated[name])
 
 
 def _spent(folder: Path, if_unknown: float = 0.0) -> float:

@@ -1,4 +1,4 @@
-"""What a Dask worker does with a task."""
+"""Runs one task on a Dask worker."""
 
 import uuid
 from collections.abc import Callable
@@ -10,8 +10,18 @@ from typing import Any
 
 from distributed import Queue, get_worker
 
-from fuzzgen.batch.child import Event, supervise
-from fuzzgen.batch.parcels import Delivery, Hello, Letter, Parcel, Progress, collect, pack, post, unpack
+from fuzzgen.batch.child import TaskEvent, supervise
+from fuzzgen.batch.messages import (
+    ProgressUpdate,
+    TaskFinished,
+    TaskPayload,
+    TaskStarted,
+    WorkerMessage,
+    pack,
+    receive_message,
+    send_message,
+    unpack,
+)
 from fuzzgen.build import cache
 from fuzzgen.corpus import CorpusStore
 from fuzzgen.corpus.mirror import Changes, Mirror
@@ -20,55 +30,68 @@ from fuzzgen.fuzzer.progress import Status
 from fuzzgen.fuzzer.request import CampaignRequest
 from fuzzgen.fuzzer.result import RunResult
 from fuzzgen.fuzzer.workspace import CORPUS
-from fuzzgen.proposers.agent.agent import LOG
+from fuzzgen.proposers.agent.agent import EXCHANGES_FILE
 from fuzzgen.sandbox import cores
 
-PATIENCE = 300.0  # seconds without an answer, after which the coordinator is taken for gone
+REPLY_TIMEOUT = 300.0  # seconds without a reply, after which the coordinator is assumed to be gone
 
 
-def work(inbox: str, name: str) -> None:
-    """All else comes from the coordinator when it is asked, so that a second attempt gets what the first has found."""
-    worker, attempt = get_worker(), f"fuzzgen-{uuid.uuid4().hex}"
+def run_remote_task(inbox: str, name: str) -> None:
+    """Runs the named task.
+
+    Its data is requested from the coordinator, so a second attempt starts with what the first one found.
+    """
+    worker = get_worker()
+    attempt = f"fuzzgen-{uuid.uuid4().hex}"
     home = Path(worker.local_directory, attempt).resolve()
-    with closing(Queue(inbox)) as letters, closing(Queue(attempt)) as replies:
+    with closing(Queue(inbox)) as messages, closing(Queue(attempt)) as replies:
 
-        def ask(body: Hello | Progress | Delivery) -> Any:
-            post(letters, Letter(name, attempt, body))
-            return collect(replies, PATIENCE)
+        def ask(body: TaskStarted | ProgressUpdate | TaskFinished) -> Any:
+            send_message(messages, WorkerMessage(name, attempt, body))
+            return receive_message(replies, REPLY_TIMEOUT)
 
-        if isinstance(parcel := ask(Hello(str(worker.name), version("fuzzgen"))), Parcel):
+        payload = ask(TaskStarted(str(worker.name), version("fuzzgen")))
+        if isinstance(payload, TaskPayload):
             try:
-                _attempt(parcel, _lay_out(parcel, home, max(cores() // worker.state.nthreads, 1)), ask)
+                _run_attempt(payload, _unpack_task(payload, home, max(cores() // worker.state.nthreads, 1)), ask)
             finally:
                 cache.remove(home)
 
 
-def _lay_out(parcel: Parcel, home: Path, jobs: int) -> CampaignRequest:
-    task, settings = parcel.request.task, parcel.request.settings
+def _unpack_task(payload: TaskPayload, home: Path, jobs: int) -> CampaignRequest:
+    task = payload.request.task
+    settings = payload.request.settings
     out = home / "out"
-    unpack(parcel.files, home / "sent" if parcel.source else out / task.name)
-    if parcel.source:
-        root = home / "sent" / parcel.source
-        for link, target in parcel.outward_links.items():
+    unpack(payload.files, home / "sent" if payload.source else out / task.name)
+    if payload.source:
+        root = home / "sent" / payload.source
+        for link, target in payload.outward_links.items():
             (root / link).symlink_to(target)
         task = task.model_copy(update={"source": task.source.model_copy(update={"path": root})})
     (out / task.name).mkdir(parents=True, exist_ok=True)
     jobs = settings.jobs if "jobs" in settings.model_fields_set else jobs
-    return replace(parcel.request, task=task, settings=settings.model_copy(update={"out": out, "jobs": jobs}))
+    return replace(payload.request, task=task, settings=settings.model_copy(update={"out": out, "jobs": jobs}))
 
 
-def _attempt(parcel: Parcel, request: CampaignRequest, ask: Callable[[Progress | Delivery], Any]) -> None:
+def _run_attempt(
+    payload: TaskPayload, request: CampaignRequest, ask: Callable[[ProgressUpdate | TaskFinished], Any]
+) -> None:
     folder = request.settings.out / request.task.name
-    (folder / LOG).touch()
-    with closing(CorpusStore(folder / CORPUS)) as corpus, (folder / LOG).open("rb") as log:
+    (folder / EXCHANGES_FILE).touch()
+    with closing(CorpusStore(folder / CORPUS)) as corpus, (folder / EXCHANGES_FILE).open("rb") as log:
         mirror = Mirror(corpus)
-        mirror.apply(parcel.corpus)
+        mirror.apply(payload.corpus)
 
-        def progress(event: Event, is_open: bool) -> Progress:
-            """Until the run has opened its corpus, --fresh and a new build have not yet had their effect on it."""
-            return Progress(event, mirror.changes() if is_open else Changes(), log.read())
+        def progress(event: TaskEvent, is_open: bool) -> ProgressUpdate:
+            """Builds an update.
+
+            Corpus changes are held back until the run has opened its corpus, because --fresh and a new build take
+            effect on it only then.
+            """
+            return ProgressUpdate(event, mirror.changes() if is_open else Changes(), log.read())
 
         outcome = supervise(request, lambda event: ask(progress(event, isinstance(event, Status))))
         wanted = [folder / REFUSALS_FILE, folder / FINDINGS_FILE, *folder.glob("build/*/*.log")]
-        wanted += [outcome.suite, outcome.report.parent, outcome.gold] if isinstance(outcome, RunResult) else []
-        ask(Delivery(outcome, progress("", True), folder, pack(folder, filter(Path.exists, wanted))))
+        if isinstance(outcome, RunResult):
+            wanted += [outcome.suite, outcome.report.parent, outcome.gold]
+        ask(TaskFinished(outcome, progress("", True), folder, pack(folder, filter(Path.exists, wanted))))

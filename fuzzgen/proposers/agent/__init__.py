@@ -1,7 +1,7 @@
-"""The proposer that asks a language model. Importing it does not import litellm: `connect` does."""
+"""The proposer that asks a language model for cases. litellm is imported by `connect`, not by this package."""
 
 from fuzzgen.proposers.agent.agent import Agent
-from fuzzgen.proposers.agent.connecting import connect
+from fuzzgen.proposers.agent.connection import connect
 from fuzzgen.proposers.agent.model import Model
 
 __all__ = ["Agent", "Model", "connect"]

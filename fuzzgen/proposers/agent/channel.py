@@ -1,4 +1,4 @@
-"""Calls to the model that keep within the budgets, wait out outages, end when the run does, and are all logged."""
+"""Calls the model within the budgets, retries during outages, stops when the run does, and logs every call."""
 
 import threading
 from collections.abc import Sequence
@@ -15,39 +15,44 @@ from fuzzgen.harness import dumps
 from fuzzgen.proposers.agent.model import Failure, Message, Model, Reply, Request, Spend, redact
 from fuzzgen.proposers.proposer import ModelBudget
 
-ATTEMPTS = 6  # with the pauses between them, more than half a minute
-LONGEST_PAUSE = 120.0
+MAX_ATTEMPTS = 6  # with the delays between them, these take more than half a minute
+MAX_RETRY_DELAY = 120.0
 CALL_SECONDS = 600.0
-GLANCE_SECONDS = 0.05  # between looks at whether the run is stopping
-LEAST_OUTPUT = 256  # tokens; a shorter reply cannot hold a case or two
-PREAMBLE = 600  # tokens that a provider may add unseen: its chat template, and its instructions for tools
+POLL_SECONDS = 0.05  # how often a waiting call checks whether the run is stopping
+MIN_OUTPUT_TOKENS = 256  # a shorter reply cannot hold a case or two
+OVERHEAD_TOKENS = 600  # hidden input that a provider may add: its chat template and tool instructions
 
 
-class Stopped(Exception):
-    """The run ended first."""
+class RunStopped(Exception):
+    """The run stopped before the model replied."""
 
 
 class Unaffordable(Exception):
-    """The request might pass a budget, which the error's text names: "tokens" or "cost"."""
+    """The request might exceed a budget. The message names the budget: "tokens" or "cost"."""
 
 
 class Channel:
     def __init__(self, model: Model, budget: ModelBudget, log: Path) -> None:
-        self.model, self.budget, self.log = model, budget, log
-        self.failures = 0  # in a row
+        self.model = model
+        self.budget = budget
+        self.log = log
+        self.failures = 0  # consecutive failed calls
         self._logged: Sequence[Message] = ()
-        self._counted: tuple[Request, int] | None = None  # the last request whose input the provider counted
-        self._preamble = PREAMBLE
+        self._last_counted: tuple[Request, int] | None = None  # the last request whose input the provider counted
+        self._overhead_tokens = OVERHEAD_TOKENS
         if model.greeting != Spend():
-            self._book(model.greeting)
-            self._record((), model.greeting, purpose="checking the key")
+            self._charge(model.greeting)
+            self._log_call((), model.greeting, purpose="checking the key")
 
     def ask(self, request: Request) -> Reply:
-        """Raises Stopped, Unaffordable, or a Failure that trying again did not or cannot cure."""
+        """Returns the model's reply.
+
+        Raises Stopped, Unaffordable, or a `Failure` that retrying did not or cannot fix.
+        """
         retrying = Retrying(
-            retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.passing),
-            stop=stop_after_attempt(ATTEMPTS),
-            wait=_pause,
+            retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.is_transient),
+            stop=stop_after_attempt(MAX_ATTEMPTS),
+            wait=_retry_delay,
             sleep=self._sleep,
             reraise=True,
         )
@@ -57,59 +62,69 @@ class Channel:
         self.budget.stopping.wait(seconds)
 
     def _attempt(self, request: Request) -> Reply:
-        """Books the worst case first, so that not even a killed run spends what it has not booked.
+        """Makes one call. Its worst-case cost is charged first, so even a killed run has recorded all that it spent.
 
-        That booking stands when a call times out or is abandoned, as the provider may bill it all the same.
+        That charge stands if the call times out or is abandoned, because the provider may still bill for it.
         """
         if self.budget.stopping.is_set():
-            raise Stopped
-        most_input = self._most_input(request)
-        request = replace(request, max_output=self._affordable_output(most_input, request.max_output))
-        self._book(booked := self.model.at_most(most_input, request.max_output))
+            raise RunStopped
+        max_input = self._max_input_tokens(request)
+        request = replace(request, max_output=self._affordable_output(max_input, request.max_output))
+        reserved = self.model.max_spend(max_input, request.max_output)
+        self._charge(reserved)
         try:
-            reply = self._await(request)
-        except Stopped:
-            self._record(request.messages, booked, error="abandoned, as the run ended", estimated=True)
+            reply = self._call_interruptibly(request)
+        except RunStopped:
+            self._log_call(request.messages, reserved, error="abandoned, as the run ended", estimated=True)
             raise
         except Failure as failure:
             self.failures += 1
-            spend = booked if failure.trouble == "timeout" else Spend()
-            self._book(spend, instead_of=booked)
-            self._record(request.messages, spend, error=f"{failure.trouble}: {failure}", estimated=spend is booked)
+            spend = reserved if failure.kind == "timeout" else Spend()
+            self._charge(spend, instead_of=reserved)
+            self._log_call(request.messages, spend, error=f"{failure.kind}: {failure}", estimated=spend is reserved)
             raise
         self.failures = 0
-        spend = reply.spend or self.model.at_most(most_input, min(_bytes(reply.message), request.max_output))
-        self._book(spend, instead_of=booked)
-        self._record(request.messages, spend, reply=reply.message, cut_off=reply.cut_off, estimated=not reply.spend)
+        spend = reply.spend or self.model.max_spend(max_input, min(_json_size(reply.message), request.max_output))
+        self._charge(spend, instead_of=reserved)
+        self._log_call(request.messages, spend, reply=reply.message, cut_off=reply.cut_off, estimated=not reply.spend)
         if reply.spend:
-            self._counted = request, spend.input_tokens
-            self._preamble = max(self._preamble, spend.input_tokens - _bytes([request.messages, request.options]))
+            self._last_counted = request, spend.input_tokens
+            self._overhead_tokens = max(
+                self._overhead_tokens, spend.input_tokens - _json_size([request.messages, request.options])
+            )
         return reply
 
-    def _most_input(self, request: Request) -> int:
-        """A bound for any tokenizer: a token is at least a byte, and what has been counted once needs no guess."""
-        most = _bytes([request.messages, request.options]) + self._preamble
-        if self._counted and self._counted[0].options == request.options:
-            earlier, tokens = self._counted
-            return min(most, tokens + _bytes(request.messages[_shared(earlier.messages, request.messages) :]))
-        return most
+    def _max_input_tokens(self, request: Request) -> int:
+        """Returns an upper bound on the input tokens, for any tokenizer.
 
-    def _affordable_output(self, most_input: int, wanted: int) -> int:
+        A token is at least one byte, and a prefix that the provider has already counted needs no estimate.
+        """
+        bound = _json_size([request.messages, request.options]) + self._overhead_tokens
+        if self._last_counted and self._last_counted[0].options == request.options:
+            earlier, tokens = self._last_counted
+            return min(
+                bound,
+                tokens + _json_size(request.messages[_common_prefix_length(earlier.messages, request.messages) :]),
+            )
+        return bound
+
+    def _affordable_output(self, max_input: int, wanted: int) -> int:
+        """Returns how many output tokens the budgets allow, up to `wanted`. Raises Unaffordable if that is too few."""
         limits = {}
         if (tokens := self.budget.tokens_left()) is not None:
-            limits["tokens"] = tokens - most_input
-        dollars = self.budget.dollars_left() - self.model.at_most(most_input, 0).dollars
+            limits["tokens"] = tokens - max_input
+        dollars = self.budget.dollars_left() - self.model.max_spend(max_input, 0).dollars
         if self.model.price.output:
             limits["cost"] = int(min(dollars / self.model.price.output, wanted))
         elif dollars < 0:
             limits["cost"] = 0
         for budget, limit in limits.items():
-            if limit < min(LEAST_OUTPUT, wanted):
+            if limit < min(MIN_OUTPUT_TOKENS, wanted):
                 raise Unaffordable(budget)
         return min([wanted, *limits.values()])
 
-    def _await(self, request: Request) -> Reply:
-        """An HTTP call cannot be interrupted, so it is made on a thread that can be left behind."""
+    def _call_interruptibly(self, request: Request) -> Reply:
+        """Makes the call on a thread that can be abandoned, because an HTTP call cannot be interrupted."""
         future: Future[Reply] = Future()
 
         def call() -> None:
@@ -118,23 +133,25 @@ class Channel:
             except Exception as error:
                 future.set_exception(error)
 
-        threading.Thread(target=call, name="model", daemon=True).start()  # an executor's would hold up the exit
-        while not wait([future], GLANCE_SECONDS).done:
+        # The thread of a ThreadPoolExecutor would keep the process from exiting.
+        threading.Thread(target=call, name="model", daemon=True).start()
+        while not wait([future], POLL_SECONDS).done:
             if self.budget.stopping.is_set():
-                raise Stopped
+                raise RunStopped
         return future.result()
 
-    def _book(self, spend: Spend, instead_of: Spend | None = None) -> None:
-        booked = instead_of or Spend()
+    def _charge(self, spend: Spend, instead_of: Spend | None = None) -> None:
+        reserved = instead_of or Spend()
         self.budget.charge(
-            spend.input_tokens - booked.input_tokens,
-            spend.output_tokens - booked.output_tokens,
-            spend.dollars - booked.dollars,
+            spend.input_tokens - reserved.input_tokens,
+            spend.output_tokens - reserved.output_tokens,
+            spend.dollars - reserved.dollars,
         )
 
-    def _record(self, messages: Sequence[Message], spend: Spend, **outcome: Any) -> None:
-        """The messages that a request repeats from the start of the one before are counted, not written again."""
-        repeated, self._logged = _shared(self._logged, messages), messages
+    def _log_call(self, messages: Sequence[Message], spend: Spend, **details: Any) -> None:
+        """Appends a call to the log. Leading messages that repeat the previous request are only counted."""
+        repeated = _common_prefix_length(self._logged, messages)
+        self._logged = messages
         entry = {
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "model": self.model.name,
@@ -142,23 +159,23 @@ class Channel:
             "dollars": spend.dollars if self.model.priced else None,
             "repeated": repeated,
             "sent": messages[repeated:],
-            **outcome,
+            **details,
         }
         with self.log.open("a", encoding="utf-8") as file:
             print(redact(dumps(entry).decode()), file=file)
 
 
-def _pause(state: RetryCallState) -> float:
+def _retry_delay(state: RetryCallState) -> float:
     failure = state.outcome.exception() if state.outcome else None
     if isinstance(failure, Failure) and failure.retry_after is not None:
-        return min(failure.retry_after, LONGEST_PAUSE)
-    return wait_exponential_jitter(max=LONGEST_PAUSE)(state)
+        return min(failure.retry_after, MAX_RETRY_DELAY)
+    return wait_exponential_jitter(max=MAX_RETRY_DELAY)(state)
 
 
-def _shared(earlier: Sequence[Message], later: Sequence[Message]) -> int:
-    """How many messages both begin with."""
+def _common_prefix_length(earlier: Sequence[Message], later: Sequence[Message]) -> int:
+    """Returns the number of leading messages that the two sequences have in common."""
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(earlier, later, strict=False))))
 
 
-def _bytes(value: object) -> int:
+def _json_size(value: object) -> int:
     return len(dumps(value))

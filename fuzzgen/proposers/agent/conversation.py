@@ -1,103 +1,114 @@
-"""What the model is shown, which stays within a fixed room however long the run.
+"""Builds the requests to the model, which stay within a fixed context size however long the run is.
 
-First comes a prefix that does not change, and that providers can cache: the instructions and the start of the
-documents. Then a briefing, and then any turns in which the model only looked things up. Once it has tried cases, the
-turns give way to a new briefing, with what came of those cases and the gaps as they now stand. History would be paid
-for again in every request, and the corpus is the memory, so little is lost.
+A request starts with a constant prefix that providers can cache: the instructions and the start of the documents. A
+briefing follows, and then any turns in which the model only looked things up. Once the model has tried cases, those
+turns are replaced by a new briefing with the results and the current gaps. Keeping the history would cost tokens in
+every request, and dropping it loses little, because the corpus records what was achieved.
 """
 
 from collections.abc import Mapping, Sequence
 
 from fuzzgen.harness import dumps, to_name
 from fuzzgen.manual import Manual
-from fuzzgen.proposers.agent.dialects import Dialect
+from fuzzgen.proposers.agent.call_formats import CallFormat
 from fuzzgen.proposers.agent.model import Message, Model, Request
-from fuzzgen.proposers.agent.prompts import CUT, clip, prompt
+from fuzzgen.proposers.agent.prompts import TRUNCATION_MARKER, clip, prompt
 from fuzzgen.proposers.agent.replies import Call
-from fuzzgen.proposers.agent.tools import TOOLS, SeeGaps, ToolContext
+from fuzzgen.proposers.agent.tools import TOOLS, ShowGaps, ToolContext
 
-LARGEST_WINDOW = 40_000  # tokens, even if the model has more: every request pays for the whole context again
-SMALLEST_WINDOW = 2_000  # below this, the instructions leave no room to work
+MAX_WINDOW = 40_000  # tokens, even if the model has more: every request pays for the whole context again
+MIN_WINDOW = 2_000  # below this, the instructions leave too few tokens to work with
 CHARACTERS_PER_TOKEN = 3  # low for prose, and about right for code and JSON
-NARROWING = 0.6
-DONE = "DONE"  # the reply by which a model gives up the gaps that are left
-TOKENS_PER_CASE = {True: 80, False: 300}  # by whether the model calls tools: those that cannot tend to be wordy
+WINDOW_SHRINK_FACTOR = 0.6
+DONE = "DONE"  # the reply with which a model gives up on the remaining gaps
+# By whether the model supports tool calls; those that do not are wordier.
+TOKENS_PER_CASE = {True: 80, False: 300}
 
-# Shares of the window.
-OUTPUT = 0.15
-DOCUMENTS = 0.05
-OPENING = 0.45  # more of the documents, in the first briefing
-GAPS = 0.36  # in the later ones
-ANSWERS = 0.17  # to one reply
-NOTES = 0.01
+# The fraction of the context window that each part may use.
+OUTPUT_SHARE = 0.15
+DOCUMENTS_SHARE = 0.05
+FIRST_BRIEFING_SHARE = 0.45  # more of the documents, in the first briefing
+GAPS_SHARE = 0.36  # in later briefings
+RESULTS_SHARE = 0.17  # all tool results for one reply
+NOTES_SHARE = 0.01
 
 
 class Conversation:
     def __init__(self, context: ToolContext, manual: Manual, model: Model) -> None:
-        self.context, self.manual, self.model = context, manual, model
-        self.dialect = Dialect.TOOLS if model.calls_tools else Dialect.SCHEMA
-        self.window = min(model.window or LARGEST_WINDOW, LARGEST_WINDOW)
-        self.may_finish = False  # until the model has tried cases
+        self.context = context
+        self.manual = manual
+        self.model = model
+        self.call_format = CallFormat.TOOLS if model.supports_tools else CallFormat.SCHEMA
+        self.window = min(model.window or MAX_WINDOW, MAX_WINDOW)
+        self.may_finish = False  # becomes True once the model has tried cases
         self._messages: list[Message] = []
-        self._notes, self._answers = "", list[str]()  # the model's own last words, and what its last calls gave
+        self._notes = ""  # the text that the model wrote beside its last calls
+        self._tool_results: list[str] = []  # the results of those calls
 
     @property
-    def answer_room(self) -> int:
-        return self._characters(ANSWERS)
+    def max_result_chars(self) -> int:
+        return self._characters(RESULTS_SHARE)
 
     @property
     def is_briefed(self) -> bool:
-        """Whether the next request goes on from the last briefing, rather than bring a new one."""
+        """Whether the next request continues from the last briefing, instead of starting with a new one."""
         return bool(self._messages)
 
     def request(self) -> Request:
         self._messages = self._messages or [self._instructions(), self._briefing()]
-        output = int(self.window * OUTPUT)
-        return Request(self._messages, min(output, self.model.max_output or output), self.dialect.options(self._batch))
+        output = int(self.window * OUTPUT_SHARE)
+        return Request(
+            self._messages, min(output, self.model.max_output or output), self.call_format.options(self._batch_size)
+        )
 
-    def add(self, reply: Message, calls: Sequence[Call], answers: Sequence[str], note: str) -> None:
+    def add(self, reply: Message, calls: Sequence[Call], tool_results: Sequence[str], note: str) -> None:
+        """Appends a turn. If it tried cases or does not fit, the next request starts with a new briefing instead."""
         tried = any(call.tool in TOOLS and TOOLS[call.tool].tries_cases for call in calls)
         self.may_finish |= tried
-        messages = [*self._messages, *self.dialect.turn(reply, calls, answers, note)]
+        messages = [*self._messages, *self.call_format.turn(reply, calls, tool_results, note)]
         if not tried and self._fits(messages):
             self._messages = messages
             return
         self._notes = str(reply.get("content") or "") if reply.get("tool_calls") else ""
-        self._messages, self._answers = [], [*answers, note]
+        self._messages = []
+        self._tool_results = [*tool_results, note]
 
     def start_over(self) -> bool:
-        """Forgets the turns and their answers. Says whether there were any."""
-        had_turns = len(self._messages) > 2 or bool(self._answers)
-        self._messages, self._notes, self._answers = [], "", []
+        """Discards the turns and their tool results. Returns whether there were any."""
+        had_turns = len(self._messages) > 2 or bool(self._tool_results)
+        self._messages = []
+        self._notes = ""
+        self._tool_results = []
         return had_turns
 
-    def narrow(self) -> bool:
-        """Starts over, in less room than the last request took. False if no less would do."""
-        if self.window <= SMALLEST_WINDOW:
+    def shrink_window(self) -> bool:
+        """Starts over with a window smaller than the last request. Returns False if it is already at the minimum."""
+        if self.window <= MIN_WINDOW:
             return False
-        taken = len(dumps(self._messages)) / CHARACTERS_PER_TOKEN + self.window * OUTPUT
-        self.window = max(int(min(self.window, taken) * NARROWING), SMALLEST_WINDOW)
+        used_tokens = len(dumps(self._messages)) / CHARACTERS_PER_TOKEN + self.window * OUTPUT_SHARE
+        self.window = max(int(min(self.window, used_tokens) * WINDOW_SHRINK_FACTOR), MIN_WINDOW)
         self.start_over()
         return True
 
-    def speak_plainer(self) -> bool:
-        """Starts over in the next dialect. False if there is none."""
-        if not (plainer := self.dialect.plainer):
+    def use_simpler_format(self) -> bool:
+        """Starts over with the next simpler call format. Returns False if there is none."""
+        fallback = self.call_format.fallback
+        if not fallback:
             return False
-        self.dialect = plainer
+        self.call_format = fallback
         self.start_over()
         return True
 
     @property
-    def _batch(self) -> int:
-        return max(int(self.window * OUTPUT) // TOKENS_PER_CASE[self.dialect is Dialect.TOOLS], 2)
+    def _batch_size(self) -> int:
+        return max(int(self.window * OUTPUT_SHARE) // TOKENS_PER_CASE[self.call_format is CallFormat.TOOLS], 2)
 
     def _characters(self, share: float) -> int:
         return int(self.window * share * CHARACTERS_PER_TOKEN)
 
     def _fits(self, messages: list[Message]) -> bool:
-        tools = self.dialect.options(self._batch) if self.dialect is Dialect.TOOLS else {}
-        return len(dumps([messages, tools])) <= self._characters(1 - OUTPUT)
+        tools = self.call_format.options(self._batch_size) if self.call_format is CallFormat.TOOLS else {}
+        return len(dumps([messages, tools])) <= self._characters(1 - OUTPUT_SHARE)
 
     def _instructions(self) -> Message:
         target = self.context.target
@@ -105,34 +116,48 @@ class Conversation:
             "instructions",
             task=target.task,
             assets=[to_name(name) for name, entry in target.assets.items() if entry.kind != "folder"],
-            list_room=self.answer_room // 8,
-            answer_room=self.answer_room,
-            batch=self._batch,
-            tools=None if self.dialect is Dialect.TOOLS else TOOLS,
-            documents=_joined(self._beginnings()),
+            list_room=self.max_result_chars // 8,
+            max_result_chars=self.max_result_chars,
+            batch=self._batch_size,
+            tools=None if self.call_format is CallFormat.TOOLS else TOOLS,
+            documents=_join_documents(self._document_prefixes()),
             served=False,
         )
         return {"role": "system", "content": text}
 
     def _briefing(self) -> Message:
-        """The first is about the documents. Without any, or once the model has had its turn at them, about the gaps."""
+        """Builds the briefing.
+
+        The first one continues the documents. If there are none, or the model has already tried cases from them, it
+        shows the gaps.
+        """
         corpus = self.context.corpus
-        survivors = self._survivors()
-        opening = not self._answers and not survivors and all(entry.case.origin != "agent" for entry in corpus.entries)
-        begun = self._beginnings()
-        sequel = _joined(_abridge(_after(self.manual.documents, begun), self._characters(OPENING))) if opening else ""
-        gaps_room = self._characters(GAPS) - len(sequel)
+        survivors = self._describe_survivors()
+        is_first = (
+            not self._tool_results and not survivors and all(entry.case.origin != "agent" for entry in corpus.entries)
+        )
+        prefixes = self._document_prefixes()
+        continuation = (
+            _join_documents(
+                _truncate_documents(
+                    _remainders(self.manual.documents, prefixes), self._characters(FIRST_BRIEFING_SHARE)
+                )
+            )
+            if is_first
+            else ""
+        )
+        max_gap_chars = self._characters(GAPS_SHARE) - len(continuation)
         self.context.shown.clear()
-        with_gaps = gaps_room > 0 and not survivors and (corpus.entries or not begun)
+        with_gaps = max_gap_chars > 0 and not survivors and (corpus.entries or not prefixes)
         text = prompt(
             "briefing",
             program=self.context.target.task.name,
             coverage=corpus.coverage,
-            opening=opening,
-            documents=sequel,
-            notes=clip(self._notes, self._characters(NOTES)),
-            answers=list(filter(None, self._answers)),
-            gaps=SeeGaps(within="", skip=0, limit=500).run(self.context, gaps_room).text if with_gaps else "",
+            is_first=is_first,
+            documents=continuation,
+            notes=clip(self._notes, self._characters(NOTES_SHARE)),
+            tool_results=list(filter(None, self._tool_results)),
+            gaps=ShowGaps(within="", skip=0, limit=500).run(self.context, max_gap_chars).text if with_gaps else "",
             survivors=survivors,
             may_finish=self.may_finish,
             done=DONE,
@@ -140,32 +165,37 @@ class Conversation:
         )
         return {"role": "user", "content": text}
 
-    def _survivors(self) -> str:
-        shown, room = [], self._characters(GAPS)
+    def _describe_survivors(self) -> str:
+        shown, max_chars = [], self._characters(GAPS_SHARE)
         for text in self.context.survivors.describe() if self.context.survivors else ():
-            if (room := room - len(text)) < 0:
+            max_chars -= len(text)
+            if max_chars < 0:
                 break
             shown.append(text)
         return "\n\n".join(shown)
 
-    def _beginnings(self) -> dict[str, str]:
-        return _abridge(self.manual.documents, self._characters(DOCUMENTS))
+    def _document_prefixes(self) -> dict[str, str]:
+        return _truncate_documents(self.manual.documents, self._characters(DOCUMENTS_SHARE))
 
 
-def _abridge(documents: Mapping[str, str], room: int) -> dict[str, str]:
-    """Short documents stand whole, and the long ones share what room is left."""
+def _truncate_documents(documents: Mapping[str, str], max_chars: int) -> dict[str, str]:
+    """Fits the documents into `max_chars` characters. Short ones stay whole, and long ones share the rest."""
     shown = {}
-    for place, name in enumerate(sorted(documents, key=lambda name: len(documents[name]))):
-        if (share := room // (len(documents) - place) - len(_joined({name: ""}))) > len(CUT):
+    for position, name in enumerate(sorted(documents, key=lambda name: len(documents[name]))):
+        share = max_chars // (len(documents) - position) - len(_join_documents({name: ""}))
+        if share > len(TRUNCATION_MARKER):
             shown[name] = clip(documents[name], share)
-            room -= len(_joined({name: shown[name]}))
+            max_chars -= len(_join_documents({name: shown[name]}))
     return {name: shown[name] for name in documents if name in shown}
 
 
-def _after(documents: Mapping[str, str], beginnings: Mapping[str, str]) -> dict[str, str]:
-    rests = {name: text.removeprefix(beginnings.get(name, "").removesuffix(CUT)) for name, text in documents.items()}
-    return {name: rest for name, rest in rests.items() if rest.strip()}
+def _remainders(documents: Mapping[str, str], prefixes: Mapping[str, str]) -> dict[str, str]:
+    remainders = {
+        name: text.removeprefix(prefixes.get(name, "").removesuffix(TRUNCATION_MARKER))
+        for name, text in documents.items()
+    }
+    return {name: rest for name, rest in remainders.items() if rest.strip()}
 
 
-def _joined(documents: Mapping[str, str]) -> str:
+def _join_documents(documents: Mapping[str, str]) -> str:
     return "\n\n".join(f"== {name} ==\n{text.strip()}" for name, text in documents.items())

@@ -1,4 +1,4 @@
-"""Cases as a model writes them: the shape that it is asked for, and the slips that are forgiven."""
+"""Cases as a model writes them: the schema that it is given, and a parser that tolerates common mistakes."""
 
 import re
 import shlex
@@ -6,55 +6,56 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from fuzzgen.case import parse_case
+from fuzzgen.case import STEP_PROPERTIES, parse_case
 from fuzzgen.harness import Case, printable
 
 MAX_NAME = 100
 
 _TEXT = {"type": "string"}
-_BYTES = {"type": "object", "properties": {"base64": _TEXT}, "required": ["base64"], "additionalProperties": False}
-_STEP = {
-    "args": {"type": "array", "items": _TEXT},
-    "stdin": {"anyOf": [_TEXT, _BYTES]},
-    "env": {"type": "object", "additionalProperties": _TEXT},
-    "argv0": _TEXT,
-    "tty": {"type": "array", "items": {"type": "string", "enum": ["stdin", "stdout", "stderr"]}},
-}
-# A guide for the model, without references, which not every provider follows. `parse_case` is the judge.
+# This only guides the model, and `parse_case` validates. It has no $ref, because some providers do not resolve them.
 CASE_SCHEMA = {
     "type": "object",
     "properties": {
         "name": _TEXT,
-        **_STEP,
+        **STEP_PROPERTIES,
         "files": {"type": "object", "additionalProperties": {"anyOf": [_TEXT, {"type": "object"}]}},
-        "steps": {"type": "array", "items": {"type": "object", "properties": _STEP, "additionalProperties": False}},
+        "steps": {
+            "type": "array",
+            "items": {"type": "object", "properties": STEP_PROPERTIES, "additionalProperties": False},
+        },
     },
     "required": ["name"],
     "additionalProperties": False,
 }
-CASE_KEYS = frozenset({*_STEP, "files", "steps"})
+CASE_KEYS = frozenset({*STEP_PROPERTIES, "files", "steps"})
 
-# Expectations come from the gold binary and labels from fuzzgen, so a model's own are dropped with its commentary.
-_IGNORED = re.compile(r"expect.*|stdout|stderr|status|exit.*|origin|tags|description|comment|reason|why")
+# Expectations come from the gold binary and labels from fuzzgen, so the model's own are dropped, as are its comments.
+_IGNORED_KEYS = re.compile(r"expect.*|stdout|stderr|status|exit.*|origin|tags|description|comment|reason|why")
 
 
 def read_draft(draft: Any, program_names: Collection[str]) -> Case:
-    """Raises ValueError with what to change. `program_names` are dropped from the front of the arguments."""
-    case = parse_case(_tidy(draft, program_names))
+    """Parses a model's case.
+
+    Raises ValueError with what to change. A first argument that is in `program_names` is dropped.
+    """
+    case = parse_case(_normalize(draft, program_names))
     return replace(case, name=printable(" ".join(case.name.split()))[:MAX_NAME], origin="agent")
 
 
-def _tidy(draft: Any, program_names: Collection[str]) -> Any:
+def _normalize(draft: Any, program_names: Collection[str]) -> Any:
     if not isinstance(draft, dict):
         return draft
-    tidy = {key: value for key, value in draft.items() if value is not None and not _IGNORED.fullmatch(key)}
-    if isinstance(args := tidy.get("args"), str):
+    normalized = {key: value for key, value in draft.items() if value is not None and not _IGNORED_KEYS.fullmatch(key)}
+    args = normalized.get("args")
+    if isinstance(args, str):
         args = shlex.split(args)
     if isinstance(args, list):
         words = [str(arg) if type(arg) in (int, float) else arg for arg in args]
-        tidy["args"] = words[1:] if words and isinstance(words[0], str) and words[0] in program_names else words
-    if (steps := tidy.get("steps")) and isinstance(steps, list):
-        defaults = {key: tidy.pop(key) for key in _STEP if key in tidy}  # what stands beside the steps is for each
-        steps = [_tidy(step, program_names) for step in steps]
-        tidy["steps"] = [defaults | step if isinstance(step, dict) else step for step in steps]
-    return tidy
+        normalized["args"] = words[1:] if words and isinstance(words[0], str) and words[0] in program_names else words
+    steps = normalized.get("steps")
+    if steps and isinstance(steps, list):
+        # Step fields at the top level are defaults for every step.
+        defaults = {key: normalized.pop(key) for key in STEP_PROPERTIES if key in normalized}
+        steps = [_normalize(step, program_names) for step in steps]
+        normalized["steps"] = [defaults | step if isinstance(step, dict) else step for step in steps]
+    return normalized

@@ -20,14 +20,15 @@ from fuzzgen.triage import RefusalReason
 
 BULK_BATCH = 16
 BULK_SECONDS = 60.0  # for one generator's cases
-LARGE = 32 << 10  # bytes of a case that would not end within the short timeout of a batch
-SAMPLES = 2  # of each way in which a generator's cases end
-LEAST_ACCOUNT = 160  # characters, in fewer of which a sample says nothing
-INPUT_WIDTH, OUTPUT_WIDTH = 200, 120
+LARGE_CASE_BYTES = 32 << 10  # bytes; a case this large would not finish within the short timeout of a batch
+SAMPLES_PER_KIND = 2  # examples shown for each kind of verdict on a generator's cases
+MIN_DESCRIPTION_CHARS = 160  # a shorter description of a sample is useless
+INPUT_WIDTH = 200
+OUTPUT_WIDTH = 120
 
 
 def propose_each(drafts: Iterable[Any], context: ProposerContext) -> Proposals[list[Verdict]]:
-    """Proposes cases one at a time. Ends early if the run does."""
+    """Proposes cases one at a time, and returns early if the run is stopping."""
     # The first cases follow the docs, and make better tests than those that search found while they were written.
     first_batch = all(entry.case.origin != "agent" for entry in context.corpus.entries)
     verdicts = []
@@ -42,7 +43,7 @@ def propose_each(drafts: Iterable[Any], context: ProposerContext) -> Proposals[l
 
 
 def propose_in_bulk(drafts: Iterable[Any], context: ProposerContext) -> Proposals[list[Verdict]]:
-    """Proposes many cases, of which most will gain nothing, in batches."""
+    """Proposes many cases in batches. Most of them are expected to gain nothing."""
     cases = _parse(drafts, context.target)
     deadline = time.monotonic() + BULK_SECONDS
     verdicts = []
@@ -53,13 +54,13 @@ def propose_in_bulk(drafts: Iterable[Any], context: ProposerContext) -> Proposal
         verdicts += [case for case in batch if isinstance(case, Verdict)]
         valid = [case for case in batch if isinstance(case, Case)]
         granted = valid[: context.budget.take_runs(len(valid))]
-        small = yield [policies.bulk(case) for case in granted if case_size(case) < LARGE]
+        small = yield [policies.bulk(case) for case in granted if case_size(case) < LARGE_CASE_BYTES]
         for verdict in small:
             if _deserves_full_evaluation(verdict, context) and time.monotonic() < deadline:
                 (verdict,) = yield [policies.single(verdict.case)]
             verdicts.append((yield from _follow_up(verdict, context)))
         verdicts += yield from _propose(
-            [policies.single(case) for case in granted if case_size(case) >= LARGE], context
+            [policies.single(case) for case in granted if case_size(case) >= LARGE_CASE_BYTES], context
         )
     return verdicts
 
@@ -79,7 +80,10 @@ def _follow_up(verdict: Verdict, context: ProposerContext) -> Proposals[Verdict]
 
 
 def _deserves_full_evaluation(verdict: Verdict, context: ProposerContext) -> bool:
-    """A batch does not wait for a slow case, and seldom looks again at code that only refused cases have reached."""
+    """Returns whether the batch may have dropped a good case.
+
+    A batch does not wait for a slow case, and seldom retries code that only refused cases have reached.
+    """
     coverage = verdict.execution.coverage
     if verdict.reason is RefusalReason.NO_GAIN and coverage:
         return len(context.corpus.coverage.novel(coverage.points)) > 0
@@ -97,36 +101,43 @@ def _parse(drafts: Iterable[Any], target: TargetInfo) -> Iterator[Case | Verdict
             yield Verdict(Execution(Case()), RefusalReason.INVALID, str(error))
 
 
-def accounts(verdicts: Sequence[Verdict], target: TargetInfo, room: int) -> list[str]:
-    """What a short account leaves of the room goes to the longer ones."""
-    whole = [f"{number}. {_account(verdict, target)}" for number, verdict in enumerate(verdicts, 1)]
-    for place, index in enumerate(sorted(range(len(whole)), key=lambda index: len(whole[index]))):
-        whole[index] = clip(whole[index], room // (len(whole) - place))
-        room -= len(whole[index])
-    return whole
+def describe_verdicts(verdicts: Sequence[Verdict], target: TargetInfo, max_chars: int) -> list[str]:
+    """Describes each verdict, in `max_chars` characters in all. What short descriptions leave goes to the long ones."""
+    descriptions = [f"{number}. {_describe_verdict(verdict, target)}" for number, verdict in enumerate(verdicts, 1)]
+    for position, index in enumerate(sorted(range(len(descriptions)), key=lambda index: len(descriptions[index]))):
+        descriptions[index] = clip(descriptions[index], max_chars // (len(descriptions) - position))
+        max_chars -= len(descriptions[index])
+    return descriptions
 
 
-def digest(verdicts: Iterable[Verdict], room: int) -> tuple[Counter[str], list[Verdict]]:
-    """How many of a generator's cases ended in each way, and the ones worth telling of. Refusals teach most."""
-    counts, samples = Counter[str](), []
+def summarize_verdicts(verdicts: Iterable[Verdict], max_chars: int) -> tuple[Counter[str], list[Verdict]]:
+    """Counts a generator's verdicts by kind, and picks samples. Refusals come first, as they teach the model most."""
+    counts = Counter[str]()
+    samples = []
     for verdict in verdicts:
         status = f", status {verdict.observation[-1].status}" if verdict.reason is RefusalReason.NO_GAIN else ""
-        counts[way := f"{verdict.reason or 'kept'}{status}"] += 1
-        if verdict.kept or counts[way] <= SAMPLES:
+        kind = f"{verdict.reason or 'kept'}{status}"
+        counts[kind] += 1
+        if verdict.kept or counts[kind] <= SAMPLES_PER_KIND:
             samples.append(verdict)
-    return counts, sorted(samples, key=lambda verdict: verdict.kept)[: room // LEAST_ACCOUNT + 1]
+    return counts, sorted(samples, key=lambda verdict: verdict.kept)[: max_chars // MIN_DESCRIPTION_CHARS + 1]
 
 
-def _account(verdict: Verdict, target: TargetInfo) -> str:
-    """The verdict comes first, as the end may be cut off. A kept case that went well needs only what it printed."""
-    case, invoked_as = verdict.case, from_name(target.task.program.invoked_as)
+def _describe_verdict(verdict: Verdict, target: TargetInfo) -> str:
+    """Describes one verdict.
+
+    The verdict comes first, because the end may be truncated. For a kept case that succeeded, only its output is added.
+    """
+    case = verdict.case
+    invoked_as = from_name(target.task.program.invoked_as)
     heading = "refused (no-gain)" if verdict.reason is RefusalReason.NO_GAIN else str(verdict)
     lines = [f"{heading} [{case.name}]" if case.name else heading]
     for step, outcome in zip(case.steps, verdict.observation, strict=False):
         printed = {"stderr": outcome.stderr, "stdout": outcome.stdout, "changed": b", ".join(outcome.effects)}
-        told = [f"{label}: {excerpt(data, OUTPUT_WIDTH)}" for label, data in printed.items() if data]
+        outputs = [f"{label}: {excerpt(data, OUTPUT_WIDTH)}" for label, data in printed.items() if data]
         command = [command_line(step, invoked_as)[:OUTPUT_WIDTH]] if len(case.steps) > 1 else []
-        lines.append(f"  {'; '.join([*command, *([ending(outcome)] if outcome.status or not told else []), *told])}")
+        status = [ending(outcome)] if outcome.status or not outputs else []
+        lines.append(f"  {'; '.join([*command, *status, *outputs])}")
     if verdict.observation and not verdict.kept:
         lines.append(f"  case: {excerpt(dumps(encode_inputs(case)), INPUT_WIDTH)}")
     return "\n".join(map(printable, lines))

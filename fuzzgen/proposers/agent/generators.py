@@ -1,4 +1,4 @@
-"""Draws cases from Python that a model wrote, in a room of its own with nothing of the task or the user in it."""
+"""Runs a case generator that a model wrote, in a separate sandbox that holds no files of the task or the user."""
 
 import json
 import re
@@ -12,15 +12,16 @@ from fuzzgen.sandbox.libraries import LIBRARIES, lend
 from fuzzgen.sandbox.messages import Limits
 
 SECONDS = 20.0
-LIMITS = Limits(memory=1 << 30, file_size=64 << 20, processes=64)  # a stream is a file, so this bounds output too
+# Streams are files, so this also limits output.
+LIMITS = Limits(memory=1 << 30, file_size=64 << 20, processes=64)
 DISTRIBUTIONS = ("hypothesis", "sortedcontainers", "attrs")
-TRACEBACK_END = 600
+MAX_ERROR_CHARS = 600
 
 
 @dataclass(frozen=True)
-class Drawn:
-    lines: list[bytes]  # each different, and meant to be a case in JSON
-    trouble: str  # why it ended early, if it did
+class GeneratorOutput:
+    lines: list[bytes]  # distinct lines, each of which should be a case in JSON
+    error: str  # why the generator stopped early, or "" if it did not
 
     def drafts(self) -> Iterator[Any]:
         for line in self.lines:
@@ -30,28 +31,30 @@ class Drawn:
                 yield None
 
 
-def draw(code: str, count: int, seed: int, sandbox: Sandbox) -> Drawn:
-    """What it made before it failed, looped or flooded still counts."""
+def run_generator(code: str, count: int, seed: int, sandbox: Sandbox) -> GeneratorOutput:
+    """Runs the generator. Cases that it produced before it failed or hit a limit are still returned."""
     if not sandbox.isolates:
-        return Drawn([], f"generators are not run under --sandbox {sandbox.name}: use try_cases")
-    runner = (files(__package__) / "drawing.py").read_text()
-    mounts = tuple(lend(*DISTRIBUTIONS)) if sandbox.uses_host else ()  # an image has its own
+        return GeneratorOutput([], f"generators are not run under --sandbox {sandbox.name}: use try_cases")
+    runner = (files(__package__) / "generator_runner.py").read_text()
+    mounts = tuple(lend(*DISTRIBUTIONS)) if sandbox.uses_host else ()  # an image has its own copies
     with Worker(sandbox, SandboxSpec(mounts, limits=LIMITS)) as worker:
         env = {"HOME": worker.scratch, "PYTHONPATH": LIBRARIES, "PYTHONUTF8": "1", "PYTHONHASHSEED": "0"}
         argv = [sandbox.python, "-sBc", runner, code, str(count), str(seed)]
         finished = worker.run(Command(argv, worker.scratch, env, SECONDS))
-    *whole, _ = finished.stdout.split(b"\n", count)
-    return Drawn(list(dict.fromkeys(whole)), _trouble(finished.status, finished.stderr))
+    *complete_lines, _ = finished.stdout.split(b"\n", count)
+    return GeneratorOutput(list(dict.fromkeys(complete_lines)), _describe_error(finished.status, finished.stderr))
 
 
-def _trouble(status: int | None, stderr: bytes) -> str:
+def _describe_error(status: int | None, stderr: bytes) -> str:
     if status is None:
         return f"it was stopped after {SECONDS:.0f} seconds"
     if status == 0:
         return ""
-    end = stderr[-20_000:].decode(errors="replace")
-    if "File too large" in end or len(stderr) >= LIMITS.file_size:
+    tail = stderr[-20_000:].decode(errors="replace")
+    if "File too large" in tail or len(stderr) >= LIMITS.file_size:
         return f"it was stopped after writing {LIMITS.file_size >> 20} MiB"
-    own_lines = re.findall(r'File "generator", (line \d+)', end)
-    last_words = re.split(r"\n(?:  .*\n)+", end.partition("\nFalsifying")[0])[-1].strip()[:TRACEBACK_END]
-    return f"it failed{f' at {own_lines[-1]}' if own_lines else ''}: {last_words or f'status {status}'}"
+    generator_lines = re.findall(r'File "generator", (line \d+)', tail)
+    message = re.split(r"\n(?:  .*\n)+", tail.partition("\nFalsifying")[0])[-1].strip()[:MAX_ERROR_CHARS]
+    location = f" at {generator_lines[-1]}" if generator_lines else ""
+    detail = message or f"status {status}"
+    return f"it failed{location}: {detail}"

@@ -1,4 +1,4 @@
-"""One call to a model through litellm, with every provider's replies and failures put in the same few words."""
+"""Makes one call to a model through litellm, and converts every provider's replies and errors to common types."""
 
 import os
 import re
@@ -11,26 +11,27 @@ from typing import Any, Literal
 
 Message = dict[str, Any]  # in OpenAI's format, which litellm translates
 
-Trouble = Literal["outage", "timeout", "too-long", "bad-key", "bad-model", "rejected"]
+ErrorKind = Literal["outage", "timeout", "too-long", "bad-key", "bad-model", "rejected"]
 
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
-_SHORTEST_SECRET = 8  # shorter values are settings and placeholders, and hiding them would garble ordinary words
+_MIN_SECRET_LENGTH = 8  # shorter values are settings or placeholders; hiding them would garble ordinary words
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|too long|too many tokens", re.IGNORECASE)
 _BAD_KEY = re.compile(r"(invalid|incorrect) (x-)?api[ _-]key|api key not valid", re.IGNORECASE)
 _BAD_MODEL = re.compile(r"model.{0,80}(not[ _]found|not exist)|(invalid|unknown|not a valid) model", re.IGNORECASE)
 
 
 class Failure(Exception):
-    """A call that brought no reply. Its text holds no key."""
+    """A call returned no reply. API keys are redacted from the message."""
 
-    def __init__(self, trouble: Trouble, detail: str, retry_after: float | None = None) -> None:
+    def __init__(self, kind: ErrorKind, detail: str, retry_after: float | None = None) -> None:
         super().__init__(" ".join(redact(detail).split())[:400])
-        self.trouble, self.retry_after = trouble, retry_after
+        self.kind = kind
+        self.retry_after = retry_after
 
     @property
-    def passing(self) -> bool:
-        """Whether the same request may well succeed later."""
-        return self.trouble in ("outage", "timeout")
+    def is_transient(self) -> bool:
+        """Whether the same request may succeed if it is retried later."""
+        return self.kind in ("outage", "timeout")
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,12 @@ class Request:
 class Reply:
     message: Message
     cut_off: bool
-    spend: Spend | None  # None if the provider did not count
+    spend: Spend | None  # None if the provider did not report usage
 
 
 @dataclass(frozen=True)
 class Price:
-    """The most that a token can cost, in dollars."""
+    """The highest price of a token, in dollars."""
 
     input: float = 0.0
     output: float = 0.0
@@ -66,38 +67,44 @@ class Price:
 class Model:
     name: str
     api_base: str | None = field(default=None, repr=False)  # a URL may hold a password
-    keyless: bool = False  # a server of the user's own, for which no key is set
+    keyless: bool = False  # whether it is the user's own server, for which no key is set
     price: Price = Price()
-    window: int | None = None  # in tokens, where it is known
+    window: int | None = None  # the context size in tokens, if known
     max_output: int | None = None
-    calls_tools: bool = False
-    marks_cache: bool = False  # whether the provider caches only what a request marks
-    greeting: Spend = Spend()  # what checking the key cost, before there was a budget to book it on
+    supports_tools: bool = False
+    needs_cache_markers: bool = False  # whether the provider caches only what a request marks
+    greeting: Spend = Spend()  # the cost of checking the key, which happens before there is a budget to charge
 
     @property
     def priced(self) -> bool:
-        """False if the price is unknown. litellm gives some unknown prices as zero, so zero is never believed."""
+        """Whether the price is known. litellm reports some unknown prices as zero, so zero counts as unknown."""
         return self.price != Price()
 
-    def at_most(self, input_tokens: int, output_tokens: int) -> Spend:
+    def max_spend(self, input_tokens: int, output_tokens: int) -> Spend:
         return Spend(input_tokens, output_tokens, input_tokens * self.price.input + output_tokens * self.price.output)
 
     def complete(self, request: Request, timeout: float) -> Reply:
-        """Calls once, and raises Failure. litellm's own retries are off, as they neither back off nor discriminate."""
+        """Makes one call, and raises `Failure` if it fails.
+
+        litellm's own retries are off, because they do not back off or distinguish between errors.
+        """
         try:
             response = load_litellm().completion(
                 model=self.name,
                 api_base=self.api_base,
                 api_key="none" if self.keyless else None,
-                messages=_marked_for_cache(request.messages) if self.marks_cache else [*map(dict, request.messages)],
+                messages=_with_cache_markers(request.messages)
+                if self.needs_cache_markers
+                else [*map(dict, request.messages)],
                 max_tokens=request.max_output,
                 timeout=timeout,
                 max_retries=0,
                 drop_params=True,
                 **request.options,
             )
-        except Exception as error:  # litellm's errors share no base, and it lets its parsers' own through
-            raise Failure(_trouble(error), str(error), _retry_after(error)) from None
+        # Litellm's errors have no common base, and its parsers' errors propagate too.
+        except Exception as error:
+            raise Failure(_classify_error(error), str(error), _retry_after(error)) from None
         spend = self._spend(getattr(response, "usage", None))
         if not response.choices:
             return Reply({"role": "assistant"}, False, spend)
@@ -113,7 +120,10 @@ class Model:
 
 @cache
 def load_litellm() -> ModuleType:
-    """Left alone, importing litellm loads the working folder's .env and fetches prices, and errors print to stdout."""
+    """Imports litellm without its side effects.
+
+    By default it loads .env from the working folder, downloads prices, and prints errors to stdout.
+    """
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
     warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")  # about litellm's own types
@@ -124,21 +134,24 @@ def load_litellm() -> ModuleType:
 
 
 def redact(text: str) -> str:
-    """Providers quote a bad key back in their errors, and URLs may hold passwords."""
+    """Hides API keys and passwords. Providers quote a bad key in their errors, and URLs may contain passwords."""
     for name, value in os.environ.items():
-        if len(value) >= _SHORTEST_SECRET and _SECRET_VARIABLE.search(name.upper()):
+        if len(value) >= _MIN_SECRET_LENGTH and _SECRET_VARIABLE.search(name.upper()):
             text = text.replace(value, "[hidden]")
     return re.sub(r"(?<=://)[^/\s@:\"]+:[^/\s@\"]+@", "[hidden]@", text)
 
 
-def _marked_for_cache(messages: Sequence[Message]) -> list[Message]:
-    """Marks the prefix that never changes, and the whole, which the next request will begin with."""
-    ends, mark = (0, len(messages) - 1), {"cache_control": {"type": "ephemeral"}}
-    return [{**message, **(mark if index in ends else {})} for index, message in enumerate(messages)]
+def _with_cache_markers(messages: Sequence[Message]) -> list[Message]:
+    """Adds cache markers after the constant prefix and after the last message, as the next request repeats both."""
+    breakpoints = (0, len(messages) - 1)
+    mark = {"cache_control": {"type": "ephemeral"}}
+    return [{**message, **(mark if index in breakpoints else {})} for index, message in enumerate(messages)]
 
 
-def _trouble(error: Exception) -> Trouble:
-    litellm, status, text = load_litellm(), getattr(error, "status_code", 500), str(error)
+def _classify_error(error: Exception) -> ErrorKind:
+    litellm = load_litellm()
+    status = getattr(error, "status_code", 500)
+    text = str(error)
     if isinstance(error, litellm.Timeout):
         return "timeout"
     if isinstance(error, litellm.ContextWindowExceededError) or status == 413:

@@ -1,22 +1,22 @@
-"""Renders the prompts in templates/, and fits text into them."""
+"""Renders the prompts in templates/, and truncates and quotes the text that goes into them."""
 
 from fuzzgen.harness import printable
 from fuzzgen.templating import Templates
 
-CUT = "\n[cut short]"
+TRUNCATION_MARKER = "\n[cut short]"
 
 
-def clip(text: str, room: int) -> str:
-    """At most `room` characters, ending with a whole line where that loses little."""
-    if len(text) <= room:
+def clip(text: str, max_chars: int) -> str:
+    """Truncates text to `max_chars` characters, at the end of a line if that loses little."""
+    if len(text) <= max_chars:
         return text
-    head = text[: max(room - len(CUT), 0)]
+    head = text[: max(max_chars - len(TRUNCATION_MARKER), 0)]
     whole_lines = head.rpartition("\n")[0]
-    return (whole_lines if len(whole_lines) > len(head) // 2 else head) + CUT
+    return (whole_lines if len(whole_lines) > len(head) // 2 else head) + TRUNCATION_MARKER
 
 
 def quoted(text: str) -> str:
-    """Marks text that the program or its authors wrote as data, in a way that the text cannot undo."""
+    """Wraps text from the program or its authors in <data> tags, escaped so that it cannot close them."""
     inside = printable(text, keep="\n\t").replace("</data>", r"<\/data>")
     return f"<data>\n{inside}\n</data>"
 

@@ -1,4 +1,4 @@
-"""Finds the tool calls in a reply, however the model chose to write them."""
+"""Parses the tool calls in a reply, in any of the forms that models write them."""
 
 import json
 import re
@@ -10,10 +10,10 @@ from typing import Any
 from fuzzgen.proposers.agent.drafts import CASE_KEYS
 from fuzzgen.proposers.agent.model import Message
 
-MAX_OPENINGS = 1_000  # brackets in one text at which JSON is looked for
+MAX_JSON_STARTS = 1_000  # opening brackets in one text at which JSON parsing is tried
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # not strict: models leave real newlines in strings
-_OPENING = re.compile(r"[\[{]")
+_JSON_START = re.compile(r"[\[{]")
 _LIST_OF_CASES = re.compile(r'(?:\{[^\[\]{}]*"cases"\s*:\s*)?\[(?=\s*\{)')
 _BETWEEN_CASES = re.compile(r"[\s,]*(?=\{)")
 
@@ -22,76 +22,77 @@ _BETWEEN_CASES = re.compile(r"[\s,]*(?=\{)")
 class Call:
     tool: str
     arguments: Any  # not yet validated
-    id: str | None = None  # the provider's, if it came as a real tool call
+    id: str | None = None  # the provider's id, if this was a native tool call
 
 
 def find_calls(message: Message) -> list[Call]:
-    """Real tool calls if there are any, and otherwise whatever JSON the text holds."""
-    if real := message.get("tool_calls"):
-        functions = [(call.get("function", {}), call["id"]) for call in real]
-        return [_call(function.get("name"), function.get("arguments"), id) for function, id in functions]
+    """Returns the native tool calls if there are any, and otherwise the calls found as JSON in the text."""
+    if native := message.get("tool_calls"):
+        functions = [(call.get("function", {}), call["id"]) for call in native]
+        return [_parse_call(function.get("name"), function.get("arguments"), id) for function, id in functions]
     text = str(message.get("content") or "").rpartition("</think>")[2]
-    return _calls_among(list(_values(text)))
+    return _extract_calls(list(_json_values(text)))
 
 
-def _call(tool: Any, arguments: Any, id: str | None = None) -> Call:
+def _parse_call(tool: Any, arguments: Any, id: str | None = None) -> Call:
     if tool == "try_cases":
-        return Call(tool, {"cases": _cases(arguments)}, id)
+        return Call(tool, {"cases": _extract_cases(arguments)}, id)
     if isinstance(arguments, str):
-        arguments = next(_values(arguments), None)
+        arguments = next(_json_values(arguments), None)
     return Call(str(tool), arguments if isinstance(arguments, dict) else {}, id)
 
 
-def _calls_among(values: list[Any]) -> list[Call]:
-    """All loose cases make one batch, which goes first."""
-    calls = [Call("try_cases", {"cases": cases})] if (cases := [c for value in values for c in _cases(value)]) else []
+def _extract_calls(values: list[Any]) -> list[Call]:
+    """Returns the calls in the JSON values. Cases outside any call become one `try_cases` call, which comes first."""
+    cases = [case for value in values for case in _extract_cases(value)]
+    calls = [Call("try_cases", {"cases": cases})] if cases else []
     for value in values:
         listed = value.get("calls", [value]) if isinstance(value, dict) else value
         for call in listed if isinstance(listed, list) else [listed]:
             if isinstance(call, dict) and ("tool" in call or {"name", "arguments"} <= call.keys()):
-                calls.append(_call(call.get("tool", call.get("name")), call.get("arguments")))
+                calls.append(_parse_call(call.get("tool", call.get("name")), call.get("arguments")))
     return calls
 
 
-def _cases(value: Any) -> list[Any]:
-    """Of {"cases": ...}, a bare list, a bare case, or any of them in a string."""
+def _extract_cases(value: Any) -> list[Any]:
+    """Extracts the cases from {"cases": ...}, a bare list, a bare case, or a string that contains any of these."""
     match value:
         case str():
-            return [case for inner in _values(value) for case in _cases(inner)]
+            return [case for inner in _json_values(value) for case in _extract_cases(inner)]
         case {"cases": list(cases)}:
             return cases
         case {"cases": other}:
-            return _cases(other)
+            return _extract_cases(other)
         case list():
             return [case for case in value if isinstance(case, dict) and not CASE_KEYS.isdisjoint(case)]
         case dict():
-            return _cases([value])
+            return _extract_cases([value])
     return []
 
 
-def _values(text: str) -> Iterator[Any]:
-    """The objects and lists in a text, whatever prose or fences surround them."""
+def _json_values(text: str) -> Iterator[Any]:
+    """Yields the JSON objects and lists in a text, ignoring any prose or code fences around them."""
     position = 0
-    for opening in islice(_OPENING.finditer(text), MAX_OPENINGS):
-        if opening.start() < position:
+    for bracket in islice(_JSON_START.finditer(text), MAX_JSON_STARTS):
+        if bracket.start() < position:
             continue
         try:
-            value, position = _decode(text, opening.start())
+            value, position = _decode(text, bracket.start())
             yield value
         except json.JSONDecodeError as error:
-            if broken := _LIST_OF_CASES.match(text, opening.start()):
-                yield list(_whole_items(text, broken.end()))
+            if broken := _LIST_OF_CASES.match(text, bracket.start()):
+                yield list(_complete_items(text, broken.end()))
                 return
             position = error.pos
         except (ValueError, RecursionError):  # a number too long, or nesting too deep
             return
 
 
-def _whole_items(text: str, position: int) -> Iterator[Any]:
-    """The objects of a list up to where it is cut off or malformed."""
-    while gap := _BETWEEN_CASES.match(text, position):
+def _complete_items(text: str, position: int) -> Iterator[Any]:
+    """Yields the objects of a JSON list, up to the point where it is truncated or malformed."""
+    while separator := _BETWEEN_CASES.match(text, position):
         try:
-            item, position = _decode(text, gap.end())
+            item, position = _decode(text, separator.end())
         except (ValueError, RecursionError):
             return
         yield item

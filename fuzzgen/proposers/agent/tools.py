@@ -1,6 +1,7 @@
-"""The agent's tools. They know nothing of litellm or of any protocol, so whoever holds a `ToolContext` can serve them.
+"""The agent's tools. They do not depend on litellm or any protocol, so any caller with a `ToolContext` can serve them.
 
-A tool is its arguments' model: the docstring and the fields are what a model is told, and `run` does the work.
+Each tool is the pydantic model of its arguments. Its docstring and fields are sent to the language model, and its `run`
+or `propose` method does the work.
 """
 
 import difflib
@@ -16,36 +17,36 @@ from fuzzgen.gaps import Gap, GapFinder, render_gap, render_gaps
 from fuzzgen.harness import printable
 from fuzzgen.proposers.agent import evaluation, generators
 from fuzzgen.proposers.agent.drafts import CASE_SCHEMA
-from fuzzgen.proposers.agent.library import Library, open_library
+from fuzzgen.proposers.agent.file_index import FileIndex, index_files
 from fuzzgen.proposers.agent.prompts import clip, prompt, quoted
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.schema import describe
 
 MAX_BATCH = 150
 MAX_MATCHES = 60
-MAX_CODE = 30_000  # characters, of up to four bytes, in one argument of a command
+MAX_CODE = 30_000  # characters; at up to four bytes each, this fits in one command-line argument
 LINE_WIDTH = 240
 
 
 @dataclass(frozen=True)
 class ToolContext(ProposerContext):
-    """What the tools work on."""
+    """The proposer's context, plus the state that the tools share."""
 
-    library: Library = field(kw_only=True)
+    file_index: FileIndex = field(kw_only=True)
     finder: GapFinder = field(kw_only=True)
     shown: list[Gap] = field(default_factory=list)  # the gaps that the model has seen since it last tried cases
 
     @classmethod
     def of(cls, context: ProposerContext) -> Self:
-        library = open_library(context.target, context.manual, context.examples)
-        return cls(**vars(context), library=library, finder=GapFinder(context))
+        file_index = index_files(context.target, context.manual, context.examples)
+        return cls(**vars(context), file_index=file_index, finder=GapFinder(context))
 
 
 @dataclass(frozen=True)
 class Result:
     text: str
-    kept: int = 0  # cases that it added to the corpus
-    failed: bool = False  # whether the call made no sense
+    kept: int = 0  # the number of cases that the call added to the corpus
+    failed: bool = False  # whether the call was invalid
 
 
 class Tool(BaseModel):
@@ -57,7 +58,7 @@ class Tool(BaseModel):
 
     @classmethod
     def parameters(cls) -> dict[str, Any]:
-        """The JSON schema, without the titles that would be paid for in every request."""
+        """Returns the JSON schema of the arguments, without titles, which would cost tokens in every request."""
         schema = cls.model_json_schema()
         fields = {
             name: {k: v for k, v in field.items() if k != "title"} for name, field in schema["properties"].items()
@@ -66,37 +67,38 @@ class Tool(BaseModel):
 
 
 class LookupTool(Tool):
-    def run(self, context: ToolContext, room: int) -> Result:
-        """Answers in about `room` characters at most."""
+    def run(self, context: ToolContext, max_chars: int) -> Result:
+        """Returns a result of at most about `max_chars` characters."""
         raise NotImplementedError
 
 
 class CaseTool(Tool):
     tries_cases = True
 
-    def propose(self, context: ToolContext, room: int) -> Proposals[Result]:
-        """Proposes cases, and describes their verdicts in about `room` characters at most."""
+    def propose(self, context: ToolContext, max_chars: int) -> Proposals[Result]:
+        """Proposes cases, and describes their verdicts in about `max_chars` characters at most."""
         raise NotImplementedError
 
 
-class SeeGaps(LookupTool):
+class ShowGaps(LookupTool):
     """Shows the most rewarding code that no kept case reaches, and the kept case that comes nearest to each gap."""
 
     within: str = Field("", description="part of a file's or function's name")
     skip: int = Field(0, ge=0, description="how many of the best to pass over")
     limit: int = Field(20, ge=1, le=500)
 
-    def run(self, context: ToolContext, room: int) -> Result:
+    def run(self, context: ToolContext, max_chars: int) -> Result:
         gaps: list[Gap] = []
-        left = room
+        left = max_chars
         for gap in islice(context.finder.all(self.within), self.skip, self.skip + self.limit):
-            if (left := left - len(render_gap(gap)) - 2) < 0 and gaps:
+            left -= len(render_gap(gap)) + 2
+            if left < 0 and gaps:
                 break
             gaps.append(gap)
         if not gaps and (self.within or self.skip):
             return Result("No gap matches.")
         context.shown.extend(gaps)
-        return Result(quoted(clip(render_gaps(gaps), room)))
+        return Result(quoted(clip(render_gaps(gaps), max_chars)))
 
 
 class Read(LookupTool):
@@ -106,15 +108,19 @@ class Read(LookupTool):
     line: int = Field(1, ge=1, description="the first line to show")
     count: int = Field(120, ge=1)
 
-    def run(self, context: ToolContext, room: int) -> Result:
-        name, names = self.path.removeprefix("./").rstrip("/"), context.library.entries
+    def run(self, context: ToolContext, max_chars: int) -> Result:
+        name = self.path.removeprefix("./").rstrip("/")
+        names = context.file_index.entries
         if name in names:
-            lines = [f"{number} {line[:LINE_WIDTH]}" for number, line in enumerate(context.library.lines(name), 1)]
-        elif not (lines := [other for other in names if name in ("", ".") or other.startswith(f"{name}/")]):
-            close = "".join(f" Did you mean {other!r}?" for other in difflib.get_close_matches(name[:200], names, n=1))
-            return Result(f"The source has no {self.path!r:.200}.{close}", failed=True)
+            lines = [f"{number} {line[:LINE_WIDTH]}" for number, line in enumerate(context.file_index.lines(name), 1)]
+        else:
+            lines = [other for other in names if name in ("", ".") or other.startswith(f"{name}/")]
+            if not lines:
+                matches = difflib.get_close_matches(name[:200], names, n=1)
+                hint = "".join(f" Did you mean {other!r}?" for other in matches)
+                return Result(f"The source has no {self.path!r:.200}.{hint}", failed=True)
         shown = "\n".join(lines[self.line - 1 : self.line - 1 + self.count])
-        return Result(f"It has {len(lines):,} lines of text.\n{quoted(clip(shown, room))}")
+        return Result(f"It has {len(lines):,} lines of text.\n{quoted(clip(shown, max_chars))}")
 
 
 class FindText(LookupTool):
@@ -123,27 +129,27 @@ class FindText(LookupTool):
     text: str = Field(min_length=1)
     within: str = Field("", description="part of a file's name")
 
-    def run(self, context: ToolContext, room: int) -> Result:
-        found = islice(context.library.find(self.text, self.within), MAX_MATCHES + 1)
+    def run(self, context: ToolContext, max_chars: int) -> Result:
+        found = islice(context.file_index.find(self.text, self.within), MAX_MATCHES + 1)
         lines = [f"{name}:{number}: {line.strip()[:LINE_WIDTH]}" for name, number, line in found]
         if not lines:
             return Result("No line holds that text.")
         more = "\nThere are more: narrow the search." if len(lines) > MAX_MATCHES else ""
-        return Result(quoted(clip("\n".join(lines[:MAX_MATCHES]), room)) + more)
+        return Result(quoted(clip("\n".join(lines[:MAX_MATCHES]), max_chars)) + more)
 
 
 class TryCases(CaseTool):
     """Runs a batch of cases, keeps those that reach new code, and says of each what it gained or why it was refused."""
 
-    # Each is validated by itself, so that one slip does not cost the batch.
+    # Each case is validated separately, so that one mistake does not lose the whole batch.
     cases: list[Annotated[Any, WithJsonSchema(CASE_SCHEMA)]] = Field(min_length=1)
 
-    def propose(self, context: ToolContext, room: int) -> Proposals[Result]:
+    def propose(self, context: ToolContext, max_chars: int) -> Proposals[Result]:
         verdicts = yield from evaluation.propose_each(self.cases[:MAX_BATCH], context)
         kept = sum(verdict.kept for verdict in verdicts)
         untried = len(self.cases) - len(verdicts)
-        accounts = evaluation.accounts(verdicts, context.target, room)
-        text = prompt("tried", accounts=accounts, kept=kept, untried=untried, coverage=context.corpus.coverage)
+        descriptions = evaluation.describe_verdicts(verdicts, context.target, max_chars)
+        text = prompt("tried", descriptions=descriptions, kept=kept, untried=untried, coverage=context.corpus.coverage)
         return Result(text, kept)
 
 
@@ -156,26 +162,28 @@ class Generate(CaseTool):
     code: str = Field(min_length=1, max_length=MAX_CODE, pattern=r"^[^\x00]*$")
     draws: int = Field(1_000, ge=1, le=10_000, description="the most cases to take")
 
-    def propose(self, context: ToolContext, room: int) -> Proposals[Result]:
-        drawn = generators.draw(self.code, self.draws, len(context.corpus.entries), context.target.sandbox)
-        propose = evaluation.propose_each if len(drawn.lines) <= MAX_BATCH else evaluation.propose_in_bulk
-        counts, samples = evaluation.digest((yield from propose(drawn.drafts(), context)), room)
-        accounts = evaluation.accounts(samples, context.target, room)
-        text = prompt("generated", drawn=drawn, counts=counts, accounts=accounts, coverage=context.corpus.coverage)
-        return Result(text, counts["kept"], failed=not drawn.lines)
+    def propose(self, context: ToolContext, max_chars: int) -> Proposals[Result]:
+        generated = generators.run_generator(self.code, self.draws, len(context.corpus.entries), context.target.sandbox)
+        propose = evaluation.propose_each if len(generated.lines) <= MAX_BATCH else evaluation.propose_in_bulk
+        counts, samples = evaluation.summarize_verdicts((yield from propose(generated.drafts(), context)), max_chars)
+        descriptions = evaluation.describe_verdicts(samples, context.target, max_chars)
+        text = prompt(
+            "generated", generated=generated, counts=counts, descriptions=descriptions, coverage=context.corpus.coverage
+        )
+        return Result(text, counts["kept"], failed=not generated.lines)
 
 
 TOOLS: Mapping[str, type[LookupTool | CaseTool]] = {
     "try_cases": TryCases,
     "generate": Generate,
-    "gaps": SeeGaps,
+    "gaps": ShowGaps,
     "read": Read,
     "search": FindText,
 }
 
 
-def use_tool(name: str, arguments: Any, context: ToolContext, room: int) -> Proposals[Result]:
-    """A call that makes no sense is answered with what to change."""
+def use_tool(name: str, arguments: Any, context: ToolContext, max_chars: int) -> Proposals[Result]:
+    """Runs one tool call. An invalid call gets a result that says what to change."""
     if name not in TOOLS:
         return Result(f"There is no tool {name!r:.60}. The tools are {', '.join(TOOLS)}.", failed=True)
     try:
@@ -183,7 +191,7 @@ def use_tool(name: str, arguments: Any, context: ToolContext, room: int) -> Prop
     except ValidationError as error:
         return Result(f"The arguments of {name} are wrong: {printable(describe(error))}", failed=True)
     if isinstance(tool, LookupTool):
-        return tool.run(context, room)
+        return tool.run(context, max_chars)
     context.finder.tried(context.shown)
     context.shown.clear()
-    return (yield from tool.propose(context, room))
+    return (yield from tool.propose(context, max_chars))

@@ -1,4 +1,4 @@
-"""Runs a model's generator and prints its cases, a line of JSON each. This file is only ever run in the sandbox.
+"""Runs a model's generator and prints each case as a line of JSON. This file only ever runs in the sandbox.
 
 usage: python -c THIS_FILE CODE COUNT SEED
 """
@@ -38,21 +38,21 @@ def draw(cases: Any, count: int, emit: Callable[[Any], None]) -> None:
         suppress_health_check=list(HealthCheck),
     )
     @given(cases)
-    def each(case: Any) -> None:
+    def emit_example(case: Any) -> None:
         emit(case)
 
-    each()
+    emit_example()
 
 
-def main(code: str, count: str, chance: str) -> None:
-    random.seed(chance)
+def main(code: str, count: str, random_seed: str) -> None:
+    random.seed(random_seed)
     with open(os.dup(1), "w", buffering=1) as output:
-        os.dup2(2, 1)  # what the generator prints is no case
-        names: dict[str, Any] = {"__name__": "generator", "st": st}
-        exec(compile(code, "generator", "exec"), names)
-        if "cases" not in names:
+        os.dup2(2, 1)  # the generator's own output must not be mistaken for cases
+        namespace: dict[str, Any] = {"__name__": "generator", "st": st}
+        exec(compile(code, "generator", "exec"), namespace)
+        if "cases" not in namespace:
             sys.exit("the code must define `cases`")
-        cases = names["cases"]() if callable(names["cases"]) else names["cases"]
+        cases = namespace["cases"]() if callable(namespace["cases"]) else namespace["cases"]
         draw(cases, int(count), lambda case: print(json.dumps(case, default=as_json), file=output))
 
 
