@@ -1,4 +1,4 @@
-"""The most rewarding code that no kept case reaches, for a person or an agent."""
+"""Finds and ranks gaps, the code that no kept case reaches, for a person or an agent to target."""
 
 from fuzzgen.gaps.finder import GapFinder
 from fuzzgen.gaps.gap import Gap, SourceLine

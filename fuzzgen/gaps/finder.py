@@ -1,4 +1,4 @@
-"""Finds the best gaps, and picks what to show of each."""
+"""Finds the highest-ranked gaps, and chooses the source lines to show for each."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,20 +13,20 @@ from fuzzgen.harness import Case
 from fuzzgen.view import TaskView
 
 if TYPE_CHECKING:
-    from fuzzgen.gaps.frontier import Front, Frontier, Ranked
+    from fuzzgen.gaps.frontier import Frontier, FunctionCoverage, RankedFunction
     from fuzzgen.gaps.graph import CallGraph
     from fuzzgen.gaps.outline import Definition
 
-# How often a model has aimed at each uncovered line, by the key of the build and then by "file:line".
-TRIES = MetadataKey[dict[str, dict[str, int]]]("tries", dict[str, dict[str, int]], "{}")
-RESISTANCE = 0.25  # what is left of a line's worth after each try
-EXCERPT_LINES = 40
-STRETCH_LINES = 12  # a case that gets this far into a stretch tends to get through it
+# How often a model has targeted each uncovered line, by build key and then by "file:line".
+ATTEMPTS = MetadataKey[dict[str, dict[str, int]]]("tries", dict[str, dict[str, int]], "{}")
+ATTEMPT_DECAY = 0.25  # a line's weight is multiplied by this after each failed attempt
+MAX_EXCERPT_LINES = 40
+MAX_RANGE_LINES = 12  # a case that gets this far into an uncovered range usually covers the rest
 LINE_WIDTH = 140
 
 
 class GapFinder:
-    """Reads the source once, when first asked. Not thread-safe."""
+    """Finds a task's gaps. It parses the source once, on first use. Not thread-safe."""
 
     def __init__(self, view: TaskView) -> None:
         self._view = view
@@ -36,24 +36,26 @@ class GapFinder:
         return list(islice(self.all(within), skip, skip + limit))
 
     def all(self, within: str = "") -> Iterator[Gap]:
-        """The most rewarding first. `within` keeps those whose file or function has that text in its name."""
+        """Yields the gaps, best first. `within` selects those whose file or function name contains that text."""
         from fuzzgen.gaps.frontier import Frontier  # networkx is slow to import
 
-        tries = self._tries()
-        frontier = Frontier(self.graph, self._view, lambda file, line: RESISTANCE ** tries[f"{file}:{line}"])
-        ways = frontier.ways()
+        attempts = self._attempts()
+        frontier = Frontier(self.graph, self._view, lambda file, line: ATTEMPT_DECAY ** attempts[f"{file}:{line}"])
+        call_paths = frontier.call_paths()
         for ranked in frontier.ranked():
-            if within in (definition := ranked.front.definition).file or within in definition.name:
-                yield self._gap(ranked, frontier, ways)
+            definition = ranked.function.definition
+            if within in definition.file or within in definition.name:
+                yield self._make_gap(ranked, frontier, call_paths)
 
     def tried(self, gaps: Iterable[Gap]) -> None:
-        """Notes that cases were aimed at these gaps. What stays uncovered is worth less from now on."""
-        tries, lines = self._tries(), set[str]()
+        """Records an attempt on these gaps, which lowers the weight of the lines that stay uncovered."""
+        attempts = self._attempts()
+        lines = set[str]()
         for gap in gaps:
             shown = [gap.line, *(line.number for line in gap.excerpt if line.state != "context")]
             lines.update(f"{gap.file}:{line}" for line in shown)
-        tries.update(lines)
-        self._view.corpus.metadata.set(TRIES, {self._view.target.build.key: dict(tries)})
+        attempts.update(lines)
+        self._view.corpus.metadata.set(ATTEMPTS, {self._view.target.build.key: dict(attempts)})
 
     @cached_property
     def graph(self) -> "CallGraph":
@@ -61,60 +63,81 @@ class GapFinder:
 
         return CallGraph(self._view.target)
 
-    def _tries(self) -> Counter[str]:
-        return Counter(self._view.corpus.metadata.get(TRIES).get(self._view.target.build.key))
+    def _attempts(self) -> Counter[str]:
+        return Counter(self._view.corpus.metadata.get(ATTEMPTS).get(self._view.target.build.key))
 
-    def _gap(self, ranked: "Ranked", frontier: "Frontier", ways: dict["Definition", list["Definition"]]) -> Gap:
-        front, line = ranked.front, ranked.stretches[0].start
-        definition, near = front.definition, (front, line)
-        condition, excerpt, way = None, [], ways.get(definition, [])
-        if front.reached:
-            excerpt = [found for n in self._worth_showing(ranked) if (found := self._line(definition.file, n, front))]
-            condition = self._line(definition.file, next(self._conditions(front, line), line), front)
-        elif definition in frontier.named_at:
-            speaker, named = frontier.named_at[definition]
-            condition, way = self._line(speaker.file, named), [*ways[speaker], definition] if speaker in ways else []
-            near = frontier.fronts.get(speaker, front), named
-        names = tuple(step.name for step in way if step in frontier.fronts)
+    def _make_gap(
+        self, ranked: "RankedFunction", frontier: "Frontier", call_paths: dict["Definition", list["Definition"]]
+    ) -> Gap:
+        function = ranked.function
+        line = ranked.uncovered_ranges[0].start
+        definition = function.definition
+        nearest_to = (function, line)
+        condition = None
+        excerpt = []
+        path = call_paths.get(definition, [])
+        if function.reached:
+            lines = (self._source_line(definition.file, number, function) for number in self._excerpt_lines(ranked))
+            excerpt = list(filter(None, lines))
+            condition = self._source_line(definition.file, next(self._conditions(function, line), line), function)
+        elif definition in frontier.referenced_at:
+            referrer, reference_line = frontier.referenced_at[definition]
+            condition = self._source_line(referrer.file, reference_line)
+            path = [*call_paths[referrer], definition] if referrer in call_paths else []
+            nearest_to = (frontier.functions.get(referrer, function), reference_line)
         return Gap(
-            definition.file, line, definition.name, len(front.uncovered), len(front.untaken), ranked.guarded,
-            bool(front.reached), condition, names, tuple(excerpt), self._nearest(*near),
-        )  # fmt: skip
+            file=definition.file,
+            line=line,
+            function=definition.name,
+            lines=len(function.uncovered),
+            branches=len(function.untaken),
+            guarded=ranked.guarded,
+            entered=bool(function.reached),
+            condition=condition,
+            way=tuple(step.name for step in path if step in frontier.functions),
+            excerpt=tuple(excerpt),
+            nearest=self._nearest_case(*nearest_to),
+        )
 
-    def _worth_showing(self, ranked: "Ranked") -> list[int]:
-        """Of the best stretches that fit: the start, the conditions and the last line to run before it."""
+    def _excerpt_lines(self, ranked: "RankedFunction") -> list[int]:
+        """Returns the line numbers to show.
+
+        For each of the best uncovered ranges that fit, these are its first lines, its enclosing conditions and the last
+        covered line before it.
+        """
         shown: set[int] = set()
-        for lines in ranked.stretches:
-            if len(shown) >= EXCERPT_LINES:
+        for lines in ranked.uncovered_ranges:
+            if len(shown) >= MAX_EXCERPT_LINES:
                 break
-            last_run = max((line for line in ranked.front.reached if line < lines.start), default=lines.start)
-            conditions = self._conditions(ranked.front, lines.start)
-            shown.update(conditions, [last_run, lines.start - 1], lines[:STRETCH_LINES])
+            last_run = max((line for line in ranked.function.reached if line < lines.start), default=lines.start)
+            conditions = self._conditions(ranked.function, lines.start)
+            shown.update(conditions, [last_run, lines.start - 1], lines[:MAX_RANGE_LINES])
         return sorted(shown)
 
-    def _conditions(self, front: "Front", line: int) -> Iterator[int]:
-        """The first lines of the statements around a line, from the inside out as far as one that has run."""
-        outline = self.graph.outlines.get(front.definition.file)
+    def _conditions(self, function: "FunctionCoverage", line: int) -> Iterator[int]:
+        """Yields the first line of each conditional statement around `line`, outwards, up to one that is covered."""
+        outline = self.graph.outlines.get(function.definition.file)
         for guard in reversed(outline.guards if outline else []):
             if guard.start < line < guard.stop:
                 yield guard.start
-                if guard.start in front.reached:
+                if guard.start in function.reached:
                     return
 
-    def _line(self, file: str, number: int, front: "Front | None" = None) -> SourceLine | None:
-        """None for a blank line, and for a file that is not in the tree, as a #line directive may name any."""
+    def _source_line(self, file: str, number: int, function: "FunctionCoverage | None" = None) -> SourceLine | None:
+        """Returns None for a blank line, or for a file outside the tree, which a #line directive can name."""
         if file not in self._lines:
             self._lines[file] = self.graph.sources.get(file, b"").split(b"\n")
         text = b"".join(self._lines[file][max(number - 1, 0) : number]).decode(errors="replace").expandtabs(4).rstrip()
         state: State = "context"
-        if front and (number in front.uncovered or number in front.untaken):
-            state = "uncovered" if number in front.uncovered else "partial"
+        if function and (number in function.uncovered or number in function.untaken):
+            state = "uncovered" if number in function.uncovered else "partial"
         return SourceLine(file, number, text[: LINE_WIDTH + len(text) - len(text.lstrip())], state) if text else None
 
-    def _nearest(self, front: "Front", line: int) -> Case | None:
-        if not front.reached:
+    def _nearest_case(self, function: "FunctionCoverage", line: int) -> Case | None:
+        """Returns the smallest case that reaches the closest covered line, preferring one before `line`."""
+        if not function.reached:
             return None
-        point = front.reached[min(front.reached, key=lambda reached: (reached > line, abs(reached - line)))]
+        point = function.reached[min(function.reached, key=lambda reached: (reached > line, abs(reached - line)))]
         return min(
             (entry.case for entry in self._view.corpus.entries if point in entry.points), key=case_size, default=None
         )

@@ -1,4 +1,4 @@
-"""Ranks the frontier: where covered code borders on uncovered code, by how much lies behind each border."""
+"""Ranks the frontier between covered and uncovered code, by how much uncovered code each part of it leads to."""
 
 import heapq
 from collections.abc import Callable, Iterator
@@ -11,130 +11,152 @@ from fuzzgen.gaps.graph import CallGraph
 from fuzzgen.gaps.outline import Definition
 from fuzzgen.view import TaskView
 
-BEHIND = 0.5  # the worth of a line in another function, as one case will not reach them all
-BRANCH = 0.02  # the worth of an untaken branch on a covered line
-INLAND = 0.05  # the worth of a function that no covered code names
+CALLEE_WEIGHT = 0.5  # the weight of a line in another function; one case will not reach all of them
+BRANCH_WEIGHT = 0.02  # the weight of an untaken branch on a covered line
+UNREFERENCED_WEIGHT = 0.05  # the weight of a function that no covered code refers to
 
-Patience = Callable[[str, int], float]  # what is left of a line's worth, after the tries that it has resisted
+LineWeight = Callable[[str, int], float]  # gives a file and line its weight, which failed attempts lower
 
 
 @dataclass(eq=False)
-class Front:
-    """One function, as the corpus leaves it."""
+class FunctionCoverage:
+    """The corpus's coverage of one function."""
 
     definition: Definition
-    reached: dict[int, int] = field(default_factory=dict)  # the point of each covered line
+    reached: dict[int, int] = field(default_factory=dict)  # the coverage point of each covered line
     uncovered: set[int] = field(default_factory=set)
     untaken: list[int] = field(default_factory=list)  # the line of each wanted branch
 
-    def stretches(self) -> list[range]:
-        """Runs of uncovered lines with no covered one between them; or if there is none, the partial lines."""
+    def uncovered_ranges(self) -> list[range]:
+        """Returns the ranges of uncovered lines that no covered line interrupts.
+
+        If there are none, returns the lines with untaken branches.
+        """
         in_order = groupby(sorted({*self.reached, *self.uncovered}), key=self.uncovered.__contains__)
         runs = [list(run) for uncovered, run in in_order if uncovered] or [[line] for line in sorted(set(self.untaken))]
         return [range(run[0], run[-1] + 1) for run in runs]
 
 
 @dataclass(frozen=True)
-class Ranked:
-    front: Front
-    stretches: list[range]  # the most rewarding first
-    guarded: int
+class RankedFunction:
+    function: FunctionCoverage
+    uncovered_ranges: list[range]  # best first
+    guarded: int  # uncovered lines in the functions that it leads to, and that no better gap does
 
 
 class Frontier:
-    def __init__(self, graph: CallGraph, view: TaskView, patience: Patience) -> None:
-        self.graph, self._patience = graph, patience
-        self.fronts = dict(_fronts(graph, view))
-        self.entered = {definition for definition, front in self.fronts.items() if front.reached}
+    def __init__(self, graph: CallGraph, view: TaskView, line_weight: LineWeight) -> None:
+        self.graph = graph
+        self._line_weight = line_weight
+        self.functions = dict(_function_coverage(graph, view))
+        self.entered = {definition for definition, function in self.functions.items() if function.reached}
         self._unentered = graph.edges.subgraph(set(graph.edges) - self.entered).copy()
-        self.named_at = dict(self._named_by_covered_code())
+        self.referenced_at = dict(self._references_from_covered_code())
 
-    def ranked(self) -> Iterator[Ranked]:
-        """Best first. A function behind several gaps counts only for the first, so the list does not repeat itself."""
+    def ranked(self) -> Iterator[RankedFunction]:
+        """Yields the functions with gaps, best first.
+
+        A callee that several gaps lead to counts only for the first, so that the list does not repeat itself.
+        """
         claimed: set[Definition] = set()
-        open_fronts = [
-            front
-            for definition, front in self.fronts.items()
-            if (front.uncovered or front.untaken) and (front.reached or definition not in self.graph.dead)
+        incomplete = [
+            function
+            for definition, function in self.functions.items()
+            if (function.uncovered or function.untaken) and (function.reached or definition not in self.graph.dead)
         ]
-        behind = {front: {lines: self._behind(front, lines) for lines in front.stretches()} for front in open_fronts}
+        callees = {
+            function: {lines: self._unentered_callees(function, lines) for lines in function.uncovered_ranges()}
+            for function in incomplete
+        }
 
-        def worth(front: Front, lines: range) -> float:
-            own = len(front.uncovered.intersection(lines)) or BRANCH * front.untaken.count(lines.start)
-            further = BEHIND * self._size(behind[front][lines] - claimed)
-            return (own + further) * self._patience(front.definition.file, lines.start)
+        def range_score(function: FunctionCoverage, lines: range) -> float:
+            own = len(function.uncovered.intersection(lines)) or BRANCH_WEIGHT * function.untaken.count(lines.start)
+            indirect = CALLEE_WEIGHT * self._count_uncovered(callees[function][lines] - claimed)
+            return (own + indirect) * self._line_weight(function.definition.file, lines.start)
 
-        def reward(front: Front) -> float:
-            borders = front.reached or front.definition in self.named_at or front.definition in self.graph.mains
-            return sum(worth(front, lines) for lines in behind[front]) * (1 if borders else INLAND)
+        def function_score(function: FunctionCoverage) -> float:
+            on_frontier = (
+                function.reached or function.definition in self.referenced_at or function.definition in self.graph.mains
+            )
+            return sum(range_score(function, lines) for lines in callees[function]) * (
+                1 if on_frontier else UNREFERENCED_WEIGHT
+            )
 
-        queue = [(-reward(front), place, front) for place, front in enumerate(open_fronts)]
+        queue = [(-function_score(function), position, function) for position, function in enumerate(incomplete)]
         heapq.heapify(queue)
         while queue:
-            was, place, front = heapq.heappop(queue)
-            if (now := -reward(front)) > was:
-                heapq.heappush(queue, (now, place, front))
+            old_priority, position, function = heapq.heappop(queue)
+            priority = -function_score(function)
+            if priority > old_priority:
+                heapq.heappush(queue, (priority, position, function))
                 continue
-            stretches = sorted(behind[front], key=lambda lines: -worth(front, lines))
-            guarded = set().union(*behind[front].values()) - claimed - {front.definition}
+            uncovered_ranges = sorted(callees[function], key=lambda lines: -range_score(function, lines))
+            guarded = set().union(*callees[function].values()) - claimed - {function.definition}
             claimed |= guarded
-            yield Ranked(front, stretches, self._size(guarded))
+            yield RankedFunction(function, uncovered_ranges, self._count_uncovered(guarded))
 
-    def ways(self) -> dict[Definition, list[Definition]]:
-        """A shortest way from main to each definition, through code that has run and the macros and tables in use."""
-        passable = self.graph.edges.subgraph(d for d in self.graph.edges if d in self.entered or d not in self.fronts)
+    def call_paths(self) -> dict[Definition, list[Definition]]:
+        """Returns a shortest path from main to each definition, through entered functions, macros and tables."""
+        traversable = self.graph.edges.subgraph(
+            d for d in self.graph.edges if d in self.entered or d not in self.functions
+        )
         mains = [main for main in self.graph.mains if main in self.entered]
-        return nx.multi_source_dijkstra_path(passable, mains) if mains else {}
+        return nx.multi_source_dijkstra_path(traversable, mains) if mains else {}
 
-    def _size(self, definitions: set[Definition]) -> int:
-        return sum(len(self.fronts[each].uncovered) for each in definitions if each in self.fronts)
+    def _count_uncovered(self, definitions: set[Definition]) -> int:
+        return sum(len(self.functions[each].uncovered) for each in definitions if each in self.functions)
 
-    def _behind(self, front: Front, lines: range) -> set[Definition]:
-        """What the lines lead to, and nothing has entered."""
-        edges = self.graph.edges[front.definition] if front.uncovered else {}
-        end = min((line for line in front.reached if line >= lines.stop), default=front.definition.lines.stop)
-        named = [
+    def _unentered_callees(self, function: FunctionCoverage, lines: range) -> set[Definition]:
+        """Returns the unentered definitions that are reachable from these lines."""
+        edges = self.graph.edges[function.definition] if function.uncovered else {}
+        end = min((line for line in function.reached if line >= lines.stop), default=function.definition.lines.stop)
+        referenced = [
             callee
             for callee, edge in edges.items()
             if callee not in self.entered and any(lines.start <= line < end for line in edge["lines"])
         ]
-        found = {each for layer in nx.bfs_layers(self._unentered, named) for each in layer}
-        return found - {front.definition}
+        found = {each for layer in nx.bfs_layers(self._unentered, referenced) for each in layer}
+        return found - {function.definition}
 
-    def _named_by_covered_code(self) -> Iterator[tuple[Definition, tuple[Definition, int]]]:
-        """The unentered functions that a covered line, a table or a macro in use names, each with such a place."""
-        speakers = [each for each in self.graph.edges if each in self.entered or each.kind == "file"]
-        seen = set(speakers)
-        for speaker in speakers:  # which grows
-            front = self.fronts.get(speaker)
-            for callee, edge in self.graph.edges[speaker].items():
-                lines = [line for line in edge["lines"] if not front or _runs(front, line)]
+    def _references_from_covered_code(self) -> Iterator[tuple[Definition, tuple[Definition, int]]]:
+        """Yields each unentered function that a covered line, or a table or macro in use, refers to.
+
+        Each comes with the definition and line of one such reference.
+        """
+        referrers = [each for each in self.graph.edges if each in self.entered or each.kind == "file"]
+        seen = set(referrers)
+        for referrer in referrers:  # the loop appends to this list
+            function = self.functions.get(referrer)
+            for callee, edge in self.graph.edges[referrer].items():
+                lines = [line for line in edge["lines"] if not function or _has_run(function, line)]
                 if lines and callee not in seen:
                     seen.add(callee)
-                    if callee in self.fronts:
-                        yield callee, (speaker, lines[0])
+                    if callee in self.functions:
+                        yield callee, (referrer, lines[0])
                     else:
-                        speakers.append(callee)
+                        referrers.append(callee)
 
 
-def _runs(front: Front, line: int) -> bool:
-    """A line with no code of its own goes with the one before."""
-    before = [each for each in (*front.reached, *front.uncovered) if each <= line]
-    return not before or max(before) in front.reached
+def _has_run(function: FunctionCoverage, line: int) -> bool:
+    """Returns whether the line has run. A line with no code of its own takes the state of the one before."""
+    before = [each for each in (*function.reached, *function.uncovered) if each <= line]
+    return not before or max(before) in function.reached
 
 
-def _fronts(graph: CallGraph, view: TaskView) -> Iterator[tuple[Definition, Front]]:
-    """What only a retired test reached is neither covered nor wanted."""
+def _function_coverage(graph: CallGraph, view: TaskView) -> Iterator[tuple[Definition, FunctionCoverage]]:
+    """Yields the coverage of each function. A point that only a retired test reached is neither covered nor wanted."""
     points = view.target.build.points
-    wanted, covered = view.corpus.coverage.wanted.tolist(), view.corpus.coverage.covered.tolist()
+    wanted = view.corpus.coverage.wanted.tolist()
+    covered = view.corpus.coverage.covered.tolist()
     for definition, numbers in graph.points.items():
-        front = Front(definition)
+        function = FunctionCoverage(definition)
         for number in numbers:
             point = points[number]
             if point.branch is not None:
-                front.untaken += [point.line] if wanted[number] else []
+                if wanted[number]:
+                    function.untaken.append(point.line)
             elif wanted[number]:
-                front.uncovered.add(point.line)
+                function.uncovered.add(point.line)
             elif covered[number]:
-                front.reached[point.line] = number
-        yield definition, front
+                function.reached[point.line] = number
+        yield definition, function

@@ -1,11 +1,11 @@
-"""What is known of one gap."""
+"""The data that describes one gap."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from fuzzgen.harness import Case, encode_case
 
-State = Literal["uncovered", "partial", "context"]  # a partial line has run, but not every way out of it
+State = Literal["uncovered", "partial", "context"]  # a partial line has run, but has an untaken branch
 
 
 @dataclass(frozen=True)
@@ -18,17 +18,18 @@ class SourceLine:
 
 @dataclass(frozen=True)
 class Gap:
-    """What is left to reach in one function."""
+    """The uncovered code of one function."""
 
     file: str
-    line: int  # where its most rewarding uncovered stretch begins
+    line: int  # the start of its best uncovered range
     function: str
-    lines: int  # that are uncovered in the function itself
+    lines: int  # the number of uncovered lines in the function itself
     branches: int
-    guarded: int  # uncovered lines of the functions that it leads to, and that no better gap does
+    guarded: int  # uncovered lines in the functions that it leads to, and that no better gap does
     entered: bool
-    condition: SourceLine | None  # that decides whether `line` runs; for a function never entered, where it is named
-    way: tuple[str, ...]  # the functions that lead here, from main. Empty if none is known.
+    # The line that decides whether `line` runs, or a reference to an unentered function.
+    condition: SourceLine | None
+    way: tuple[str, ...]  # the call path from main, or empty if none is known
     excerpt: tuple[SourceLine, ...]
     nearest: Case | None  # the smallest kept case among those that come nearest to `line`
 

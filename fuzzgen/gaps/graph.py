@@ -1,4 +1,4 @@
-"""The call graph: which definition mentions which, and so which functions nothing can ever call."""
+"""The call graph, which records which definitions mention which, and finds the functions that can never be called."""
 
 import re
 from collections import defaultdict
@@ -10,24 +10,27 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
 from fuzzgen.gaps.outline import Definition, Outline, defines_a_function, outline
-from fuzzgen.gaps.sources import included, read_sources
+from fuzzgen.gaps.sources import included_sources, read_sources
 from fuzzgen.target import TargetInfo
 
-ENTRIES = frozenset({"main", "init"})
-# Attributes by which a function runs unnamed, and the Rust macros that glue names together.
-UNNAMED_USE = frozenset({"constructor", "destructor", "section", "used"})
-GLUES = frozenset({"paste", "pastey", "concat_idents"})
-MOST_NAMESAKES = 4  # a mention of `new` says nothing of which one is meant
+ENTRY_POINTS = frozenset({"main", "init"})
+# Attributes that make a function run without being referenced, and Rust macros that concatenate identifiers.
+IMPLICIT_USE_ATTRIBUTES = frozenset({"constructor", "destructor", "section", "used"})
+CONCAT_MACROS = frozenset({"paste", "pastey", "concat_idents"})
+MAX_CANDIDATES = 4  # a name with more definitions, such as `new`, does not identify one
 
 
 class CallGraph:
-    """An edge's `lines` are where its start mentions its end. Every point of the meter belongs to one definition."""
+    """A graph of definitions.
+
+    An edge's `lines` are where the caller mentions the callee. Every coverage point belongs to one definition.
+    """
 
     def __init__(self, target: TargetInfo) -> None:
         self.sources = read_sources(target)
         self.outlines = _outline_program(target, self.sources)
-        self.points: dict[Definition, list[int]] = _own_points(target, self.outlines)
-        listed = chain.from_iterable([each.rest, *each.definitions] for each in self.outlines.values())
+        self.points: dict[Definition, list[int]] = _assign_points(target, self.outlines)
+        listed = chain.from_iterable([each.top_level, *each.definitions] for each in self.outlines.values())
         self.edges: nx.DiGraph[Definition] = nx.DiGraph()
         self.edges.add_nodes_from([*listed, *self.points])
         self._by_name: dict[str, list[Definition]] = defaultdict(list)
@@ -35,105 +38,128 @@ class CallGraph:
             self._by_name[definition.name].append(definition)
         for caller in self.edges:
             for word, lines in caller.mentions.items():
-                if len(meant := self._meant(word, caller)) <= MOST_NAMESAKES:
-                    self.edges.add_edges_from(((caller, callee) for callee in meant if callee != caller), lines=lines)
+                candidates = self._resolve(word, caller)
+                if len(candidates) <= MAX_CANDIDATES:
+                    self.edges.add_edges_from(
+                        ((caller, callee) for callee in candidates if callee != caller), lines=lines
+                    )
         self.mains = [definition for definition in self._by_name["main"] if definition in self.points]
         self.dead = self._find_dead(target)
 
-    def _meant(self, word: str, speaker: Definition) -> list[Definition]:
-        namesakes = self._by_name.get(word, [])
-        return [each for each in namesakes if each.private and each.file == speaker.file] or namesakes
+    def _resolve(self, word: str, caller: Definition) -> list[Definition]:
+        """Returns the definitions that a name may refer to. Private ones in the caller's file hide the others."""
+        candidates = self._by_name.get(word, [])
+        return [each for each in candidates if each.private and each.file == caller.file] or candidates
 
     def _find_dead(self, target: TargetInfo) -> set[Definition]:
-        """What no live code names. Any doubt counts as life, so this goes by words and not by the edges."""
+        """Returns the definitions that no live code mentions.
+
+        Anything doubtful counts as live, so this matches names and does not use the edges, which omit ambiguous names.
+        """
         words = {word for definition in self.edges for word in definition.mentions}
-        if target.task.language == "rust" and words & GLUES:
+        if target.task.language == "rust" and words & CONCAT_MACROS:
             return set()
-        exported, pasted = set(_exported(target)), _Pasting(map(self.sources.__getitem__, self.outlines), words)
+        exported = set(_exported_symbols(target))
+        pasted = _TokenPasting(map(self.sources.__getitem__, self.outlines), words)
         points = target.build.points
 
-        def runs_unnamed(definition: Definition) -> bool:
+        def is_root(definition: Definition) -> bool:
             compiled_as = {points[number].function for number in self.points.get(definition, ())}
-            misread = target.task.language == "c" and len(compiled_as) > 1
+            misparsed = target.task.language == "c" and len(compiled_as) > 1
             return (
                 definition.kind in ("method", "file")
-                or misread
+                or misparsed
                 or not exported.isdisjoint({definition.name, *compiled_as})
-                or definition.name in ENTRIES
-                or pasted.can_make(definition.name)
-                or (definition.kind == "function" and not UNNAMED_USE.isdisjoint(self._heading(definition)))
+                or definition.name in ENTRY_POINTS
+                or pasted.can_form(definition.name)
+                or (
+                    definition.kind == "function"
+                    and not IMPLICIT_USE_ATTRIBUTES.isdisjoint(self._signature_words(definition))
+                )
                 or (definition.kind == "function" and not definition.name.isidentifier())
             )
 
-        unread = list(filter(runs_unnamed, self.edges))
-        alive = set(unread)
-        while unread:
-            named = {each for word in unread.pop().mentions for each in self._by_name.get(word, ())}
-            unread += named - alive
-            alive |= named
-        return set(self.edges) - alive
+        worklist = list(filter(is_root, self.edges))
+        live = set(worklist)
+        while worklist:
+            named = {each for word in worklist.pop().mentions for each in self._by_name.get(word, ())}
+            worklist += named - live
+            live |= named
+        return set(self.edges) - live
 
-    def _heading(self, definition: Definition) -> Iterator[str]:
-        """The words of a function's first lines, and of the macros among them."""
+    def _signature_words(self, definition: Definition) -> Iterator[str]:
+        """Yields the words in a function's first lines, and in the macros used there."""
         for word, lines in definition.mentions.items():
             if lines[0] <= definition.lines.start + 1:
                 yield word
-                macros = (each for each in self._by_name.get(word, ()) if each.kind == "holder")
+                macros = (each for each in self._by_name.get(word, ()) if each.kind == "macro_or_table")
                 yield from (inner for macro in macros for inner in macro.mentions)
 
 
-class _Pasting:
-    """The names that a C preprocessor could make with ##."""
+class _TokenPasting:
+    """Recognizes the names that the C preprocessor could form with ##."""
 
     def __init__(self, sources: Iterable[bytes], words: set[str]) -> None:
         pasting = (text.decode(errors="replace") for text in sources if b"##" in text)
         pairs = [pair for text in pasting for pair in re.findall(r"(\w+)\s*##\s*(?=(\w+))", text)]
         self._pieces = words | {piece for pair in pairs for piece in pair} if pairs else set()
-        self._joints = {piece for pair in pairs for piece in pair}
+        self._operands = {piece for pair in pairs for piece in pair}
 
-    def can_make(self, name: str) -> bool:
-        """Whether it is two words of the source, or a piece that stands beside ## is in it and the rest are words."""
+    def can_form(self, name: str) -> bool:
+        """Returns whether the name is two source words joined, or two words around an operand of ##."""
 
         def is_word(piece: str) -> bool:
             return piece in self._pieces or piece.isdigit()
 
-        if not self._joints:
+        if not self._operands:
             return False
         halves = ((name[:cut], name[cut:]) for cut in range(1, len(name)))
-        thirds = (name.split(joint, 1) for joint in self._joints if joint in name[1:-1])
+        thirds = (name.split(operand, 1) for operand in self._operands if operand in name[1:-1])
         return any(all(map(is_word, parts)) for parts in chain(halves, thirds))
 
 
 def _outline_program(target: TargetInfo, sources: Mapping[str, bytes]) -> dict[str, Outline]:
-    """A C file with a function in it is measured if it is linked, unless the task excludes it. So the others can go."""
-    task, measured = target.task, {point.file for point in target.build.points}
+    """Outlines the files that may be part of the program.
+
+    A linked C file that defines a function is measured unless the task excludes it, so other such files are not linked
+    and are skipped.
+    """
+    task = target.task
+    measured = {point.file for point in target.build.points}
     names = set(sources)
     if task.language in ("c", "cpp"):
-        suspects = {name for name in names - measured if task.coverage.counts(name)}
-        names -= {name for name in suspects if defines_a_function(sources[name], task.language)}
-        names |= set(included(sources, names))
+        unmeasured = {name for name in names - measured if task.coverage.counts(name)}
+        names -= {name for name in unmeasured if defines_a_function(sources[name], task.language)}
+        names |= set(included_sources(sources, names))
     return {name: outline(name, sources[name], task.language) for name in sorted(names)}
 
 
-def _own_points(target: TargetInfo, outlines: Mapping[str, Outline]) -> dict[Definition, list[int]]:
-    """A function that the grammar missed gets a definition here, as one that may run unnamed."""
-    owned, strays = defaultdict(list), defaultdict(list)
+def _assign_points(target: TargetInfo, outlines: Mapping[str, Outline]) -> dict[Definition, list[int]]:
+    """Assigns each point to a definition.
+
+    A function that the parser missed gets a new definition, which is assumed to be called implicitly.
+    """
+    owned = defaultdict(list)
+    unassigned = defaultdict(list)
     points = target.build.points
     for number, point in enumerate(points):
-        if definition := point.file in outlines and outlines[point.file].at(point.line):
+        definition = outlines[point.file].at(point.line) if point.file in outlines else None
+        if definition:
             owned[definition].append(number)
         else:
-            strays[point.file, point.function].append(number)
-    for (file, function), numbers in strays.items():
+            unassigned[point.file, point.function].append(number)
+    for (file, function), numbers in unassigned.items():
         lines = range(points[numbers[0]].line, points[numbers[-1]].line + 1)
-        spoken = outlines[file].rest.mentions if file in outlines else {}
-        mentions = {word: own for word, all_lines in spoken.items() if (own := [n for n in all_lines if n in lines])}
+        file_mentions = outlines[file].top_level.mentions if file in outlines else {}
+        in_range = {word: [n for n in all_lines if n in lines] for word, all_lines in file_mentions.items()}
+        mentions = {word: own for word, own in in_range.items() if own}
         owned[Definition(file, function, "method", lines, mentions=mentions)] = numbers
     return dict(owned)
 
 
-def _exported(target: TargetInfo) -> Iterator[str]:
-    """What a shared library, or dlsym, may call."""
+def _exported_symbols(target: TargetInfo) -> Iterator[str]:
+    """Yields the dynamic symbols that the binary defines, which a shared library or dlsym may call."""
     with target.build.gold.open("rb") as file:
-        if isinstance(table := ELFFile(file).get_section_by_name(".dynsym"), SymbolTableSection):
+        table = ELFFile(file).get_section_by_name(".dynsym")
+        if isinstance(table, SymbolTableSection):
             yield from (symbol.name for symbol in table.iter_symbols() if symbol["st_shndx"] != "SHN_UNDEF")

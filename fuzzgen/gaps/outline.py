@@ -1,10 +1,15 @@
-"""What one source file defines, and which names each definition mentions.
+"""Parses a source file into its definitions and the names that each one mentions.
 
-A mention is any word outside comments and prototypes, in strings too. So a call, a function pointer, a table's entry
-and a macro's body all count, and what the grammar cannot read errs towards too many mentions.
+A mention is any word outside comments and prototypes, including words in strings. So calls, function pointers, table
+entries and macro bodies all count, and code that the grammar cannot parse yields too many mentions, not too few.
 
-The queries capture a @function, which runs only if it is named; a @method, which may run without that; a @holder,
-which is a macro or a table; the @name of each; what is @silent; and each @guard, a statement with a condition.
+The tree-sitter queries have these captures:
+- @function: a function that runs only if it is referenced.
+- @method: a function that may be called implicitly.
+- @macro_or_table: a macro, or a variable with an initializer list.
+- @name: the name of any of the above.
+- @ignored: text whose words are not mentions.
+- @guard: a statement with a condition.
 """
 
 import re
@@ -18,11 +23,11 @@ from tree_sitter import Node
 
 from fuzzgen.syntax import matches, parse
 
-Kind = Literal["function", "method", "holder", "file"]
+Kind = Literal["function", "method", "macro_or_table", "file"]
 
 _WORD = re.compile(rb"[A-Za-z_\x80-\xff][\w\x80-\xff]*|\n")
-_GLANCES = (8 << 10, 64 << 10)  # bytes
-_KINDS: tuple[Kind, ...] = ("function", "method", "holder")  # where two match one node, the later is taken
+_PREFIX_SIZES = (8 << 10, 64 << 10)  # bytes
+_KINDS: tuple[Kind, ...] = ("function", "method", "macro_or_table")  # if two match one node, the later one wins
 
 
 @dataclass(eq=False)
@@ -31,15 +36,15 @@ class Definition:
     name: str
     kind: Kind
     lines: range
-    private: bool = False  # whether only its own file can name it
-    mentions: dict[str, list[int]] = field(default_factory=dict)  # the lines on which each word stands
+    private: bool = False  # whether it is visible only in its own file
+    mentions: dict[str, list[int]] = field(default_factory=dict)  # the lines on which each word occurs
 
 
 @dataclass(frozen=True)
 class Outline:
-    rest: Definition  # what lies in no definition
+    top_level: Definition  # the code outside all definitions
     definitions: list[Definition]  # the outermost only, in order
-    guards: list[range]  # the lines of each, outermost first
+    guards: list[range]  # the lines of each conditional statement, outermost first
 
     def at(self, line: int) -> Definition | None:
         before = bisect_right(self.definitions, line, key=lambda definition: definition.lines.start)
@@ -47,47 +52,54 @@ class Outline:
 
 
 def outline(file: str, source: bytes, language: str) -> Outline:
-    spoken, guards = bytearray(source), []
+    code = bytearray(source)
+    guards = []
     found: dict[tuple[int, int], Definition] = {}
     for match in matches(parse(source, language), language, _query(language)):
-        if silent := match.get("silent"):
-            _hush(spoken, silent)
+        if ignored := match.get("ignored"):
+            _blank_out(code, ignored)
         if guard := match.get("guard"):
             guards.append(_lines(guard))
         for kind in _KINDS:
             if node := match.get(kind):
-                span, name = (node.start_byte, node.end_byte), _innermost_name(match["name"])
+                span = (node.start_byte, node.end_byte)
+                name = _innermost_name(match["name"])
                 private = any(child.text == b"static" for child in node.children)
                 text = source[name.start_byte : name.end_byte].decode(errors="replace")
                 if span not in found or private or (kind == "method" and not found[span].private):
                     found[span] = Definition(file, text, kind, _lines(node), private)
-                if kind != "holder":
-                    _hush(spoken, name)
+                if kind != "macro_or_table":
+                    _blank_out(code, name)
     spans = _outermost(sorted(found, key=lambda span: (span[0], -span[1])))
     result = Outline(Definition(file, "", "file", range(0)), [found[span] for span in spans], guards)
-    _note_mentions(result, spans, spoken)
+    _record_mentions(result, spans, code)
     guards.sort(key=lambda lines: (lines.start, -lines.stop))
     return result
 
 
 def defines_a_function(source: bytes, language: str) -> bool:
-    """The start of a file mostly tells. It is cut after a comment, so that none is left open and read as code."""
-    starts = (source[: source.rfind(b"*/", 0, size) + 2] for size in _GLANCES if size < len(source))
-    outlines = (outline("", text, language) for text in (*starts, source))
-    return any(definition.kind != "holder" for each in outlines for definition in each.definitions)
+    """Returns whether the source defines a function.
+
+    Prefixes are parsed first, as they usually settle it. Each is cut at the end of a comment, so that no open comment
+    is parsed as code.
+    """
+    prefixes = (source[: source.rfind(b"*/", 0, size) + 2] for size in _PREFIX_SIZES if size < len(source))
+    outlines = (outline("", text, language) for text in (*prefixes, source))
+    return any(definition.kind != "macro_or_table" for each in outlines for definition in each.definitions)
 
 
-def _note_mentions(found: Outline, spans: list[tuple[int, int]], spoken: bytearray) -> None:
-    line, ahead = 1, 0
-    for word in _WORD.finditer(spoken):
+def _record_mentions(found: Outline, spans: list[tuple[int, int]], code: bytearray) -> None:
+    line = 1
+    next_span = 0
+    for word in _WORD.finditer(code):
         if word[0] == b"\n":
             line += 1
             continue
-        while ahead < len(spans) and spans[ahead][1] <= word.start():
-            ahead += 1
-        inside = ahead < len(spans) and spans[ahead][0] <= word.start()
-        speaker = found.definitions[ahead] if inside else found.rest
-        speaker.mentions.setdefault(word[0].decode(errors="replace"), []).append(line)
+        while next_span < len(spans) and spans[next_span][1] <= word.start():
+            next_span += 1
+        inside = next_span < len(spans) and spans[next_span][0] <= word.start()
+        owner = found.definitions[next_span] if inside else found.top_level
+        owner.mentions.setdefault(word[0].decode(errors="replace"), []).append(line)
 
 
 def _outermost(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -99,7 +111,7 @@ def _outermost(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def _innermost_name(node: Node) -> Node:
-    """C wraps a name in its declarators, and C++ in its scopes too."""
+    """Returns the identifier inside C's declarators and C++'s scope qualifiers."""
     while True:
         wrapped = node.type in ("parenthesized_declarator", "reference_declarator") and node.named_children
         inner = wrapped[-1] if wrapped else node.child_by_field_name("declarator") or node.child_by_field_name("name")
@@ -108,7 +120,8 @@ def _innermost_name(node: Node) -> Node:
         node = inner
 
 
-def _hush(text: bytearray, node: Node) -> None:
+def _blank_out(text: bytearray, node: Node) -> None:
+    """Replaces the node's text with spaces, keeping its newlines."""
     text[node.start_byte : node.end_byte] = re.sub(rb"[^\n]", b" ", text[node.start_byte : node.end_byte])
 
 

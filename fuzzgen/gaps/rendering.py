@@ -1,4 +1,4 @@
-"""Gaps as plain text. A model pays for every character, so indentation and long ways are cut short."""
+"""Renders gaps as plain text. Every character costs tokens, so indentation and long call paths are shortened."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,7 @@ from fuzzgen.gaps.gap import Gap
 from fuzzgen.harness import dumps, encode_inputs, excerpt, printable
 
 CASE_WIDTH = 130
-WAY_ENDS = 3  # functions shown at the end of a way, after main
+PATH_TAIL_LENGTH = 3  # functions shown from the end of a long call path, after main
 MARKS = {"uncovered": ">", "partial": "?", "context": " "}
 LEGEND = "> marks a line that no kept case runs, and ? a line with a branch that none takes."
 
@@ -18,16 +18,16 @@ def render_gaps(gaps: Sequence[Gap]) -> str:
 
 
 def render_gap(gap: Gap) -> str:
-    """Safe on a terminal, whatever the source and the cases hold."""
+    """Returns text that is safe to print on a terminal, whatever the source and the cases contain."""
     return "\n".join(map(printable, _lines(gap)))
 
 
 def _lines(gap: Gap) -> Iterator[str]:
-    size = _count(gap.lines, "line", "lines") if gap.lines else _count(gap.branches, "branch", "branches")
-    behind = f", and {gap.guarded:,} behind" if gap.guarded else ""
-    way = gap.way[:-1] if len(gap.way) <= WAY_ENDS + 1 else (gap.way[0], "...", *gap.way[-WAY_ENDS:-1])
-    via = f", via {' > '.join(way)}" if way else ""
-    yield f"{gap.file}:{gap.line} {gap.function}: {'' if gap.entered else 'never entered, '}{size}{behind}{via}"
+    size = _pluralize(gap.lines, "line", "lines") if gap.lines else _pluralize(gap.branches, "branch", "branches")
+    guarded = f", and {gap.guarded:,} behind" if gap.guarded else ""
+    path = gap.way[:-1] if len(gap.way) <= PATH_TAIL_LENGTH + 1 else (gap.way[0], "...", *gap.way[-PATH_TAIL_LENGTH:-1])
+    via = f", via {' > '.join(path)}" if path else ""
+    yield f"{gap.file}:{gap.line} {gap.function}: {'' if gap.entered else 'never entered, '}{size}{guarded}{via}"
     if gap.condition and not gap.entered:
         yield f" named at {gap.condition.file}:{gap.condition.number}: {gap.condition.text.strip()}"
     depths = sorted({len(line.text) - len(line.text.lstrip()) for line in gap.excerpt})
@@ -38,5 +38,5 @@ def _lines(gap: Gap) -> Iterator[str]:
         yield f" nearest: {excerpt(dumps(encode_inputs(gap.nearest)), CASE_WIDTH)}"
 
 
-def _count(number: int, one: str, many: str) -> str:
+def _pluralize(number: int, one: str, many: str) -> str:
     return f"{number:,} {one if number == 1 else many}"

@@ -1,5 +1,5 @@
-; outline.py says what each capture means. Comments are not silent, as //export and //go:linkname are uses.
-((comment) @silent (#not-match? @silent "^//(export |go:)"))
+; outline.py says what each capture means. Comments are not all ignored, as //export and //go:linkname are uses.
+((comment) @ignored (#not-match? @ignored "^//(export |go:)"))
 
 (function_declaration name: (_) @name) @function
 (method_declaration name: (_) @name) @method
