@@ -1,1 +1,1 @@
-"""Whether a suite would catch a wrong program: mutants of the source, a score, and tests for the survivors."""
+"""Mutation testing: mutates the source, scores a suite by the mutants it kills, and adds tests for the survivors."""

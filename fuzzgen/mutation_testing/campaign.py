@@ -11,7 +11,7 @@ from typing import Any
 
 from pyroaring import BitMap
 
-from fuzzgen.build import cache as folders
+from fuzzgen.build import cache as build_cache
 from fuzzgen.build.sources import snapshot
 from fuzzgen.corpus import CorpusEntry, MetadataKey
 from fuzzgen.errors import FuzzgenError, InputError
@@ -25,16 +25,16 @@ from fuzzgen.fuzzer.workspace import Workspace, open_workspace
 from fuzzgen.mutation_testing.killer import MutantKiller
 from fuzzgen.mutation_testing.mutant_runner import MutantRunner, make_runners
 from fuzzgen.mutation_testing.mutants import Mutant, find_sites, sample
-from fuzzgen.mutation_testing.score import MutationResult, summarise
+from fuzzgen.mutation_testing.score import MutationResult, summarize
 from fuzzgen.mutation_testing.scoring import KILLED, SURVIVED, Scorer
 from fuzzgen.pool import Pool
 from fuzzgen.proposers.agent import Agent, Model, connect
 from fuzzgen.proposers.proposer import Proposer
-from fuzzgen.report import remember_score, write_report
+from fuzzgen.report import save_score, write_report
 from fuzzgen.suite.folder import Suite
 from fuzzgen.task import load_task
 
-# How often the suite has been strengthened. It seeds the sample, so that no score uses a sample that was aimed at.
+# How often the suite has been strengthened. It seeds the sample, so a score never uses a sample that was targeted.
 STRENGTHENING_ROUNDS = MetadataKey[int]("strengthened", int, "0")
 STRENGTHENING_SECONDS = 120.0
 
@@ -43,23 +43,24 @@ def mutate(
     task: Path | str, *, mutants: int = 200, strengthen: bool = False, watcher: Watcher | None = None, **settings: Any
 ) -> MutationResult:
     """Scores a task's suite against a sample of mutants. `settings` are the other flags of `fuzzgen mutate`."""
-    loaded, asked = load_task(Path(task)), parse_settings(**settings)
-    if asked.time is None:
-        asked = asked.model_copy(update={"time": STRENGTHENING_SECONDS})
+    loaded_task = load_task(Path(task))
+    options = parse_settings(**settings)
+    if options.time is None:
+        options = options.model_copy(update={"time": STRENGTHENING_SECONDS})
     if mutants < 1:
         raise InputError("mutants: give 1 or more")
-    model = connect(asked.model, asked.api_base) if asked.model and strengthen else None
-    with open_workspace(loaded, asked, watcher or Watcher(), exclusive=True) as workspace, ExitStack() as stack:
+    model = connect(options.model, options.api_base) if options.model and strengthen else None
+    with open_workspace(loaded_task, options, watcher or Watcher(), exclusive=True) as workspace, ExitStack() as stack:
         if not workspace.corpus.entries:
             raise InputError(f"{workspace.folder} holds no suite to score: use `fuzzgen run` first")
-        campaign = MutationCampaign(workspace, asked, stack)
+        campaign = MutationCampaign(workspace, options, stack)
         result = campaign.score(mutants)
         if strengthen:
             spent = campaign.strengthen(model)
             tokens = spent.input_tokens + spent.output_tokens
             cost = spent.dollars if model is None or model.priced else None
             result = replace(campaign.score(mutants), before=result, tokens=tokens, cost=cost)
-        remember_score(workspace.view, result.as_json())
+        save_score(workspace.view, result.as_json())
         write_refusals(workspace)
         write_report(workspace.view, campaign.suite)
         return result
@@ -67,27 +68,31 @@ def mutate(
 
 class MutationCampaign:
     def __init__(self, workspace: Workspace, settings: Settings, stack: ExitStack) -> None:
-        self._workspace, self._settings, self._stack = workspace, settings, stack
+        self._workspace = workspace
+        self._settings = settings
+        self._stack = stack
         self._runners = cache(self._open_runners)
         self._scorer = Scorer(workspace.view, self._runners, settings.jobs)
         self._survivors: list[Mutant] = []
-        self._undrawn: list[Mutant] = []
+        self._unscored: list[Mutant] = []
         self.suite = self._freeze()
 
     def score(self, wanted: int) -> MutationResult:
-        workspace, tests = self._workspace, self._tests()
-        task, covered = workspace.task, BitMap().union(*(test.points for test in tests))
+        workspace = self._workspace
+        tests = self._tests()
+        task = workspace.task
+        covered = BitMap().union(*(test.points for test in tests))
         sites = find_sites(workspace.target.build, task.language, covered)
-        drawing = sample(sites, f"{self._settings.seed or 0} {workspace.corpus.metadata.get(STRENGTHENING_ROUNDS)}")
+        sampled = sample(sites, f"{self._settings.seed or 0} {workspace.corpus.metadata.get(STRENGTHENING_ROUNDS)}")
 
         def progress(counts: Counter[str]) -> None:
             status = workspace.status("mutating", (counts[KILLED] + counts[SURVIVED]) / min(wanted, len(sites)))
             workspace.watcher.show(replace(status, detail=f"{counts[KILLED]} killed, {counts[SURVIVED]} survived"))
 
-        fates = self._scorer.score(drawing, wanted, tests, progress)
-        self._survivors = [mutant for mutant, fate in fates.items() if fate == SURVIVED]
-        self._undrawn = [mutant for mutant in dict.fromkeys(chain(drawing, *sites)) if mutant not in fates]
-        result = summarise(task.name, len(tests), len(sites), fates)
+        statuses = self._scorer.score(sampled, wanted, tests, progress)
+        self._survivors = [mutant for mutant, status in statuses.items() if status == SURVIVED]
+        self._unscored = [mutant for mutant in dict.fromkeys(chain(sampled, *sites)) if mutant not in statuses]
+        result = summarize(task.name, len(tests), len(sites), statuses)
         if not result.killed + result.survived:
             raise FuzzgenError("no mutant changed the program: check that build.command compiles the source itself")
         return result
@@ -100,7 +105,7 @@ class MutationCampaign:
         budget = CampaignBudget(settings, metadata, model is None or model.priced, SPENT_STRENGTHENING)
         seed = (settings.seed or 0) + (len(workspace.corpus.entries) << 32)
         context = workspace.proposer_context(budget, seed, settings.examples)
-        killer = MutantKiller(context, self._runners(), self._scorer, self._survivors, self._undrawn)
+        killer = MutantKiller(context, self._runners(), self._scorer, self._survivors, self._unscored)
         proposers: list[Proposer] = [killer, Agent(replace(context, survivors=killer), model)] if model else [killer]
         result = fuzz_with_monitor(workspace, budget, proposers, settings.jobs, "strengthening")
         self.suite = self._freeze()
@@ -118,15 +123,16 @@ class MutationCampaign:
         return [entry for entry in self._workspace.corpus.entries if entry.id in ids]
 
     def _open_runners(self) -> Pool[MutantRunner]:
-        workspace, folder = self._workspace, self._workspace.folder.resolve() / "mutants"
+        workspace = self._workspace
+        folder = self._workspace.folder.resolve() / "mutants"
         workspace.watcher.say("building a copy of the program for each job")
-        folders.start(folder)
-        self._stack.callback(folders.remove, folder)
+        build_cache.start(folder)
+        self._stack.callback(build_cache.remove, folder)
         source = snapshot(workspace.task, folder.parent, workspace.watcher.say)
         runners = make_runners(workspace.target, source, folder, self._settings.jobs)
         for runner in runners:
             self._stack.enter_context(closing(runner))
-        say = cache(workspace.watcher.say)  # each runner would say the same
+        say = cache(workspace.watcher.say)  # every runner would print the same messages
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda runner: runner.prepare(self._tests(), say), runners))
         return Pool(runners.pop, limit=len(runners))

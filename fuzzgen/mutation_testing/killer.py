@@ -14,7 +14,7 @@ from fuzzgen.corpus import CorpusEntry
 from fuzzgen.executor import Execution
 from fuzzgen.executor.timeout import MIN_SECONDS
 from fuzzgen.harness import Case, dumps, encode_inputs, excerpt
-from fuzzgen.mutation_testing.mutant_runner import MutantRunner, NoMutant
+from fuzzgen.mutation_testing.mutant_runner import InvalidMutant, MutantRunner
 from fuzzgen.mutation_testing.mutants import Mutant
 from fuzzgen.mutation_testing.scoring import SURVIVED, Scorer
 from fuzzgen.pool import Pool
@@ -26,13 +26,13 @@ from fuzzgen.suite.freeze import SUITE_IDS
 from fuzzgen.triage import RefusalReason
 
 BATCH = 32
-MAX_BATCHES = 12  # for one survivor, after which a new mutant is likelier to give a test than more tries at this one
+MAX_BATCHES = 12  # per survivor; after that, a new mutant is more likely to yield a test
 CACHE_SIZE = 4_000  # executions that are remembered, to be tried on other survivors
 MAX_CACHED_CASE = 16 << 10  # bytes
 MAX_PARENTS = 40
 MAX_TIMES_SHOWN = 2  # after which a model is taken to have skipped a survivor
-SURVIVORS_PER_REQUEST = 25  # new ones that are worth a call to a model
-MAX_WAIT_SECONDS = 90.0  # for that many
+SURVIVORS_PER_REQUEST = 25  # the number of new survivors that justifies a call to a model
+MAX_WAIT_SECONDS = 90.0  # the longest wait for that many
 POLL_SECONDS = 0.25
 MUTANT_TIMEOUT = 5 * MIN_SECONDS
 
@@ -51,7 +51,10 @@ class LiveMutant:
 
 
 class MutantKiller:
-    """A proposer, and a model's `SurvivorSource`. Between survivors it scores `further` mutants, to find more."""
+    """A proposer of cases that kill survivors, which is also a model's `SurvivorSource`.
+
+    Between survivors it scores the `unscored` mutants, to find more.
+    """
 
     name = "search"
     parallel = True
@@ -62,7 +65,7 @@ class MutantKiller:
         runners: Pool[MutantRunner],
         scorer: Scorer,
         survivors: Iterable[Mutant],
-        further: Iterable[Mutant],
+        unscored: Iterable[Mutant],
     ) -> None:
         self._context = context
         self._runners = runners
@@ -71,7 +74,7 @@ class MutantKiller:
         self._rng = random.Random(context.seed)
         self._lock = threading.Lock()
         self._live = [LiveMutant(mutant) for mutant in survivors]
-        self._further = deque(further)
+        self._unscored = deque(unscored)
         self._max_batches = MAX_BATCHES
         self._cache = deque((entry.execution for entry in context.corpus.entries), CACHE_SIZE)
         self._unselected = {entry.id for entry in context.corpus.entries} - set(context.corpus.metadata.get(SUITE_IDS))
@@ -80,11 +83,11 @@ class MutantKiller:
         with self._lock:
             live = min(self._live, key=lambda each: each.batches, default=None)
             wants_new_mutant = not live or live.batches >= self._max_batches
-            mutant = self._further.popleft() if self._further and wants_new_mutant else None
+            mutant = self._unscored.popleft() if self._unscored and wants_new_mutant else None
             if live and not mutant:
                 live.batches += 1
         if mutant:
-            if self._scorer.fate(mutant, self._tests()) == SURVIVED:
+            if self._scorer.classify(mutant, self._tests()) == SURVIVED:
                 self._live.append(LiveMutant(mutant))
         elif live:
             executions = (yield from self._from_search(live)) if live.parents else self._from_cache(live)
@@ -94,11 +97,14 @@ class MutantKiller:
         return None
 
     def wait(self) -> bool:
-        """Meanwhile each survivor gets only the cached cases, so that more are found. The first call needs only one."""
+        """Blocks until there are enough new survivors; the first call needs only one.
+
+        Meanwhile each survivor is tried only on the cached cases, so that more are found.
+        """
         self._max_batches = 1
         is_first_call = not any(live.times_shown for live in self._live.copy())
         deadline = time.monotonic() + (0 if is_first_call else MAX_WAIT_SECONDS)
-        while self._further and not self._context.budget.stopping.wait(POLL_SECONDS):
+        while self._unscored and not self._context.budget.stopping.wait(POLL_SECONDS):
             unseen = sum(not live.times_shown for live in self._live.copy())
             if unseen >= (SURVIVORS_PER_REQUEST if time.monotonic() < deadline else 1):
                 break
@@ -126,10 +132,13 @@ class MutantKiller:
         if verdict.reason is not RefusalReason.NO_GAIN or not execution.coverage:
             return verdict
         for live in self._live.copy():
-            if live.is_reached_by(execution) and (kill := (yield from self._try_to_kill(live, [execution]))):
+            if not live.is_reached_by(execution):
+                continue
+            kill = yield from self._try_to_kill(live, [execution])
+            if kill:
                 verdict = kill
                 break
-        self._cache.append(execution)  # only now, or search might keep an unnamed copy first
+        self._cache.append(execution)  # cached last, or search might store an unnamed copy first
         return verdict
 
     def _not_skipped(self) -> list[LiveMutant]:
@@ -140,7 +149,10 @@ class MutantKiller:
         return [entry for entry in entries if entry.id not in self._unselected or entry.reason == "mutant"]
 
     def _from_cache(self, live: LiveMutant) -> list[Execution]:
-        """Cases that have run for other survivors cost only a run of the mutant. Also picks the first parents."""
+        """Returns cached executions that reach the mutant, and picks its first parents.
+
+        These already ran for other survivors, so each costs only a run of the mutant.
+        """
         cached = list(filter(live.is_reached_by, self._cache.copy()))
         cached = self._rng.sample(cached, min(len(cached), BATCH * MAX_BATCHES // 2))
         entries = [entry for entry in self._context.corpus.entries if live.mutant.point in entry.points]
@@ -187,7 +199,7 @@ class MutantKiller:
             return replace(verdict, detail=f"it kills the mutant at {live.mutant.file}:{live.mutant.line}")
 
     def _remove_killed(self, runner: MutantRunner, execution: Execution) -> None:
-        """A new test often kills more than the mutant that it was kept for."""
+        """Removes every survivor that a new test kills, which is often more than the one it was kept for."""
         for live in self._live.copy():
             if live.is_reached_by(execution) and self._kills(runner, live, execution):
                 self._remove(live)
@@ -195,7 +207,7 @@ class MutantKiller:
     def _kills(self, runner: MutantRunner, live: LiveMutant, execution: Execution) -> bool:
         try:
             return runner.differs(runner.build(live.mutant), execution.case, execution.observation, MUTANT_TIMEOUT)
-        except NoMutant:  # it built when it was scored, so the build is at fault
+        except InvalidMutant:  # it built when it was scored, so the build is at fault
             self._remove(live)
             return False
 

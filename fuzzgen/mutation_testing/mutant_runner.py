@@ -1,4 +1,4 @@
-"""Where one job builds mutants and runs cases on them."""
+"""Builds mutants and runs cases on them. Each job has its own runner."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -14,19 +14,21 @@ from fuzzgen.mutation_testing.mutants import Mutant
 from fuzzgen.sandbox import Mount, ReplayRequest, SandboxSpec, Worker
 from fuzzgen.target import FuzzTarget
 
-UNBUILT, SAME = "does not compile", "same binary"
+DOES_NOT_COMPILE = "does not compile"
+SAME_BINARY = "same binary"
 
 
-class NoMutant(Exception):
-    """The change gives no other program, so it does not count. The text says why."""
+class InvalidMutant(Exception):
+    """The mutant does not compile or gives the same binary, so it is not scored. The message says which."""
 
 
 class MutantRunner:
-    """Not thread-safe. Binaries are shared with the other runners, by name."""
+    """Builds and runs mutants. Not thread-safe. All runners share one folder of binaries."""
 
     def __init__(self, target: FuzzTarget, source: Snapshot, home: Path, binaries: Mount) -> None:
         home.mkdir()
-        self._target, self._binaries = target, binaries
+        self._target = target
+        self._binaries = binaries
         self._rebuilder = Rebuilder(target.task, source, home, target.sandbox)
         self._worker = Worker(target.sandbox, SandboxSpec((binaries, *target.reads), target.assets))
 
@@ -35,7 +37,10 @@ class MutantRunner:
         self._worker.close()
 
     def prepare(self, tests: Iterable[CorpusEntry], say: Callable[[str], None]) -> None:
-        """Proves that the tests pass without a mutant, or every mutant would seem to be killed."""
+        """Builds the unchanged source and checks that the tests pass on it.
+
+        Otherwise every mutant would seem killed.
+        """
         self._rebuilder.prepare(say)
         name = self._store(self._rebuilder.home.name, self._rebuilder.unchanged)
         if failed := self.first_to_fail(name, tests):
@@ -44,13 +49,13 @@ class MutantRunner:
             )
 
     def build(self, mutant: Mutant) -> str:
-        """The name of its binary, which stays until it is discarded. Raises NoMutant."""
+        """Builds the mutant and returns its binary's name, which is valid until `discard`. Raises `InvalidMutant`."""
         name = f"{hash(mutant):x}".lstrip("-")
         if (self._binaries.source / name).exists():
             return name
         binary = self._rebuilder.with_change(mutant.file, mutant.source)
         if binary is None or binary == self._rebuilder.unchanged:
-            raise NoMutant(SAME if binary else UNBUILT)
+            raise InvalidMutant(SAME_BINARY if binary else DOES_NOT_COMPILE)
         return self._store(name, binary)
 
     def discard(self, binary: str) -> None:
@@ -60,7 +65,7 @@ class MutantRunner:
         return next((test for test in tests if self.differs(binary, test.case, test.observation)), None)
 
     def differs(self, binary: str, case: Case, expected: Observation, seconds: float | None = None) -> bool:
-        """Whether the binary would fail this as a test, with `seconds` for a step if they are given."""
+        """Returns whether the binary fails this case as a test. `seconds` overrides the timeout of a step."""
         program = self._target.program(f"{self._target.sandbox.locate(self._binaries)}/{binary}")
         (run,) = self._worker.replay(ReplayRequest(replace(program, timeout=seconds or program.timeout), [case]))
         return DEFAULT_HARNESS.failure(case, expected, run.observation, program) is not None

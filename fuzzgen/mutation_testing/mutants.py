@@ -1,4 +1,4 @@
-"""Where a program can be mutated, and a fair sample of those places."""
+"""Finds the places where a program can be mutated, and samples them uniformly."""
 
 import difflib
 import random
@@ -15,9 +15,9 @@ from fuzzgen.harness import printable
 from fuzzgen.mutation_testing.operators import edits_of
 from fuzzgen.syntax import SUFFIXES, parse
 
-CONTEXT = 2  # lines around the change in a diff
-FUNCTIONS = frozenset({"function_definition", "function_item", "function_declaration", "method_declaration"})
-NOT_CODE = frozenset({"ERROR", "attribute_item", "attribute_specifier", "attribute_declaration"})
+DIFF_CONTEXT = 2  # lines around the change in a diff
+FUNCTION_NODES = frozenset({"function_definition", "function_item", "function_declaration", "method_declaration"})
+SKIPPED_NODES = frozenset({"ERROR", "attribute_item", "attribute_specifier", "attribute_declaration"})
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Mutant:
     file: str
     start: int
     end: int
-    text: bytes  # that stands in for the bytes between them
+    text: bytes  # replaces the bytes from `start` to `end`
     operator: str
-    point: int  # of the line that a test must reach to meet it
+    point: int  # the coverage point of the line that a test must reach to execute the change
     original: bytes = field(compare=False, repr=False)  # the whole file
 
     @property
@@ -42,66 +42,81 @@ class Mutant:
     def source(self) -> bytes:
         return self.original[: self.start] + self.text + self.original[self.end :]
 
-    def diff(self, context: int = CONTEXT) -> str:
-        """A unified diff, safe on a terminal."""
-        first, last = max(self.line - context, 1), self.line + self.text.count(b"\n") + context
+    def diff(self, context: int = DIFF_CONTEXT) -> str:
+        """Returns a unified diff that is safe to print on a terminal."""
+        first = max(self.line - context, 1)
+        last = self.line + self.text.count(b"\n") + context
         old, new = (
-            list(map(_shown, text.split(b"\n", last)[first - 1 : last])) for text in (self.original, self.source)
+            list(map(_printable_line, text.split(b"\n", last)[first - 1 : last]))
+            for text in (self.original, self.source)
         )
-        name, span = printable(self.file), f"{first},{len(old)}"
+        name = printable(self.file)
+        span = f"{first},{len(old)}"
         changes = list(difflib.unified_diff(old, new, n=context, lineterm=""))[3:]
         return "\n".join([f"--- a/{name}", f"+++ b/{name}", f"@@ -{span} +{span} @@", *changes])
 
 
-Site = tuple[Mutant, ...]  # the ways to change one place
+MutationSite = tuple[Mutant, ...]  # the alternative mutants of one place in the source
 
 
-def find_sites(build: Build, language: str, covered: BitMap) -> list[Site]:
-    """In files that the build leaves as it found them, as it would write the others again."""
+def find_sites(build: Build, language: str, covered: BitMap) -> list[MutationSite]:
+    """Returns the mutation sites on covered lines.
+
+    Files that the build changes are skipped, because it would overwrite the mutation.
+    """
     lines: dict[str, dict[int, int]] = defaultdict(dict)
     for number, point in enumerate(build.points):
         if point.branch is None:
             lines[point.file][point.line] = number
-    sites: list[Site] = []
+    sites: list[MutationSite] = []
     for file in sorted(lines):
-        given, built = build.source / file, build.tree / file
-        if not (given.is_file() and built.is_file() and given.suffix in SUFFIXES[language]):
+        original_path = build.source / file
+        built_path = build.tree / file
+        if not (original_path.is_file() and built_path.is_file() and original_path.suffix in SUFFIXES[language]):
             continue
-        if given.stat().st_size <= MAX_SOURCE and (source := given.read_bytes()) == built.read_bytes():
+        if original_path.stat().st_size > MAX_SOURCE:
+            continue
+        source = original_path.read_bytes()
+        if source == built_path.read_bytes():
             sites += (site for site in sites_in(file, source, language, lines[file]) if site[0].point in covered)
     return sites
 
 
-def sites_in(file: str, source: bytes, language: str, points: Mapping[int, int]) -> Iterator[Site]:
-    """`points` has the number of each line that coverage counts."""
-    for node, point in _code(parse(source, language), points):
-        if site := tuple(
+def sites_in(file: str, source: bytes, language: str, points: Mapping[int, int]) -> Iterator[MutationSite]:
+    """Yields the mutation sites of one file. `points` maps each measured line to its coverage point."""
+    for node, point in _function_nodes(parse(source, language), points):
+        site = tuple(
             Mutant(file, edit.node.start_byte, edit.node.end_byte, edit.text, edit.operator, point, source)
             for edit in edits_of(node, language)
-        ):
+        )
+        if site:
             yield site
 
 
-def sample(sites: Sequence[Site], seed: int | str) -> Iterator[Mutant]:
-    """One mutant for each site, in a random order: any number from the front is an even sample."""
+def sample(sites: Sequence[MutationSite], seed: int | str) -> Iterator[Mutant]:
+    """Yields one mutant for each site, in random order, so that any prefix is a uniform sample."""
     rng = random.Random(seed)
     return (rng.choice(site) for site in rng.sample(sites, len(sites)))
 
 
-def _code(root: Node, points: Mapping[int, int]) -> Iterator[tuple[Node, int]]:
-    """The nodes in functions, each with the point of its own line or else of the line where its statement starts."""
-    unread: list[tuple[Node, bool, int | None]] = [(root, False, None)]
-    while unread:
-        node, inside, point = unread.pop()
-        starts_anew = node.type.endswith(("statement", "declaration", "block")) or node.type.startswith("preproc")
-        point = points.get(node.start_point.row + 1, None if starts_anew else point)
+def _function_nodes(root: Node, points: Mapping[int, int]) -> Iterator[tuple[Node, int]]:
+    """Yields the nodes inside functions, each with the point of its own line or else of its statement's first line."""
+    stack: list[tuple[Node, bool, int | None]] = [(root, False, None)]
+    while stack:
+        node, inside, point = stack.pop()
+        starts_statement = node.type.endswith(("statement", "declaration", "block")) or node.type.startswith("preproc")
+        point = points.get(node.start_point.row + 1, None if starts_statement else point)
         if inside and point is not None:
             yield node, point
-        body = node.child_by_field_name("body") if node.type in FUNCTIONS else None
-        unsettled = node.child_by_field_name("condition") if node.type.startswith("preproc") else None
-        children = [child for child in reversed(node.children) if child != unsettled and child.type not in NOT_CODE]
-        unread += ((child, inside or child == body, point) for child in children)
+        body = node.child_by_field_name("body") if node.type in FUNCTION_NODES else None
+        preprocessor_condition = node.child_by_field_name("condition") if node.type.startswith("preproc") else None
+        children = [
+            child
+            for child in reversed(node.children)
+            if child != preprocessor_condition and child.type not in SKIPPED_NODES
+        ]
+        stack += ((child, inside or child == body, point) for child in children)
 
 
-def _shown(line: bytes) -> str:
+def _printable_line(line: bytes) -> str:
     return printable(line.removesuffix(b"\r"), keep="\t")

@@ -1,4 +1,4 @@
-"""The small changes that a rewrite might make by mistake. The four grammars name most things alike."""
+"""The mutation operators: small mistakes that a rewrite might make. The four grammars share most node names."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from tree_sitter import Node
 
 class Edit(NamedTuple):
     operator: str
-    node: Node  # which is replaced
+    node: Node  # the node to replace
     text: bytes
 
 
@@ -22,7 +22,7 @@ SWAPS = {
         "+=": "-=", "-=": "+=", "*=": "/=", "/=": "*=", "|=": "&=", "&=": "|=", "++": "--", "--": "++",
     },
 }  # fmt: skip
-WITH_OPERATOR = frozenset({
+OPERATOR_NODES = frozenset({
     "binary_expression", "assignment_expression", "update_expression", "compound_assignment_expr",
     "assignment_statement", "inc_statement", "dec_statement",
 })  # fmt: skip
@@ -34,23 +34,26 @@ _INTEGER = re.compile(rb"(0[xX][0-9a-fA-F]+|[1-9][0-9]*|0)([uUlL]*|_?[iu](?:\d+|
 
 
 def edits_of(node: Node, language: str) -> Iterator[Edit]:
-    """None of them changes the number of lines."""
+    """Yields the edits that apply to a node. No edit changes the number of lines."""
     text = node.text or b""
-    if node.type in WITH_OPERATOR:
-        for sign in node.children:
+    if node.type in OPERATOR_NODES:
+        for token in node.children:
             yield from (
-                Edit(name, sign, swaps[sign.type].encode()) for name, swaps in SWAPS.items() if sign.type in swaps
+                Edit(name, token, swaps[token.type].encode()) for name, swaps in SWAPS.items() if token.type in swaps
             )
-    elif node.type in ("if_statement", "if_expression") and (condition := _condition(node)):
-        yield Edit("condition", condition, b"!(%s)" % condition.text)
-    elif node.type in NUMBERS and (integer := _INTEGER.fullmatch(text)):
-        yield Edit("constant", node, b"%d%s" % (int(integer[1], 0) + 1, integer[2]))
+    elif node.type in ("if_statement", "if_expression"):
+        if condition := _condition(node):
+            yield Edit("condition", condition, b"!(%s)" % condition.text)
+    elif node.type in NUMBERS:
+        if integer := _INTEGER.fullmatch(text):
+            yield Edit("constant", node, b"%d%s" % (int(integer[1], 0) + 1, integer[2]))
     elif node.type in OPPOSITES:
         yield Edit("constant", node, OPPOSITES[node.type])
     elif node.type in STRINGS:
         yield Edit("message", node, text.replace(b'"', b'"X', 1))
     if node.type in STATEMENTS and text != b";" and (language == "go" or text.endswith(b";")):
-        yield Edit("deletion", node, b";" * (language != "go") + b"\n" * text.count(b"\n"))
+        empty_statement = b"" if language == "go" else b";"
+        yield Edit("deletion", node, empty_statement + b"\n" * text.count(b"\n"))
 
 
 def _condition(statement: Node) -> Node | None:

@@ -1,4 +1,4 @@
-"""What the fates of a sample come to."""
+"""The mutation score of a sample, and the result of `fuzzgen mutate`."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -15,14 +15,15 @@ class Score:
     killed: int
     survived: int
     score: float  # from 0 to 1
-    interval: tuple[float, float]  # Wilson's, at 95%
+    interval: tuple[float, float]  # the 95% Wilson confidence interval
 
     @classmethod
     def of(cls, fates: Iterable[str]) -> Self:
-        from scipy.stats import binomtest  # which is slow to import
+        from scipy.stats import binomtest  # scipy is slow to import
 
         counts = Counter(fates)
-        killed, total = counts[KILLED], counts[KILLED] + counts[SURVIVED]
+        killed = counts[KILLED]
+        total = counts[KILLED] + counts[SURVIVED]
         low, high = binomtest(killed, total).proportion_ci(method="wilson") if total else (0, 1)
         return cls(killed, total - killed, killed / (total or 1), (round(float(low), 4), round(float(high), 4)))
 
@@ -45,30 +46,30 @@ class Survivor:
 class MutationResult(Score):
     task: str
     tests: int
-    sites: int  # on covered lines, from which the sample was drawn
+    sites: int  # the number of mutation sites on covered lines, from which the sample was drawn
     operators: Mapping[str, Score]
-    uncounted: Mapping[str, int]  # by the reason
+    uncounted: Mapping[str, int]  # the number of mutants that were not scored, by reason
     survivors: tuple[Survivor, ...]
-    before: "MutationResult | None" = None  # strengthening; this result is then from a fresh sample
-    tokens: int = 0  # that a model took to strengthen
-    cost: float | None = 0.0  # None where its price is unknown
+    before: "MutationResult | None" = None  # the result before strengthening; this one then uses a fresh sample
+    tokens: int = 0  # the tokens that a model used for strengthening
+    cost: float | None = 0.0  # None if the model's price is unknown
 
     def as_json(self) -> dict[str, Json]:
         return asdict(self)
 
 
-def summarise(task: str, tests: int, sites: int, fates: Mapping[Mutant, str]) -> MutationResult:
-    counted = {mutant: fate for mutant, fate in fates.items() if fate in (KILLED, SURVIVED)}
-    survivors = sorted((mutant for mutant in fates if fates[mutant] == SURVIVED), key=lambda m: (m.file, m.start))
+def summarize(task: str, tests: int, sites: int, statuses: Mapping[Mutant, str]) -> MutationResult:
+    counted = {mutant: status for mutant, status in statuses.items() if status in (KILLED, SURVIVED)}
+    survivors = sorted((mutant for mutant in statuses if statuses[mutant] == SURVIVED), key=lambda m: (m.file, m.start))
     return MutationResult(
-        **vars(Score.of(fates.values())),
+        **vars(Score.of(statuses.values())),
         task=task,
         tests=tests,
         sites=sites,
         operators={
-            operator: Score.of(fate for mutant, fate in counted.items() if mutant.operator == operator)
+            operator: Score.of(status for mutant, status in counted.items() if mutant.operator == operator)
             for operator in sorted({mutant.operator for mutant in counted})
         },
-        uncounted=dict(Counter(fate for mutant, fate in fates.items() if mutant not in counted)),
+        uncounted=dict(Counter(status for mutant, status in statuses.items() if mutant not in counted)),
         survivors=tuple(Survivor(mutant.file, mutant.line, mutant.operator, mutant.diff()) for mutant in survivors),
     )

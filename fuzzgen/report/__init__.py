@@ -1,12 +1,12 @@
-"""What a maintainer reads of a suite: a page for each task, an index of all, and coverage for other tools."""
+"""Writes a suite's reports: an HTML page per task, an index of all tasks, and coverage files for other tools."""
 
 import shutil
 from pathlib import Path
 
-from fuzzgen.report.exchange import write_exchange_formats, write_tracefile
 from fuzzgen.report.files import measured_files
+from fuzzgen.report.formats import write_exchange_formats, write_tracefile
 from fuzzgen.report.pages import PAGE, write_index, write_task_page
-from fuzzgen.report.summary import REPORT, Summary, read_summaries, remember_score
+from fuzzgen.report.summary import REPORT, Summary, read_summaries, save_score
 from fuzzgen.suite.folder import Suite
 from fuzzgen.view import TaskView
 
@@ -15,7 +15,7 @@ __all__ = [
     "REPORT",
     "Summary",
     "read_summaries",
-    "remember_score",
+    "save_score",
     "write_exchange_formats",
     "write_index",
     "write_report",
@@ -23,7 +23,7 @@ __all__ = [
 
 
 def write_report(view: TaskView, suite: Suite) -> Path:
-    """Replaces the report below the task's folder, and returns its page. `suite` is the last that was frozen."""
+    """Replaces the report in the task's folder, and returns the path of its page. `suite` is the last frozen one."""
     files = measured_files(view)
     summary = Summary.of(view, suite)
     draft = view.folder / f"draft-{REPORT}"

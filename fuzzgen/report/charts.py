@@ -1,4 +1,4 @@
-"""Coverage against what was spent, as stacked areas in a square of 100 by 100."""
+"""Charts coverage against time and spend, as stacked areas in a 100 by 100 square."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,25 +9,31 @@ from fuzzgen.corpus.history import Moment
 @dataclass(frozen=True)
 class Chart:
     title: str
-    ticks: Sequence[str]  # evenly spaced along the bottom
-    areas: Sequence[tuple[int, str]]  # each origin's number and outline, in the order of painting
+    ticks: Sequence[str]  # the labels of the x axis, evenly spaced
+    areas: Sequence[tuple[int, str]]  # each origin's index and polygon points, in drawing order
 
 
 def draw_charts(history: Sequence[Moment], origins: Sequence[str], total: int) -> list[Chart]:
-    """`total` is the number of lines. A chart of spend has dollars if the price is known, or else tokens."""
+    """Returns the charts.
+
+    `total` is the number of lines. Spend is in dollars if the price is known, and otherwise in tokens.
+    """
 
     def chart(title: str, spent: Callable[[Moment], float], label: str) -> Chart:
-        most = max(map(spent, history))
+        maximum = max(map(spent, history))
         areas = []
         for number in reversed(range(len(origins))):
-            corners, height, x = ["0,100"], 100.0, 0.0
+            vertices = ["0,100"]
+            height = 100.0
+            x = 0.0
             for moment in history:
-                x = max(x, 100 * spent(moment) / most)  # a call is booked at its worst, so spend may fall again
-                corners.append(f"{x:.2f},{height:.2f}")
+                # Spend can fall, as calls are first charged their worst case.
+                x = max(x, 100 * spent(moment) / maximum)
+                vertices.append(f"{x:.2f},{height:.2f}")
                 height = 100 - 100 * sum(moment.lines.get(origin, 0) for origin in origins[: number + 1]) / total
-                corners.append(f"{x:.2f},{height:.2f}")
-            areas.append((number, " ".join([*corners, "100,100"])))
-        return Chart(title, [label.format(most * part / 4) for part in range(5)], areas)
+                vertices.append(f"{x:.2f},{height:.2f}")
+            areas.append((number, " ".join([*vertices, "100,100"])))
+        return Chart(title, [label.format(maximum * part / 4) for part in range(5)], areas)
 
     if not history or not history[-1].seconds:
         return []

@@ -1,4 +1,4 @@
-"""Each measured file, with what the official tool said of it."""
+"""The measured source files, with the counts that the compiler's own coverage tool reported for them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,42 +13,42 @@ from fuzzgen.view import TaskView
 @dataclass(frozen=True)
 class MeasuredFile:
     name: str
-    text: bytes  # empty if the tree has no such file, as a #line directive may name any
+    text: bytes  # empty if the file is not in the tree, as a #line directive can name any file
     hits: Mapping[int, int]  # how often each line ran
     taken: Mapping[int, Sequence[int]]  # how often each branch of a line was taken
     calls: Sequence[tuple[str, int, int]]  # each function's name, line and count
 
     @property
     def lines(self) -> Share:
-        return _share(self.hits.values())
+        return _covered_share(self.hits.values())
 
     @property
     def branches(self) -> Share:
-        return _share(count for counts in self.taken.values() for count in counts)
+        return _covered_share(count for counts in self.taken.values() for count in counts)
 
     @property
     def functions(self) -> Share:
-        return _share(count for *_, count in self.calls)
+        return _covered_share(count for *_, count in self.calls)
 
 
 def measured_files(view: TaskView) -> list[MeasuredFile]:
-    official = view.corpus.metadata.get(SUITE_COUNTS) or SuiteCounts({}, {}, {})
+    counts = view.corpus.metadata.get(SUITE_COUNTS) or SuiteCounts({}, {}, {})
     build = view.target.build
-    plain_names = {(point.file, point.line): point.function for point in build.points}
+    function_names = {(point.file, point.line): point.function for point in build.points}
 
     def measured(name: str) -> MeasuredFile:
         paths = (path for path in files_below(build.tree, name) if path.stat().st_size <= MAX_SOURCE)
         return MeasuredFile(
             name,
             next((path.read_bytes() for path in paths), b""),
-            official.hits[name],
-            official.taken.get(name, {}),
-            [(plain_names.get((name, line)) or raw, line, count) for raw, line, count in official.calls.get(name, ())],
+            counts.hits[name],
+            counts.taken.get(name, {}),
+            [(function_names.get((name, line)) or raw, line, count) for raw, line, count in counts.calls.get(name, ())],
         )
 
-    return [measured(name) for name in sorted(official.hits)]
+    return [measured(name) for name in sorted(counts.hits)]
 
 
-def _share(counts: Iterable[int]) -> Share:
+def _covered_share(counts: Iterable[int]) -> Share:
     ran = [count > 0 for count in counts]
     return Share(sum(ran), len(ran))

@@ -1,4 +1,4 @@
-"""The HTML pages. Each is one file that needs no network, and runs no script but its own."""
+"""Writes the HTML pages. Each is a single file that needs no network and runs only its own script."""
 
 import base64
 import hashlib
@@ -18,15 +18,15 @@ from fuzzgen.harness import from_name, to_name
 from fuzzgen.report.charts import draw_charts
 from fuzzgen.report.files import MeasuredFile
 from fuzzgen.report.payload import case_payload, source_payloads, tests_payload
-from fuzzgen.report.summary import Summary, read_summaries, recall_score
+from fuzzgen.report.summary import Summary, load_score, read_summaries
 from fuzzgen.suite.folder import Suite
 from fuzzgen.templating import Templates
 from fuzzgen.triage import FINDINGS
 from fuzzgen.view import TaskView
 
 PAGE = "index.html"
-SIGNATURE = b'<meta name="generator" content="fuzzgen">'
-GAPS = 10
+GENERATOR_TAG = b'<meta name="generator" content="fuzzgen">'
+MAX_GAPS = 10
 TEMPLATES = Path(__file__).parent / "templates"
 _PAGES = Templates("fuzzgen.report", html=True, grouped="{:,.0f}".format, percent="{:.1f}%".format)
 
@@ -34,14 +34,14 @@ _PAGES = Templates("fuzzgen.report", html=True, grouped="{:,.0f}".format, percen
 def write_task_page(
     report: Path, view: TaskView, suite: Suite, files: Sequence[MeasuredFile], summary: Summary
 ) -> None:
-    history, firsts = (
-        view.corpus.metadata.get(HISTORY),
-        lines_by_origin(view.corpus.entries, view.corpus.coverage.all_lines),
+    history = view.corpus.metadata.get(HISTORY)
+    first_lines = lines_by_origin(view.corpus.entries, view.corpus.coverage.all_lines)
+    origins = sorted(
+        {*first_lines, *(origin for moment in history for origin in moment.lines)}, key=lambda o: o != "search"
     )
-    origins = sorted({*firsts, *(origin for moment in history for origin in moment.lines)}, key=lambda o: o != "search")
-    rejected: dict[str, list[RefusedCase]] = defaultdict(list)
+    refused: dict[str, list[RefusedCase]] = defaultdict(list)
     for row in view.corpus.refusals():
-        rejected[row.reason].append(row)
+        refused[row.reason].append(row)
     invoked_as = from_name(suite.manifest["program"]["invoked_as"])
     commands = ([to_name(arg) for arg in step.args] for test in suite.tests for step in test.case.steps)
     page = _render(
@@ -52,17 +52,17 @@ def write_task_page(
         files=files,
         file_numbers={file.name: number for number, file in enumerate(files)},
         origins=origins,
-        first_lines=firsts,
+        first_lines=first_lines,
         origin_tests=Counter(test.case.origin or "given" for test in suite.tests),
         charts=draw_charts(history, origins, view.corpus.coverage.lines.total),
-        gaps=GapFinder(view).find(GAPS),
+        gaps=GapFinder(view).find(MAX_GAPS),
         options=view.manual.options,
         unused=view.manual.unused(commands),
         tags=Counter(tag for test in suite.tests for tag in test.case.tags),
-        refusals={reason: rows for reason, rows in rejected.items() if reason not in FINDINGS},
-        findings={reason: rows for reason, rows in rejected.items() if reason in FINDINGS},
+        refusals={reason: rows for reason, rows in refused.items() if reason not in FINDINGS},
+        findings={reason: rows for reason, rows in refused.items() if reason in FINDINGS},
         inputs_of=lambda case: case_payload(case, (), invoked_as),
-        score=recall_score(view),
+        score=load_score(view),
         sources=source_payloads(view, suite, files),
         tests=tests_payload(suite),
     )
@@ -70,15 +70,17 @@ def write_task_page(
 
 
 def write_index(out: Path, failures: dict[str, str] | None = None) -> Path:
-    """Of all reports below `out`, and of tasks that have failed. A page of someone else's is never replaced."""
+    """Writes an index of the reports below `out` and of the failed tasks.
+
+    It never replaces a page that fuzzgen did not write.
+    """
     tasks = {quote(os.fsencode(report.relative_to(out) / PAGE)): each for report, each in read_summaries(out).items()}
     index = out / PAGE
-    if index.exists() and SIGNATURE not in index.read_bytes():
+    if index.exists() and GENERATOR_TAG not in index.read_bytes():
         index = out / f"fuzzgen-{PAGE}"
     with tempfile.TemporaryDirectory(dir=out) as scratch:  # another run may be writing it too
-        (draft := Path(scratch, PAGE)).write_text(
-            _render("index", ["tables.js"], tasks=tasks, failures=failures or {}), encoding="utf-8"
-        )
+        draft = Path(scratch, PAGE)
+        draft.write_text(_render("index", ["tables.js"], tasks=tasks, failures=failures or {}), encoding="utf-8")
         return draft.replace(index)
 
 

@@ -1,4 +1,4 @@
-"""A task's headline figures, which are all that the index needs of it."""
+"""A task's summary statistics, which are all that the index page needs."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +17,8 @@ from fuzzgen.suite.freeze import SUITE_IDS
 from fuzzgen.triage import FINDINGS
 from fuzzgen.view import TaskView
 
-REPORT, SUMMARY = "report", "summary.json"
+REPORT = "report"
+SUMMARY = "summary.json"
 # The last `MutationResult.as_json`, under a hash of the suite that was scored.
 SCORE = MetadataKey[dict[str, Mapping[str, Json]]]("score", dict[str, Mapping[str, Json]], "{}")
 
@@ -31,7 +32,7 @@ class Summary(BaseModel):
     branches: Share | None
     functions: Share | None
     statements: Share | None
-    mutants: Share | None  # those killed
+    mutants: Share | None  # the mutants that were killed
     findings: int
     seconds: float
     tokens: int
@@ -39,7 +40,8 @@ class Summary(BaseModel):
 
     @classmethod
     def of(cls, view: TaskView, suite: Suite) -> Self:
-        score, last = recall_score(view), (view.corpus.metadata.get(HISTORY) or [Moment(0, 0, 0, {})])[-1]
+        score = load_score(view)
+        last = (view.corpus.metadata.get(HISTORY) or [Moment(0, 0, 0, {})])[-1]
         return cls(
             task=suite.manifest["task"],
             language=suite.manifest["language"],
@@ -54,7 +56,7 @@ class Summary(BaseModel):
 
     @property
     def shares(self) -> dict[str, Share]:
-        """Those that were measured, by a name for people."""
+        """The shares that were measured, by display name."""
         names = {"Lines": self.lines, "Branches": self.branches, "Statements": self.statements}
         names |= {"Functions": self.functions, "Mutants killed": self.mutants}
         return {name: share for name, share in names.items() if share and share.total}
@@ -71,16 +73,16 @@ class Summary(BaseModel):
 
 
 def read_summaries(out: Path) -> dict[Path, Summary]:
-    """Of all tasks below `out`, by the folder of each one's report."""
+    """Returns the summaries of all tasks below `out`, by report folder."""
     return {path.parent: Summary.load(path.parent) for path in sorted(out.glob(f"*/{REPORT}/{SUMMARY}"))}
 
 
-def remember_score(view: TaskView, score: Mapping[str, Json]) -> None:
+def save_score(view: TaskView, score: Mapping[str, Json]) -> None:
     view.corpus.metadata.set(SCORE, {_suite_key(view): score})
 
 
-def recall_score(view: TaskView) -> Json:
-    """None unless it is of the suite as it now stands."""
+def load_score(view: TaskView) -> Json:
+    """Returns the stored mutation score, or None if the current suite has not been scored."""
     return view.corpus.metadata.get(SCORE).get(_suite_key(view))
 
 

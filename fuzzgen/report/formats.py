@@ -1,4 +1,4 @@
-"""Coverage for other tools. A report holds gcovr's JSON, and the other formats are made from that when asked for."""
+"""Exports coverage for other tools. A report holds gcovr's JSON, and the other formats are made from it on demand."""
 
 import json
 import os
@@ -14,36 +14,45 @@ from fuzzgen.harness import Json, printable
 from fuzzgen.report.files import MeasuredFile
 from fuzzgen.report.summary import Summary
 
-TRACEFILE, LCOV, COBERTURA, MARKDOWN, SOURCE = "coverage.json", "lcov.info", "cobertura.xml", "summary.md", "source"
+TRACEFILE = "coverage.json"
+LCOV = "lcov.info"
+COBERTURA = "cobertura.xml"
+MARKDOWN = "summary.md"
+SOURCE = "source"
 
 
 def write_tracefile(report: Path, files: Sequence[MeasuredFile]) -> None:
-    """With a copy of each file, where genhtml and Cobertura's readers will look for it."""
+    """Writes gcovr's JSON, and a copy of each source file where genhtml and Cobertura readers look for it."""
     from gcovr.data_model.version import FORMAT_VERSION  # gcovr is slow to import
 
     (report / SOURCE).mkdir()
     for file in files:
         if file.text:
-            (copy := report / SOURCE / printable(file.name)).parent.mkdir(parents=True, exist_ok=True)
+            copy = report / SOURCE / printable(file.name)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(file.text)
     (report / TRACEFILE).write_text(
-        json.dumps({"gcovr/format_version": FORMAT_VERSION, "files": [*map(_entry, files)]})
+        json.dumps({"gcovr/format_version": FORMAT_VERSION, "files": [*map(_gcovr_file, files)]})
     )
 
 
-def _entry(file: MeasuredFile) -> Json:
+def _gcovr_file(file: MeasuredFile) -> Json:
     def branches(line: int) -> list[Json]:
         counts = enumerate(file.taken.get(line, ()))
         return [{"branchno": number, "count": count, "fallthrough": False, "throw": False} for number, count in counts]
 
-    namesakes = Counter(name for name, *_ in file.calls)
+    name_counts = Counter(name for name, *_ in file.calls)
+
+    def unique_name(name: str, number: int) -> str:
+        return f"{printable(name)} #{number}" if name_counts[name] > 1 else printable(name)
+
     return {
         "file": printable(file.name),
         "lines": [
             {"line_number": n, "count": count, "branches": branches(n)} for n, count in sorted(file.hits.items())
         ],
         "functions": [
-            {"name": printable(name) + f" #{number}" * (namesakes[name] > 1), "lineno": line, "execution_count": count}
+            {"name": unique_name(name, number), "lineno": line, "execution_count": count}
             for number, (name, line, count) in enumerate(file.calls)
         ],
     }
@@ -54,16 +63,20 @@ def write_exchange_formats(report: Path, summary: Summary) -> None:
     (report / LCOV).write_text("".join(f"{line}\n" for file in files for line in _lcov(file)), encoding="utf-8")
     (report / MARKDOWN).write_text(_markdown(summary), encoding="utf-8")
     options = [f"--config={os.devnull}", f"--root={SOURCE}", f"--add-tracefile={TRACEFILE}", f"--cobertura={COBERTURA}"]
-    done = subprocess.run([sys.executable, "-m", "gcovr", *options], cwd=report, capture_output=True, check=False)
-    if done.returncode:
+    process = subprocess.run([sys.executable, "-m", "gcovr", *options], cwd=report, capture_output=True, check=False)
+    if process.returncode:
         advice = "`fuzzgen report TASK` writes it again for this gcovr"
         raise FuzzgenError(
-            f"gcovr cannot read {report / TRACEFILE}; {advice}:\n{printable(done.stderr[-1000:], chr(10))}"
+            f"gcovr cannot read {report / TRACEFILE}; {advice}:\n{printable(process.stderr[-1000:], chr(10))}"
         )
 
 
 def _lcov(file: Json) -> Iterator[str]:
-    """gcovr's own writer adds a line for each function's start, so its totals differ from those that it reports."""
+    """Yields one file's LCOV record.
+
+    gcovr's own writer is not used: it adds a line for the start of each function, so its totals differ from those that
+    gcovr reports.
+    """
     yield f"SF:{file['file']}"
     for function in file["functions"]:
         name = function["name"].replace(",", ";")  # genhtml ends a name at a comma
