@@ -1,4 +1,4 @@
-"""Groups failures by what their tests exercise, so that forty of them read as one missing option."""
+"""Groups failures by the behaviour that their tests exercise, so that forty failures show as one missing option."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ _COMMAND = re.compile(r"[a-z][a-z-]{1,19}")
 class FailureGroup:
     behaviour: str
     failures: tuple[str, ...]  # the ids of the tests
-    total: int  # the tests that exercise it, but for failures that an earlier group has
+    total: int  # the tests that exercise the behaviour, excluding failures that are in an earlier group
 
 
 def behaviours_of(case: Case, expected: Observation) -> tuple[str, ...]:
@@ -25,31 +25,36 @@ def behaviours_of(case: Case, expected: Observation) -> tuple[str, ...]:
 def _behaviours(case: Case, expected: Observation) -> Iterator[str]:
     for step, outcome in zip(case.steps, expected, strict=True):
         args = [to_name(arg) for arg in step.args if arg not in case.files]
-        yield from (f"option {found[0]}" for arg in args if (found := _OPTION.match(arg)))
+        options = (_OPTION.match(arg) for arg in args)
+        yield from (f"option {option[0]}" for option in options if option)
         yield from (f"command {arg}" for arg in args[:1] if _COMMAND.fullmatch(arg))
         yield from (f"variable {to_name(name)}" for name in step.env)
-        holds = {
+        conditions = {
             f"errors with status {outcome.status}": outcome.status != 0,
             "warnings": outcome.status == 0 and outcome.stderr,
             "writing files": outcome.effects,
             "terminals": step.tty,
             "output": outcome.status == 0,
         }
-        yield from (behaviour for behaviour, shown in holds.items() if shown)
+        yield from (behaviour for behaviour, present in conditions.items() if present)
 
 
 def group_failures(behaviours: Mapping[str, tuple[str, ...]], failed: Collection[str]) -> list[FailureGroup]:
-    """First the behaviour that explains most: it has many failures, and few tests that pass. Tests go by id."""
+    """Groups the failed tests, which are given by id.
+
+    The first group is the behaviour that explains the failures best: it has many failures and few passing tests.
+    """
     tests = defaultdict(set)
-    for id, shown in behaviours.items():
-        for behaviour in shown:
+    for id, present in behaviours.items():
+        for behaviour in present:
             tests[behaviour].add(id)
-    groups, left = [], set(failed)
-    while left and tests:
-        best = max(sorted(tests), key=lambda each: len(tests[each] & left) ** 2 / (len(tests[each]) or 1))
-        explained = tests[best] & left
+    groups = []
+    ungrouped = set(failed)
+    while ungrouped and tests:
+        best = max(sorted(tests), key=lambda each: len(tests[each] & ungrouped) ** 2 / (len(tests[each]) or 1))
+        explained = tests[best] & ungrouped
         groups.append(FailureGroup(best, tuple(sorted(explained)), len(tests.pop(best))))
-        left -= explained
+        ungrouped -= explained
         for ids in tests.values():
             ids -= explained
     return groups

@@ -12,14 +12,14 @@ from fuzzgen.build.unpacking import is_archive
 from fuzzgen.errors import InputError
 from fuzzgen.grade.behaviours import behaviours_of
 from fuzzgen.grade.result import Grade, TestResult
-from fuzzgen.grade.submission import built
+from fuzzgen.grade.submission import build_submission
 from fuzzgen.harness import to_name
 from fuzzgen.sandbox import Mount, Sandbox, SystemRequirements, open_sandbox
 from fuzzgen.suite.folder import PREVIOUS, Suite, Test, read_suite
 from fuzzgen.suite.replay import PROGRAM_FOLDER, replay_tests
 from fuzzgen.suite.tags import refuse_misspelt
 
-MOST_NEIGHBOURS = 200
+MAX_SIBLINGS = 200
 
 
 def check(
@@ -32,46 +32,52 @@ def check(
 ) -> Grade:
     """Runs every test of `suite` on `program`, leaving out tests with a tag in `without`.
 
-    `program` is an executable, or a submission: a folder or an archive whose compile.sh makes ./executable.
+    `program` is an executable, or a submission: a folder or an archive whose compile.sh builds ./executable.
     """
-    folder, path = Path(suite), Path(program)
-    frozen, left_out = read_suite(folder), {without} if isinstance(without, str) else set(without)
+    folder = Path(suite)
+    path = Path(program)
+    frozen = read_suite(folder)
+    left_out = {without} if isinstance(without, str) else set(without)
     if not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} is not a file or a folder: give the path of the program or submission to grade")
     if path.is_dir() or is_archive(path):
         return grade(frozen, path, left_out, sandbox_for(frozen, sandbox), jobs)
     if not os.access(path, os.X_OK):
         raise InputError(f"{path} is not executable: chmod +x it")
-    tests, box = _counted(frozen, left_out), sandbox_for(frozen, sandbox)
-    with _shown(path.resolve(), folder.resolve(), box) as mounts:
-        results = _run_tests(frozen, tests, box.locate(mounts[0]), mounts, box, jobs)
+    tests = _selected_tests(frozen, left_out)
+    opened_sandbox = sandbox_for(frozen, sandbox)
+    with _program_mounts(path.resolve(), folder.resolve(), opened_sandbox) as mounts:
+        results = _run_tests(frozen, tests, opened_sandbox.locate(mounts[0]), mounts, opened_sandbox, jobs)
     return Grade(str(frozen.manifest.get("task")), tuple(results), len(frozen.tests) - len(tests))
 
 
 def grade(suite: Suite, submission: Path | None, without: Collection[str], sandbox: Sandbox, jobs: int | None) -> Grade:
-    """A submission that is missing or does not build fails every test."""
-    tests = _counted(suite, without)
-    unrun = tuple(_result(test, 0.0, "it was not run") for test in tests)
-    zero = Grade(str(suite.manifest.get("task")), unrun, len(suite.tests) - len(tests), "nothing was handed in")
+    """Builds and grades a submission. One that is missing or does not build fails every test."""
+    tests = _selected_tests(suite, without)
+    not_run = tuple(_result(test, 0.0, "it was not run") for test in tests)
+    all_failed = Grade(str(suite.manifest.get("task")), not_run, len(suite.tests) - len(tests), "nothing was handed in")
     if submission is None:
-        return zero
-    with built(submission, suite.manifest["gold_sha256"], set(map(to_name, suite.assets)), sandbox) as made:
-        result = replace(zero, problem=made.problem, language=made.language, gold_copies=made.gold_copies)
-        if made.problem:
+        return all_failed
+    with build_submission(submission, suite.manifest["gold_sha256"], set(map(to_name, suite.assets)), sandbox) as build:
+        result = replace(all_failed, problem=build.problem, language=build.language, gold_copies=build.gold_copies)
+        if build.problem:
             return result
-        program = f"{sandbox.locate(made.workspace)}/executable"
-        return replace(result, results=tuple(_run_tests(suite, tests, program, [made.workspace], sandbox, jobs)))
+        program = f"{sandbox.locate(build.workspace)}/executable"
+        return replace(result, results=tuple(_run_tests(suite, tests, program, [build.workspace], sandbox, jobs)))
 
 
 def sandbox_for(suite: Suite, choice: str) -> Sandbox:
-    """An image gets what the gold build had. The host is taken as it is, since a rewrite may need none of that."""
+    """Opens a sandbox for grading.
+
+    An image gets the packages of the gold build. The host is not checked for them, since a rewrite may need none.
+    """
     build = suite.manifest["build"]
     return open_sandbox(
         choice, SystemRequirements(build["image"], tuple(build["packages"]), build["compiler"]), insist=False
     )
 
 
-def _counted(suite: Suite, without: Collection[str]) -> list[Test]:
+def _selected_tests(suite: Suite, without: Collection[str]) -> list[Test]:
     refuse_misspelt(without)
     return [test for test in suite.tests if not any(tag in without for tag in test.case.tags)]
 
@@ -89,8 +95,11 @@ def _run_tests(
 
 
 @contextmanager
-def _shown(executable: Path, suite: Path, sandbox: Sandbox) -> Iterator[list[Mount]]:
-    """The program, and beside a script the neighbours that it may load: never hidden files, a home or the suite."""
+def _program_mounts(executable: Path, suite: Path, sandbox: Sandbox) -> Iterator[list[Mount]]:
+    """Yields mounts for the program and, if it is a script, for the sibling files that it may load.
+
+    Hidden files, the home folder and the suite are never mounted.
+    """
     target = f"{PROGRAM_FOLDER}/{executable.name}"
     if not sandbox.isolates:
         yield [Mount(executable, target)]
@@ -100,23 +109,27 @@ def _shown(executable: Path, suite: Path, sandbox: Sandbox) -> Iterator[list[Mou
         copy.chmod(0o755)
         with copy.open("rb") as file:
             is_script = file.read(2) == b"#!"
-        folder, neighbours = executable.parent, list[Path]()
+        folder = executable.parent
+        siblings = list[Path]()
         if is_script and not Path.home().resolve().is_relative_to(folder) and str(folder) != tempfile.gettempdir():
-            neighbours = [
+            siblings = [
                 path
                 for path in sorted(folder.iterdir())
-                if path != executable and not path.name.startswith(".") and _is_plain(path) and not _holds(path, suite)
+                if path != executable
+                and not path.name.startswith(".")
+                and _is_file_or_folder(path)
+                and not _reveals_suite(path, suite)
             ]
         yield [
             Mount(copy, target),
-            *(Mount(path, f"{PROGRAM_FOLDER}/{path.name}") for path in neighbours[:MOST_NEIGHBOURS]),
+            *(Mount(path, f"{PROGRAM_FOLDER}/{path.name}") for path in siblings[:MAX_SIBLINGS]),
         ]
 
 
-def _is_plain(path: Path) -> bool:
+def _is_file_or_folder(path: Path) -> bool:
     return not path.is_symlink() and (path.is_file() or path.is_dir())
 
 
-def _holds(path: Path, suite: Path) -> bool:
-    """Whether a neighbour would show expectations: the suite, a part of it, or the suite that it replaced."""
+def _reveals_suite(path: Path, suite: Path) -> bool:
+    """Returns whether `path` would reveal expectations: it holds the suite, is in it, or is the previous suite."""
     return suite.is_relative_to(path) or path.is_relative_to(suite) or path == suite.with_name(PREVIOUS)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from fuzzgen.grade.behaviours import FailureGroup, group_failures
 from fuzzgen.harness import Json, printable
 
-ALMOST = 95  # percent
+ALMOST_PERCENT = 95  # the pass rate, in percent, at which a task is almost resolved
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,8 @@ class TestResult:
     name: str
     tags: tuple[str, ...]
     seconds: float
-    failure: str | None  # how the program differed, in words
-    stem: str  # its file's name, and its name under pytest
+    failure: str | None  # a description of how the program's behaviour differed
+    stem: str  # the test's file name without the suffix, which is also its name under pytest
     behaviours: tuple[str, ...] = ()  # what it exercises, such as "option --sort"
 
 
@@ -28,12 +28,12 @@ class Grade:
     results: tuple[TestResult, ...]
     left_out: int = 0
     problem: str | None = None  # why a submission could not be tested
-    language: str | None = None  # a submission's
-    gold_copies: tuple[str, ...] = ()  # a submission's files that are the gold binary
+    language: str | None = None  # the submission's main language
+    gold_copies: tuple[str, ...] = ()  # the submission's files that are copies of the gold binary
 
     @property
     def groups(self) -> list[FailureGroup]:
-        """The failures of the tests that ran, by behaviour."""
+        """The failures grouped by behaviour. The list is empty if the tests could not be run."""
         behaviours = {result.id: result.behaviours for result in self.results}
         return [] if self.problem else group_failures(behaviours, [result.id for result in self.failures])
 
@@ -63,16 +63,16 @@ class Grade:
 
     @property
     def almost(self) -> bool:
-        return self.total > 0 and 100 * self.passed >= ALMOST * self.total
+        return self.total > 0 and 100 * self.passed >= ALMOST_PERCENT * self.total
 
     def as_json(self, in_full: bool = True) -> dict[str, Json]:
         keys = ("task", "passed", "failed", "total", "pass_rate", "resolved", "almost", "left_out")
-        figures = {key: getattr(self, key) for key in (*keys, "problem", "language", "gold_copies")}
+        totals = {key: getattr(self, key) for key in (*keys, "problem", "language", "gold_copies")}
         failures = [{"id": r.id, "name": r.name, "tags": r.tags, "diff": r.failure} for r in self.failures]
-        return {**figures, "groups": list(map(asdict, self.groups)), "failures": failures} if in_full else figures
+        return {**totals, "groups": list(map(asdict, self.groups)), "failures": failures} if in_full else totals
 
     def as_junit(self) -> bytes:
-        """With the names that the suite has under pytest."""
+        """Returns JUnit XML with the same test names that the suite has under pytest."""
         root = ET.Element("testsuites")
         counts = {"tests": str(self.total), "failures": str(self.failed), "errors": "0", "skipped": "0"}
         suite = ET.SubElement(root, "testsuite", counts, name=printable(self.task))
