@@ -1,4 +1,4 @@
-"""The command line: parsing and wiring only."""
+"""The command line. This package only parses arguments, calls the library and prints results."""
 
 import signal
 
@@ -9,7 +9,7 @@ from fuzzgen.process import tune
 
 def main() -> None:
     tune()
-    for number in (signal.SIGINT, signal.SIGTERM):  # a scheduler's SIGTERM freezes what there is, like Ctrl-C
+    for number in (signal.SIGINT, signal.SIGTERM):  # a scheduler's SIGTERM freezes the suite, like Ctrl-C
         signal.signal(number, signal.default_int_handler)
     with explained():
         app(prog_name="fuzzgen")

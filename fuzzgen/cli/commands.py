@@ -1,6 +1,6 @@
-"""The commands that make a suite, and the list of all.
+"""The commands that make a suite, and the registration of all commands.
 
-Each imports what it needs when it runs, so that --help answers at once.
+Each command imports what it needs when it runs, so that --help is fast.
 """
 
 from pathlib import Path
@@ -12,8 +12,8 @@ from fuzzgen.cli.corpus import add, cases, gaps, mcp
 from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Jobs, Out, SandboxChoice, TaskFile, takes_run_flags, takes_verbose
 from fuzzgen.cli.grading import check, diff, leaderboard
 from fuzzgen.cli.init import init
-from fuzzgen.cli.judging import mutate, report
 from fuzzgen.cli.programbench import adopt, export
+from fuzzgen.cli.quality import mutate, report
 
 app = Typer(
     help="Makes behavioural test suites for command-line programs, guided by coverage.",
@@ -26,8 +26,8 @@ app = Typer(
 )
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         from importlib.metadata import version
 
         print(f"fuzzgen {version('fuzzgen')}")
@@ -35,7 +35,7 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _top(
+def _global_options(
     _: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
 ) -> None: ...
 
@@ -43,15 +43,15 @@ def _top(
 @takes_run_flags
 def demo(as_json: AsJson = False, **flags: Any) -> None:
     """Make a suite for a small C tool, and catch a wrong rewrite."""
-    from fuzzgen.cli.display import Display
+    from fuzzgen.cli.display import ProgressDisplay
     from fuzzgen.cli.results import grade_summary, print_json, run_summary
     from fuzzgen.demo import run_demo
     from fuzzgen.fuzzer.settings import parse_settings
 
-    with Display() as display:
+    with ProgressDisplay() as display:
         result, grade = run_demo(parse_settings(**flags), display)
     display.say(f"\n{run_summary(result)}\n\nChecking a rewrite in Python that is subtly wrong:\n")
-    display.say(grade_summary(grade, most=3) + "\n")
+    display.say(grade_summary(grade, max_failures=3) + "\n")
     print_json({**result.as_json(), "check": grade.as_json(in_full=False)})
 
 
@@ -68,32 +68,39 @@ def run(
     """
     from fuzzgen.api import run_task
     from fuzzgen.cli.batch import run_all, task_files
-    from fuzzgen.cli.display import Display
+    from fuzzgen.cli.display import ProgressDisplay
     from fuzzgen.cli.results import print_json, run_summary
     from fuzzgen.fuzzer.settings import parse_settings
     from fuzzgen.task import load_task
 
-    settings, files = parse_settings(**flags), list(dict.fromkeys(task_files(tasks)))
+    settings = parse_settings(**flags)
+    files = list(dict.fromkeys(task_files(tasks)))
     if len(files) > 1 or tasks[0].is_dir():
         raise Exit(run_all(files, settings, as_json))
-    with Display() as display:
+    with ProgressDisplay() as display:
         result = run_task(load_task(files[0]), settings, display)
-    print_json(result.as_json()) if as_json else print(run_summary(result))
+    if as_json:
+        print_json(result.as_json())
+    else:
+        print(run_summary(result))
 
 
 def freeze(
     task: TaskFile, jobs: Jobs = None, sandbox: SandboxChoice = "auto", out: Out = DEFAULT_OUT, as_json: AsJson = False
 ) -> None:
     """Write the suite from the stored cases."""
-    from fuzzgen.cli.display import Display
+    from fuzzgen.cli.display import ProgressDisplay
     from fuzzgen.cli.results import print_json, run_summary
     from fuzzgen.fuzzer.campaign import freeze_task
     from fuzzgen.fuzzer.settings import parse_settings
     from fuzzgen.task import load_task
 
-    with Display() as display:
+    with ProgressDisplay() as display:
         result = freeze_task(load_task(task), parse_settings(out=out, sandbox=sandbox, jobs=jobs), display)
-    print_json(result.as_json()) if as_json else print(run_summary(result))
+    if as_json:
+        print_json(result.as_json())
+    else:
+        print(run_summary(result))
 
 
 MAIN_COMMANDS = (demo, init, run, report, check, export)

@@ -1,4 +1,4 @@
-"""The commands that read a task's stored cases or add to them. All of them work while a run is going."""
+"""The commands that read or add to a task's corpus. All of them work while a run is in progress."""
 
 import sys
 from pathlib import Path
@@ -18,14 +18,15 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Try cases, and say what each gained or why it was refused."""
-    from fuzzgen.cli.opening import opened
     from fuzzgen.cli.results import print_json, verdict_json
+    from fuzzgen.cli.workspace import open_shared_workspace
     from fuzzgen.fuzzer.campaign import import_cases
     from fuzzgen.fuzzer.request import read_corpus
     from fuzzgen.harness import printable
 
-    given, kept = read_corpus(Path("/dev/stdin") if str(cases) == "-" else cases), 0
-    with opened(task, out, sandbox) as workspace:
+    given = read_corpus(Path("/dev/stdin") if str(cases) == "-" else cases)
+    kept = 0
+    with open_shared_workspace(task, out, sandbox) as workspace:
         for number, verdict in enumerate(import_cases(workspace, given), 1):
             kept += verdict.kept
             if as_json:
@@ -47,12 +48,13 @@ def gaps(
     """Show the most rewarding code that no case has reached."""
     from dataclasses import asdict
 
-    from fuzzgen.cli.opening import opened
     from fuzzgen.cli.results import print_json
+    from fuzzgen.cli.workspace import open_shared_workspace
     from fuzzgen.gaps import GapFinder, render_gaps
 
-    with opened(task, out, sandbox) as workspace:
-        found, lines = GapFinder(workspace.view).find(limit, within=within), workspace.corpus.coverage.lines
+    with open_shared_workspace(task, out, sandbox) as workspace:
+        found = GapFinder(workspace.view).find(limit, within=within)
+        lines = workspace.corpus.coverage.lines
     if as_json:
         print_json({"task": workspace.task.name, "lines": asdict(lines), "gaps": [gap.as_json() for gap in found]})
     else:
@@ -67,10 +69,10 @@ def cases(
     out: Out = DEFAULT_OUT,
 ) -> None:
     """Print the stored cases, without redundant ones, for a later --corpus."""
-    from fuzzgen.cli.opening import opened
+    from fuzzgen.cli.workspace import open_shared_workspace
     from fuzzgen.suite.cases_file import cases_file
 
-    with opened(task, out, sandbox) as workspace:
+    with open_shared_workspace(task, out, sandbox) as workspace:
         sys.stdout.buffer.writelines(cases_file(workspace.view, original, max_size))
 
 
@@ -79,7 +81,7 @@ def mcp(task: TaskFile, examples: Examples = True, sandbox: SandboxChoice = "aut
     import asyncio
     from importlib.util import find_spec
 
-    from fuzzgen.cli.display import Announcer
+    from fuzzgen.cli.display import MessagePrinter
     from fuzzgen.fuzzer.mcp_service import open_service
     from fuzzgen.fuzzer.settings import parse_settings
     from fuzzgen.task import load_task
@@ -89,5 +91,5 @@ def mcp(task: TaskFile, examples: Examples = True, sandbox: SandboxChoice = "aut
     from fuzzgen.cli.mcp import serve
 
     settings = parse_settings(out=out, sandbox=sandbox, examples=examples)
-    with open_service(load_task(task), settings, Announcer()) as service:
+    with open_service(load_task(task), settings, MessagePrinter()) as service:
         asyncio.run(serve(service))

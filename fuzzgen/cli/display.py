@@ -1,4 +1,4 @@
-"""Progress on stderr: a live table on a terminal, with a row for each task, and plain lines anywhere else."""
+"""Shows progress on stderr: a live table with a row per task on a terminal, and plain lines otherwise."""
 
 import sys
 import threading
@@ -15,12 +15,13 @@ from rich.text import Text
 from fuzzgen.fuzzer.progress import Status, Watcher
 from fuzzgen.harness import printable
 
-PLAIN_INTERVAL = 5.0  # seconds between lines, with no terminal
-FIRST_RATE_WINDOW, RATE_WINDOW = 0.2, 2.0
+PLAIN_INTERVAL = 5.0  # seconds between progress lines when there is no terminal
+FIRST_RATE_WINDOW = 0.2
+RATE_WINDOW = 2.0
 
 
-class Announcer(Watcher):
-    """Tells of events, but shows no progress."""
+class MessagePrinter(Watcher):
+    """Prints messages, but shows no progress."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, highlight=False, soft_wrap=True)
@@ -31,41 +32,45 @@ class Announcer(Watcher):
 
 @dataclass
 class Row:
-    """A task's last status, and how fast it runs its program."""
+    """A task's latest status and its execution rate."""
 
     status: Status
-    printed: float = -PLAIN_INTERVAL
-    sampled: float = field(default_factory=time.monotonic)
-    runs: int = 0  # when it was sampled
+    printed_at: float = -PLAIN_INTERVAL
+    sampled_at: float = field(default_factory=time.monotonic)
+    runs: int = 0  # the number of executions at `sampled_at`
     rate: float = 0.0
 
     def update(self, status: Status) -> None:
-        now, new_phase = time.monotonic(), status.phase != self.status.phase
-        if not new_phase and now - self.sampled > (RATE_WINDOW if self.rate else FIRST_RATE_WINDOW):
-            self.rate = max(status.runs - self.runs, 0) / (now - self.sampled)
-        if new_phase or now - self.sampled > RATE_WINDOW:
-            self.sampled, self.runs = now, status.runs
-        self.status, self.printed = status, -PLAIN_INTERVAL if new_phase else self.printed
+        now = time.monotonic()
+        new_phase = status.phase != self.status.phase
+        if not new_phase and now - self.sampled_at > (RATE_WINDOW if self.rate else FIRST_RATE_WINDOW):
+            self.rate = max(status.runs - self.runs, 0) / (now - self.sampled_at)
+        if new_phase or now - self.sampled_at > RATE_WINDOW:
+            self.sampled_at = now
+            self.runs = status.runs
+        self.status = status
+        self.printed_at = -PLAIN_INTERVAL if new_phase else self.printed_at
 
     @property
-    def figures(self) -> str:
+    def stats(self) -> str:
         status = self.status
-        figures = [f"lines {status.lines.percent:.1f}%"]
-        figures += [f"branches {status.branches.percent:.1f}%"] if status.branches.total else []
-        figures += [f"{status.cases:,} cases"] + ([f"{self.rate:,.0f} runs/s"] if self.rate else [])
-        figures += [f"${status.dollars:.2f}"] if status.dollars is not None else []
-        figures += [f"{status.tokens:,} tokens"] if status.tokens is not None else []
-        return status.detail or (", ".join(figures) if status.lines.total else "")
+        stats = [f"lines {status.lines.percent:.1f}%"]
+        stats += [f"branches {status.branches.percent:.1f}%"] if status.branches.total else []
+        stats += [f"{status.cases:,} cases"] + ([f"{self.rate:,.0f} runs/s"] if self.rate else [])
+        stats += [f"${status.dollars:.2f}"] if status.dollars is not None else []
+        stats += [f"{status.tokens:,} tokens"] if status.tokens is not None else []
+        return status.detail or (", ".join(stats) if status.lines.total else "")
 
 
-class Display(Announcer):
+class ProgressDisplay(MessagePrinter):
     def __init__(self) -> None:
         super().__init__()
         self._live = Live(
             console=self._console, transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty()
         )
         self._rows: dict[str, Row] = {}
-        self._footer, self._lock = "", threading.Lock()
+        self._footer = ""
+        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         if self._console.is_interactive:
@@ -81,12 +86,12 @@ class Display(Announcer):
             row.update(status)
             if self._live.is_started:
                 self._draw()
-            elif row.figures and time.monotonic() - row.printed > PLAIN_INTERVAL:
-                row.printed = time.monotonic()
-                self.say(f"{status.task}: {status.phase}: {row.figures}")
+            elif row.stats and time.monotonic() - row.printed_at > PLAIN_INTERVAL:
+                row.printed_at = time.monotonic()
+                self.say(f"{status.task}: {status.phase}: {row.stats}")
 
     def drop(self, task: str, footer: str) -> None:
-        """Takes a task that has ended out of the table."""
+        """Removes a finished task from the table."""
         with self._lock:
             self._rows.pop(task, None)
             self._footer = footer
@@ -97,5 +102,5 @@ class Display(Announcer):
         table = Table.grid(padding=(0, 1))
         for task, row in self._rows.items():
             bar = ProgressBar(1, row.status.done or 0, width=12, pulse=row.status.done is None)
-            table.add_row(Text(printable(task), "bold"), Text(row.status.phase), bar, Text(row.figures))
+            table.add_row(Text(printable(task), "bold"), Text(row.status.phase), bar, Text(row.stats))
         self._live.update(Group(table, Text(self._footer)) if self._footer else table, refresh=True)

@@ -1,4 +1,4 @@
-"""How a command ends when something goes wrong: with a sentence, not a traceback."""
+"""Reports a command's error as a message and an exit status, without a traceback."""
 
 import errno
 import sys
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from fuzzgen.errors import FuzzgenError
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     from fuzzgen.harness import printable
 
     print("fuzzgen:", printable(message, keep="\n\t"), file=sys.stderr)
@@ -19,9 +19,11 @@ def explained() -> Iterator[None]:
     try:
         yield
     except FuzzgenError as error:
-        complain(str(error))
+        print_error(str(error))
         sys.exit(error.exit_status)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        complain(str(error) + (". Free some space on the disk and run again: every kept case is safe" if full else ""))
+        print_error(
+            str(error) + (". Free some space on the disk and run again: every kept case is safe" if full else "")
+        )
         sys.exit(1)

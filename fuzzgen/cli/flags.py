@@ -29,7 +29,7 @@ Without = Annotated[
 ]
 
 
-def tags_in(without: list[str] | None) -> list[str]:
+def parse_tags(without: list[str] | None) -> list[str]:
     return [tag.strip() for given in without or () for tag in given.split(",")]
 
 
@@ -70,7 +70,7 @@ def takes_verbose(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def takes_run_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer the flags of `run` in place of the command's `**flags`."""
+    """Replaces a command's `**flags` with the flags of `run`, in the signature that typer reads."""
     *own, _ = inspect.signature(command).parameters.values()
     parameters = [*own, *inspect.signature(_run_flags).parameters.values()]
     return _with_parameters(lambda **given: command(**given), command, parameters)

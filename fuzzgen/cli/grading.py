@@ -1,11 +1,11 @@
-"""The commands that need only suites."""
+"""The commands that work on suites alone, with no task file."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from fuzzgen.cli.flags import AsJson, Jobs, SandboxChoice, Without, tags_in
+from fuzzgen.cli.flags import AsJson, Jobs, SandboxChoice, Without, parse_tags
 
 
 def check(
@@ -24,8 +24,11 @@ def check(
     from fuzzgen.cli.results import grade_summary, print_json
     from fuzzgen.grade.check import check
 
-    grade = check(suite, program, without=tags_in(without), sandbox=sandbox, jobs=jobs)
-    print_json(grade.as_json()) if as_json else print(grade_summary(grade, show))
+    grade = check(suite, program, without=parse_tags(without), sandbox=sandbox, jobs=jobs)
+    if as_json:
+        print_json(grade.as_json())
+    else:
+        print(grade_summary(grade, show))
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(grade.as_junit())
@@ -41,12 +44,15 @@ def leaderboard(
     as_json: AsJson = False,
 ) -> None:
     """Grade many solvers on many tasks."""
-    from fuzzgen.cli.display import Announcer
+    from fuzzgen.cli.display import MessagePrinter
     from fuzzgen.cli.results import leaderboard_table, print_json
     from fuzzgen.grade.leaderboard import leaderboard
 
-    standings = leaderboard(suites, submissions, tags_in(without), sandbox, jobs, Announcer().say)
-    print_json({"solvers": [each.as_json() for each in standings]}) if as_json else print(leaderboard_table(standings))
+    standings = leaderboard(suites, submissions, parse_tags(without), sandbox, jobs, MessagePrinter().say)
+    if as_json:
+        print_json({"solvers": [standing.as_json() for standing in standings]})
+    else:
+        print(leaderboard_table(standings))
 
 
 def diff(

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from fuzzgen.cli.failure import complain
+from fuzzgen.cli.failure import print_error
 from fuzzgen.cli.flags import DEFAULT_OUT, ApiBase, AsJson, Out, SandboxChoice
 
 if TYPE_CHECKING:
     from fuzzgen.init.init import Written
 
-MOST_OTHERS = 8
+MAX_OTHER_EXECUTABLES = 8
 
 
 def init(
@@ -44,22 +44,24 @@ def init(
     """
     from dataclasses import asdict
 
-    from fuzzgen.cli.display import Announcer
+    from fuzzgen.cli.display import MessagePrinter
     from fuzzgen.cli.results import print_json
     from fuzzgen.fuzzer.settings import parse_settings
-    from fuzzgen.init import init as seeding
+    from fuzzgen.init import init as task_init
     from fuzzgen.init.repair import RepairBudget
     from fuzzgen.proposers.agent import connect
 
-    settings, say = parse_settings(cost=cost, tokens=tokens), Announcer().say
-    budget, repairer = RepairBudget(settings.cost, settings.tokens), connect(model, api_base) if model else None
-    written = seeding.init(source, seeding.Wishes(file, force, executable, out, sandbox), repairer, budget, say)
+    settings = parse_settings(cost=cost, tokens=tokens)
+    say = MessagePrinter().say
+    budget = RepairBudget(settings.cost, settings.tokens)
+    repair_model = connect(model, api_base) if model else None
+    written = task_init.init(source, task_init.Wishes(file, force, executable, out, sandbox), repair_model, budget, say)
     attempt = written.attempt
     spent = asdict(budget.spent)
     dollars = spent.pop("dollars")
-    spent["cost"] = dollars if repairer is None or repairer.priced else None
+    spent["cost"] = dollars if repair_model is None or repair_model.priced else None
     if attempt.failure:
-        complain(f"{attempt.failure}\n\n{_advice(written, has_model=repairer is not None)}")
+        print_error(f"{attempt.failure}\n\n{_advice(written, has_model=repair_model is not None)}")
     elif written.repaired:
         say(f"{model} repaired the build, for {budget.spent.input_tokens + budget.spent.output_tokens:,} tokens")
     if as_json:
@@ -86,8 +88,10 @@ def init(
 def _summary(written: "Written", out: Path) -> str:
     from fuzzgen.harness import printable
 
-    task, others = written.attempt.task, written.attempt.others
-    named = ", ".join(others[:MOST_OTHERS]) + (", ..." if len(others) > MOST_OTHERS else "")
+    task = written.attempt.task
+    others = written.attempt.others
+    named = ", ".join(others[:MAX_OTHER_EXECUTABLES]) + (", ..." if len(others) > MAX_OTHER_EXECUTABLES else "")
+    out_flag = [] if out == DEFAULT_OUT else ["--out", str(out)]
     rows = {
         "executable": task.build.executable,
         "not chosen": others and f"{named} (choose one with --executable NAME)",
@@ -96,7 +100,7 @@ def _summary(written: "Written", out: Path) -> str:
         "assets": ", ".join(task.program.assets),
         "examples": ", ".join(task.program.examples),
         "excluded": ", ".join(task.coverage.exclude),
-        "next": shlex.join(["fuzzgen", "run", str(written.file), *(["--out", str(out)] * (out != DEFAULT_OUT))]),
+        "next": shlex.join(["fuzzgen", "run", str(written.file), *out_flag]),
     }
     lines = [f"  {label:<12}{value}" for label, value in rows.items() if value]
     return printable(

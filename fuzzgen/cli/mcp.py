@@ -1,4 +1,4 @@
-"""The agent's tools over the Model Context Protocol, on standard input and output."""
+"""Serves the agent's tools over the Model Context Protocol, on standard input and output."""
 
 import asyncio
 from importlib.metadata import version

@@ -1,11 +1,11 @@
-"""The commands that write a ProgramBench task, and take over the tests of one."""
+"""The commands that export a ProgramBench task, and that import existing tests."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Out, SandboxChoice, TaskFile, Without, tags_in
+from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Out, SandboxChoice, TaskFile, Without, parse_tags
 
 
 def export(
@@ -19,13 +19,16 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a ProgramBench task: tests, gold and cleanroom."""
-    from fuzzgen.cli.opening import opened
     from fuzzgen.cli.results import export_summary, print_json
+    from fuzzgen.cli.workspace import open_shared_workspace
     from fuzzgen.export.programbench import export
 
-    with opened(task, out, sandbox, require_unchanged=True) as workspace:
-        done = export(workspace.target, workspace.folder, to, repository, commit, tags_in(without))
-    print_json({**vars(done), "folder": str(done.folder)}) if as_json else print(export_summary(done))
+    with open_shared_workspace(task, out, sandbox, require_unchanged=True) as workspace:
+        done = export(workspace.target, workspace.folder, to, repository, commit, parse_tags(without))
+    if as_json:
+        print_json({**vars(done), "folder": str(done.folder)})
+    else:
+        print(export_summary(done))
 
 
 def adopt(
@@ -40,16 +43,19 @@ def adopt(
     """Measure existing tests, and take their invocations as cases."""
     from fuzzgen.adopt import adopt
     from fuzzgen.adopt.recording import Tests
-    from fuzzgen.cli.display import Display
-    from fuzzgen.cli.opening import opened
+    from fuzzgen.cli.display import ProgressDisplay
     from fuzzgen.cli.results import adoption_summary, print_json
+    from fuzzgen.cli.workspace import open_shared_workspace
 
     given = Tests(tests, command)
-    with Display() as display, opened(task, out, sandbox, display) as workspace:
+    with ProgressDisplay() as display, open_shared_workspace(task, out, sandbox, display) as workspace:
 
         def progress(done: float) -> None:
             display.show(workspace.status("adopting", done))
 
         display.say("running the tests")
         adoption = adopt(workspace, given, keep_all, progress)
-    print_json(adoption.as_json()) if as_json else print(adoption_summary(adoption))
+    if as_json:
+        print_json(adoption.as_json())
+    else:
+        print(adoption_summary(adoption))

@@ -1,4 +1,4 @@
-"""Results on stdout, as text for people or as a line of JSON."""
+"""Formats results for stdout, as text for people or as a line of JSON."""
 
 import json
 import shlex
@@ -65,7 +65,9 @@ def run_summary(result: RunResult) -> str:
     return _summary(f"{result.task}: {result.tests:,} tests{origins}", rows)
 
 
-def batch_summary(results: Sequence[RunResult], failures: Mapping[str, str], left: int, index: Path | None) -> str:
+def batch_summary(
+    results: Sequence[RunResult], failures: Mapping[str, str], unfinished: int, index: Path | None
+) -> str:
     rows = [["task", "tests", "lines", "branches", "stopped"]]
     for each in sorted(results, key=lambda result: result.task):
         rows.append([each.task, f"{each.tests:,}", _percent(each.lines), _percent(each.branches), each.stop_reason])
@@ -73,13 +75,13 @@ def batch_summary(results: Sequence[RunResult], failures: Mapping[str, str], lef
     tokens = sum(each.input_tokens + each.output_tokens for each in results)
     costs = [each.cost for each in results if each.cost is not None]
     price = f"${sum(costs):.2f}" if len(costs) == len(results) else "an unknown price"
-    facts = {
+    totals = {
         "lines": results and f"{statistics.mean(each.lines.percent for each in results):.1f}% on average",
         "model": tokens and f"{tokens:,} tokens, for {price}",
-        "left": left and f"{left}: run the same command again to go on",
+        "left": unfinished and f"{unfinished}: run the same command again to go on",
         "index": index,
     }
-    return f"{_table(rows)}\n\n" + _summary(f"{len(results)} done, {len(failures)} failed", facts)
+    return f"{_table(rows)}\n\n" + _summary(f"{len(results)} done, {len(failures)} failed", totals)
 
 
 def mutation_summary(result: "MutationResult") -> str:
@@ -102,17 +104,18 @@ def report_summary(summaries: Mapping[Path, "Summary"], index: Path) -> str:
     return _summary(_table(rows) + "\n", {"reports": reports, "index": index})
 
 
-def grade_summary(grade: Grade, most: int) -> str:
-    """Explains one failure of each group before a second of any."""
-    results, groups = {result.id: result for result in grade.results}, grade.groups
-    in_turn = [results[id] for ids in zip_longest(*(group.failures for group in groups)) for id in ids if id]
+def grade_summary(grade: Grade, max_failures: int) -> str:
+    """Formats a grade. It shows one failure from each group before a second from any."""
+    results = {result.id: result for result in grade.results}
+    groups = grade.groups
+    interleaved = [results[id] for ids in zip_longest(*(group.failures for group in groups)) for id in ids if id]
     blocks = [
         f"FAILED {printable(result.name)} [{result.id}]\n{textwrap.indent(result.failure or '', '  ')}\n"
-        for result in in_turn[:most]
+        for result in interleaved[:max_failures]
     ]
-    if len(in_turn) > most:
-        blocks.append(f"... and {len(in_turn) - most} more\n")
-    if len(in_turn) > 1:
+    if len(interleaved) > max_failures:
+        blocks.append(f"... and {len(interleaved) - max_failures} more\n")
+    if len(interleaved) > 1:
         rows = [f"{len(group.failures):>6} of {group.total:<5} {printable(group.behaviour)}\n" for group in groups]
         blocks.append("Failures by behaviour:\n" + "".join(rows))
     if grade.gold_copies:
@@ -136,13 +139,13 @@ def leaderboard_table(standings: Sequence["Standing"]) -> str:
     return _table(rows)
 
 
-def export_summary(done: "Exported") -> str:
-    image = f'"${{PROGRAMBENCH_DOCKER_ORG:-programbench}}/{done.image}"'
+def export_summary(exported: "Exported") -> str:
+    image = f'"${{PROGRAMBENCH_DOCKER_ORG:-programbench}}/{exported.image}"'
     rows = {
-        "folder": done.folder,
-        "next": f"docker build -t {image} {shlex.quote(str(done.folder / 'cleanroom'))}",
+        "folder": exported.folder,
+        "next": f"docker build -t {image} {shlex.quote(str(exported.folder / 'cleanroom'))}",
     }
-    return _summary(f"{done.instance}: {done.tests:,} tests, {done.ignored:,} ignored", rows)
+    return _summary(f"{exported.instance}: {exported.tests:,} tests, {exported.ignored:,} ignored", rows)
 
 
 def adoption_summary(adoption: "Adoption") -> str:
@@ -157,8 +160,8 @@ def adoption_summary(adoption: "Adoption") -> str:
         "adopted": f"{adoption.adopted_lines} of the lines",
         "lines lost": _counts(adoption.lost_lines),
     }
-    fates = f"{adoption.kept:,} kept, {adoption.redundant:,} add nothing, {len(adoption.untaken):,} not taken"
-    return "".join(untaken) + _summary(f"{adoption.task}: {adoption.invocations:,} invocations: {fates}", rows)
+    totals = f"{adoption.kept:,} kept, {adoption.redundant:,} add nothing, {len(adoption.untaken):,} not taken"
+    return "".join(untaken) + _summary(f"{adoption.task}: {adoption.invocations:,} invocations: {totals}", rows)
 
 
 def verdict_json(verdict: Verdict) -> dict[str, Json]:

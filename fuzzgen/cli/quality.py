@@ -1,11 +1,11 @@
-"""The commands that say how far a suite can be trusted."""
+"""The commands that measure a suite's quality: `mutate` and `report`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from fuzzgen.cli.failure import complain
+from fuzzgen.cli.failure import print_error
 from fuzzgen.cli.flags import (
     DEFAULT_OUT,
     ApiBase,
@@ -42,18 +42,33 @@ def mutate(
 ) -> None:
     """Score the suite by how many small faults it catches.
 
-    Each mutant's fate is stored, so run it again to resume.
+    Each mutant's result is stored, so run it again to resume.
     """
-    from fuzzgen.cli.display import Display
+    from fuzzgen.cli.display import ProgressDisplay
     from fuzzgen.cli.results import mutation_summary, print_json
     from fuzzgen.mutation_testing.campaign import mutate
 
-    with Display() as display:
+    with ProgressDisplay() as display:
         result = mutate(
-            task, mutants=mutants, strengthen=strengthen, watcher=display, seed=seed, time=time, examples=examples,
-            model=model, api_base=api_base, cost=cost, tokens=tokens, jobs=jobs, sandbox=sandbox, out=out,
-        )  # fmt: skip
-    print_json(result.as_json()) if as_json else print(mutation_summary(result))
+            task,
+            mutants=mutants,
+            strengthen=strengthen,
+            watcher=display,
+            seed=seed,
+            time=time,
+            examples=examples,
+            model=model,
+            api_base=api_base,
+            cost=cost,
+            tokens=tokens,
+            jobs=jobs,
+            sandbox=sandbox,
+            out=out,
+        )
+    if as_json:
+        print_json(result.as_json())
+    else:
+        print(mutation_summary(result))
 
 
 def report(
@@ -70,7 +85,7 @@ def report(
 ) -> None:
     """Write reports as HTML, LCOV, Cobertura and Markdown."""
     from fuzzgen.cli.batch import task_files
-    from fuzzgen.cli.display import Announcer
+    from fuzzgen.cli.display import MessagePrinter
     from fuzzgen.cli.results import print_json, report_summary
     from fuzzgen.fuzzer.settings import parse_settings
     from fuzzgen.fuzzer.workspace import open_view
@@ -80,7 +95,7 @@ def report(
 
     summaries = {} if tasks else read_summaries(out.absolute())
     for task in task_files(tasks or ()):
-        with open_view(load_task(task), parse_settings(out=out, sandbox=sandbox), Announcer()) as view:
+        with open_view(load_task(task), parse_settings(out=out, sandbox=sandbox), MessagePrinter()) as view:
             folder = write_report(view, frozen_suite(view)).parent
         summaries[folder] = Summary.load(folder)
     if not summaries:
@@ -92,7 +107,7 @@ def report(
     index = write_index(out.absolute())
     if not as_json:
         print(report_summary(summaries, index))
-    short = [summary for summary in summaries.values() if summary.lines.percent < (fail_under or 0)]
-    for summary in short:
-        complain(f"{summary.task} covers {summary.lines} of its lines, which is under {fail_under:g}%")
-    raise Exit(1 if short else 0)
+    below_threshold = [summary for summary in summaries.values() if summary.lines.percent < (fail_under or 0)]
+    for summary in below_threshold:
+        print_error(f"{summary.task} covers {summary.lines} of its lines, which is under {fail_under:g}%")
+    raise Exit(1 if below_threshold else 0)
