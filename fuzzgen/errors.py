@@ -2,7 +2,7 @@
 
 
 class FuzzgenError(Exception):
-    """A task failed: its build, say, or the disk that it is written to."""
+    """A task failed, for example because its build failed or the disk is full."""
 
     exit_status = 1
 

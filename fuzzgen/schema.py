@@ -1,4 +1,4 @@
-"""What task files and cases files share: strict tables, and mistakes put in words."""
+"""Validation shared by task files and cases files: strict tables, and readable error messages."""
 
 import difflib
 import re
@@ -11,7 +11,7 @@ RESERVED_VARIABLE = re.compile(r"(LD_|DYLD_|GCOV_|LLVM_PROFILE_|FAKETIME).*|GLIB
 
 
 class Table(BaseModel):
-    """A TOML table or JSON object that takes no unknown key, and suggests the one that was meant."""
+    """A TOML table or JSON object that rejects unknown keys, and suggests the closest known one."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -47,7 +47,7 @@ _ADVICE = {
 
 
 def describe(error: ValidationError) -> str:
-    """The first few mistakes, each as its key and what to do about it."""
+    """Formats the first few validation errors, each as its key and what to do about it."""
     problems = []
     for problem in error.errors(include_input=False, include_url=False)[:3]:
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])

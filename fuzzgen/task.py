@@ -16,21 +16,21 @@ TASK_FORMAT = 1
 MAX_TASK_FILE = 1 << 20
 
 
-def _inside_source(path: str) -> str:
+def _validate_source_path(path: str) -> str:
     pure = PurePosixPath(path)
     if not path or "\0" in path or pure.is_absolute() or ".." in pure.parts:
         raise ValueError(f"{path!r} must be relative to the source's root, without '..'")
     return str(pure)
 
 
-def _on_host(path: str) -> str:
+def _validate_host_path(path: str) -> str:
     pure = PurePosixPath(path)
     if not pure.is_absolute() or ".." in pure.parts or len(pure.parts) < 2:
         raise ValueError(f"{path!r} must be an absolute path below /, such as /usr/include")
     return str(pure)
 
 
-def _shaped(pattern: str, example: str) -> AfterValidator:
+def _matching(pattern: str, example: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"{text!r:.80} should look like {example}")
@@ -39,22 +39,22 @@ def _shaped(pattern: str, example: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-SourcePath = Annotated[str, AfterValidator(_inside_source)]
-Text = Annotated[str, _shaped(r"[^\0]*", "text with no NUL character")]
-Package = Annotated[str, _shaped(r"[a-z0-9][a-z0-9.+:-]+", "a Debian package's name")]
+SourcePath = Annotated[str, AfterValidator(_validate_source_path)]
+Text = Annotated[str, _matching(r"[^\0]*", "text with no NUL character")]
+Package = Annotated[str, _matching(r"[a-z0-9][a-z0-9.+:-]+", "a Debian package's name")]
 
 
 class Source(Table):
     path: Path | None = None
-    git: Annotated[str, _shaped(r"[^-\0][^\0]*", "a repository's URL or path")] | None = None
-    commit: Annotated[str, _shaped(r"[0-9a-fA-F]{7,64}", "a commit's hash; git rev-parse gives one")] | None = None
-    url: Annotated[str, _shaped(r"(https?|file)://.+", "https://example.org/tool-1.0.tar.gz")] | None = None
-    sha256: Annotated[str, _shaped(r"[0-9a-fA-F]{64}", "the 64 digits that sha256sum prints")] | None = None
-    crate: Annotated[str, _shaped(r"\w[\w-]*@\d[\w.+-]*", "NAME@VERSION")] | None = None
-    debian: Annotated[str, _shaped(r"[a-z0-9][a-z0-9.+-]+(=[\w.+:~-]+)?", "NAME=VERSION")] | None = None
+    git: Annotated[str, _matching(r"[^-\0][^\0]*", "a repository's URL or path")] | None = None
+    commit: Annotated[str, _matching(r"[0-9a-fA-F]{7,64}", "a commit's hash; git rev-parse gives one")] | None = None
+    url: Annotated[str, _matching(r"(https?|file)://.+", "https://example.org/tool-1.0.tar.gz")] | None = None
+    sha256: Annotated[str, _matching(r"[0-9a-fA-F]{64}", "the 64 digits that sha256sum prints")] | None = None
+    crate: Annotated[str, _matching(r"\w[\w-]*@\d[\w.+-]*", "NAME@VERSION")] | None = None
+    debian: Annotated[str, _matching(r"[a-z0-9][a-z0-9.+-]+(=[\w.+:~-]+)?", "NAME=VERSION")] | None = None
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _require_one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.path, self.git, self.url, self.crate, self.debian)) != 1:
             raise ValueError("give exactly one of path, git, url, crate and debian")
         for kind, pin in (("git", "commit"), ("url", "sha256")):
@@ -75,7 +75,7 @@ class BuildSettings(Table):
 class ProgramSettings(Table):
     docs: tuple[SourcePath, ...] = ()
     assets: tuple[SourcePath, ...] = ()
-    reads: tuple[Annotated[str, AfterValidator(_on_host)], ...] = ()
+    reads: tuple[Annotated[str, AfterValidator(_validate_host_path)], ...] = ()
     examples: tuple[SourcePath, ...] = ()
     invoked_as: Annotated[Text, Field(min_length=1)] = "./executable"
     timeout: Annotated[float, Field(gt=0, le=3600)] = 5.0
@@ -86,33 +86,36 @@ class CoverageSettings(Table):
     exclude: tuple[SourcePath, ...] = ()
 
     def counts(self, file: str) -> bool:
-        """Whether a file, relative to the source's root, is neither excluded, in an excluded folder, nor matched."""
+        """Returns whether a file is measured: no `exclude` pattern matches it or a folder above it.
+
+        The path is relative to the source's root.
+        """
         path = PurePosixPath(file)
         return not any(fnmatchcase(str(part), pattern) for part in (path, *path.parents) for pattern in self.exclude)
 
 
 class Task(Table):
-    name: Annotated[str, _shaped(r"\w[\w.+ -]{0,99}", "a folder's name: letters, digits, spaces and . _ + -")]
+    name: Annotated[str, _matching(r"\w[\w.+ -]{0,99}", "a folder's name: letters, digits, spaces and . _ + -")]
     language: Literal["c", "cpp", "rust", "go"]
     format: int = TASK_FORMAT
     source: Source
     build: BuildSettings
     program: ProgramSettings = ProgramSettings()
     coverage: CoverageSettings = CoverageSettings()
-    retired: dict[Annotated[str, _shaped(r"[0-9a-f]{16}", "a test's id, 16 hex digits")], str] = Field(
+    retired: dict[Annotated[str, _matching(r"[0-9a-f]{16}", "a test's id, 16 hex digits")], str] = Field(
         default_factory=dict
     )
 
     @field_validator("format")
     @classmethod
-    def _known_format(cls, version: int) -> int:
+    def _require_known_format(cls, version: int) -> int:
         if version != TASK_FORMAT:
             raise ValueError(f"this fuzzgen reads format {TASK_FORMAT}, not {version}: upgrade fuzzgen")
         return version
 
 
 def load_task(path: Path) -> Task:
-    """Reads a task file. `source.path` comes back absolute, as does a `source.git` that lies beside the file."""
+    """Reads a task file. `source.path` is made absolute, and so is a `source.git` that names a local folder."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_TASK_FILE + 1)

@@ -25,13 +25,14 @@ def run_demo(settings: Settings, watcher: Watcher) -> tuple[RunResult, Grade]:
         if settings.sandbox != "auto":
             raise
         watcher.say(f"{error}\nThe demo is harmless, so it goes on with no sandbox")
-        settings, uses_host = settings.model_copy(update={"sandbox": "none"}), True
+        settings = settings.model_copy(update={"sandbox": "none"})
+        uses_host = True
     result = run_task(load_task(DEMO / "tally.toml"), settings, watcher, trusted=True)
 
     lookalike = result.suite.with_name("lookalike") / "executable"
     lookalike.parent.mkdir(exist_ok=True)
     shebang, code = (DEMO / "lookalike.py").read_text().split("\n", 1)
-    # The system may have no Python of its own, but a sandbox on the host shows the one that fuzzgen runs on.
+    # The system may have no Python, but a sandbox on the host exposes the interpreter that runs fuzzgen.
     lookalike.write_text(
         f"#!{HOST_PYTHON} -IS\n{code}" if uses_host and " " not in HOST_PYTHON else f"{shebang}\n{code}"
     )

@@ -1,4 +1,4 @@
-"""A corpus as a cases file, to be published and passed to a later run."""
+"""Writes a corpus as a cases file, which can be published and passed to a later run."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,39 +9,43 @@ from fuzzgen.suite.select import select_tests
 from fuzzgen.triage.reducer import texts
 from fuzzgen.view import TaskView
 
-RUN = 32  # bytes in a row that a case must share with upstream to count as a copy
-FEWEST_VALUES = 8  # a run with fewer different bytes is padding or a ruler, and nobody's work
+WINDOW_BYTES = 32  # consecutive bytes that a case must share with upstream to count as a copy
+MIN_DISTINCT_BYTES = 8  # a window with fewer distinct bytes is padding or a ruler, not authored content
 
 
 def cases_file(view: TaskView, original: bool, max_size: int | None) -> list[bytes]:
-    """The lines of the cases that cover all that the corpus does. To fit `max_size`, the largest go first."""
+    """Returns one line for each case of a subset with the corpus's full coverage.
+
+    The largest cases are dropped until the lines fit `max_size`. With `original`, cases that copy from upstream are
+    left out.
+    """
     corpus = view.corpus.entries
     if original:
-        copies = _copies(corpus, _upstream(view))
-        corpus = [kept for kept in corpus if kept.id not in copies]
-    lines = {kept.id: dumps(encode_case(kept.case)) + b"\n" for kept in corpus}
+        copies = _copied_ids(corpus, _upstream_texts(view))
+        corpus = [entry for entry in corpus if entry.id not in copies]
+    lines = {entry.id: dumps(encode_case(entry.case)) + b"\n" for entry in corpus}
     while True:
         chosen = select_tests(corpus)
-        if max_size is None or sum(len(lines[kept.id]) for kept in chosen) <= max_size:
-            return [lines[kept.id] for kept in chosen]
-        largest = max(chosen, key=lambda kept: len(lines[kept.id]))
-        corpus = [kept for kept in corpus if kept is not largest]
+        if max_size is None or sum(len(lines[entry.id]) for entry in chosen) <= max_size:
+            return [lines[entry.id] for entry in chosen]
+        largest = max(chosen, key=lambda entry: len(lines[entry.id]))
+        corpus = [entry for entry in corpus if entry is not largest]
 
 
-def _upstream(view: TaskView) -> Iterator[bytes]:
+def _upstream_texts(view: TaskView) -> Iterator[bytes]:
     yield view.manual.text.encode()
     yield from (path.read_bytes() for path in files_below(view.target.build.source, "."))
 
 
-def _copies(corpus: Sequence[CorpusEntry], upstream: Iterator[bytes]) -> set[str]:
-    runs = {hash(run) for text in upstream for run in _runs(text)}
+def _copied_ids(corpus: Sequence[CorpusEntry], upstream: Iterator[bytes]) -> set[str]:
+    windows = {hash(window) for text in upstream for window in _windows(text)}
     return {
-        kept.id
-        for kept in corpus
-        for text, _ in texts(kept.case)
-        if any(hash(run) in runs and len(set(run)) >= FEWEST_VALUES for run in _runs(text))
+        entry.id
+        for entry in corpus
+        for text, _ in texts(entry.case)
+        if any(hash(window) in windows and len(set(window)) >= MIN_DISTINCT_BYTES for window in _windows(text))
     }
 
 
-def _runs(text: bytes) -> Iterator[bytes]:
-    return (text[start : start + RUN] for start in range(len(text) - RUN + 1))
+def _windows(text: bytes) -> Iterator[bytes]:
+    return (text[start : start + WINDOW_BYTES] for start in range(len(text) - WINDOW_BYTES + 1))

@@ -8,21 +8,21 @@ from fuzzgen.coverage.model import Share
 from fuzzgen.harness import Json, command_line, explain, from_name, printable
 from fuzzgen.suite.folder import SHARES, Suite, Test
 
-UNEXPLAINED = "other tests reach all that it did, or the old suite was not given as --corpus"
-MOST_IN_MARKDOWN = 30  # of each kind of change, as a pull request's comment has a limit
+DEFAULT_DROP_REASON = "other tests reach all that it did, or the old suite was not given as --corpus"
+MAX_MARKDOWN_CHANGES = 30  # per kind of change, because a pull request comment has a size limit
 
 
 @dataclass(frozen=True)
 class Change:
     id: str
     name: str
-    detail: str  # of an added test its command, of a dropped one the reason, and of a changed one the difference
+    detail: str  # an added test's command, the reason for a dropped test, or a changed test's diff
 
 
 @dataclass(frozen=True)
-class Difference:
+class SuiteDiff:
     task: str
-    changes: Mapping[str, list[Change]]  # those "added", "dropped" and "changed"
+    changes: Mapping[str, list[Change]]  # by kind: "added", "dropped" or "changed"
     unchanged: int
     coverage: Mapping[str, tuple[Share, Share]]
 
@@ -42,7 +42,9 @@ class Difference:
             for change in changes:
                 lines += [f"{kind} {printable(change.name)} [{change.id}]"]
                 lines += [f"  {printable(line)}" for line in change.detail.split("\n")]
-        lines += [""] * bool(lines) + [f"{printable(self.task)}: {self.summary}"]
+        if lines:
+            lines.append("")
+        lines.append(f"{printable(self.task)}: {self.summary}")
         return "\n".join(lines + [f"  {kind:<11}{old} -> {new}" for kind, (old, new) in self.coverage.items()])
 
     def as_markdown(self) -> str:
@@ -52,18 +54,19 @@ class Difference:
 
     def _sections(self) -> Iterator[str]:
         for kind, changes in self.changes.items():
-            yield from [f"### {kind.capitalize()}"] if changes else []
-            for change in changes[:MOST_IN_MARKDOWN]:
+            if changes:
+                yield f"### {kind.capitalize()}"
+            for change in changes[:MAX_MARKDOWN_CHANGES]:
                 title = f"{markdown.inline(change.name)} ({change.id})"
                 if kind == "changed":
                     yield f"{title}\n\n{markdown.block(change.detail)}"
                 else:
                     yield f"- {title}: {markdown.inline(change.detail)}"
-            if len(changes) > MOST_IN_MARKDOWN:
-                yield f"... and {len(changes) - MOST_IN_MARKDOWN:,} more."
+            if len(changes) > MAX_MARKDOWN_CHANGES:
+                yield f"... and {len(changes) - MAX_MARKDOWN_CHANGES:,} more."
 
 
-def compare(old: Suite, new: Suite) -> Difference:
+def compare(old: Suite, new: Suite) -> SuiteDiff:
     before, after = ({test.id: test for test in suite.tests} for suite in (old, new))
     invoked_as = from_name(new.manifest["program"]["invoked_as"])
     retired = {id: f"retired: {reason}" for id, reason in new.manifest["retired"].items()}
@@ -73,15 +76,18 @@ def compare(old: Suite, new: Suite) -> Difference:
         return "; ".join(command_line(step, invoked_as) for step in test.case.steps)
 
     def difference(test: Test) -> str:
-        how = explain(test.case, before[test.id].expected, test.expected, invoked_as)
-        return how.replace("(- expected, + actual):", "(- old, + new):")
+        explanation = explain(test.case, before[test.id].expected, test.expected, invoked_as)
+        return explanation.replace("(- expected, + actual):", "(- old, + new):")
 
     shared = [test for test in new.tests if test.id in before]
+    compared = [Change(test.id, test.case.name, difference(test)) for test in shared]
     changes = {
         "added": [Change(test.id, test.case.name, commands(test)) for test in new.tests if test.id not in before],
-        "dropped": [Change(id, before[id].case.name, reasons.get(id, UNEXPLAINED)) for id in before if id not in after],
-        "changed": [Change(test.id, test.case.name, how) for test in shared if (how := difference(test))],
+        "dropped": [
+            Change(id, before[id].case.name, reasons.get(id, DEFAULT_DROP_REASON)) for id in before if id not in after
+        ],
+        "changed": [change for change in compared if change.detail],
     }
     pairs = {kind: [suite.manifest["coverage"].get(kind) for suite in (old, new)] for kind in SHARES}
     coverage = {kind: (Share(**was), Share(**now)) for kind, (was, now) in pairs.items() if was and now}
-    return Difference(str(new.manifest["task"]), changes, len(shared) - len(changes["changed"]), coverage)
+    return SuiteDiff(str(new.manifest["task"]), changes, len(shared) - len(changes["changed"]), coverage)

@@ -1,4 +1,4 @@
-"""A suite as plain files: writing one, and reading one that may have come from anyone."""
+"""Writes a suite as plain files, and reads one, which may be untrusted."""
 
 import hashlib
 import json
@@ -31,12 +31,14 @@ from fuzzgen.harness.formats import DEFAULT_HARNESS, HARNESSES, Harness
 from fuzzgen.schema import Table
 from fuzzgen.task import Package, ProgramSettings
 
-SUITE, PREVIOUS, DRAFT = "suite", "previous-suite", "draft-suite"
+SUITE = "suite"
+PREVIOUS = "previous-suite"
+DRAFT = "draft-suite"
 MANIFEST = "manifest.json"
-SHARES = ("lines", "branches", "functions", "statements")  # of the manifest's coverage
-MAX_RECORD = 256 << 20
-# What running or storing a suite leaves in its folder.
-NOT_PART = frozenset({"__pycache__", ".pytest_cache", ".git", ".DS_Store"})
+SHARES = ("lines", "branches", "functions", "statements")  # the keys of the manifest's coverage
+MAX_JSON_BYTES = 256 << 20
+# Files that running or storing a suite leaves in its folder, and that are not part of it.
+IGNORED_NAMES = frozenset({"__pycache__", ".pytest_cache", ".git", ".DS_Store"})
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Test:
 
     @property
     def stem(self) -> str:
-        """Its file's name and its name under pytest."""
+        """The test's file name without the suffix, which is also its name under pytest."""
         return f"{re.sub(r'[^A-Za-z0-9]+', '_', self.case.name)[:60].strip('_') or 'test'}-{self.id}"
 
     @property
@@ -60,14 +62,14 @@ class Test:
 
 @dataclass(frozen=True)
 class Suite:
-    manifest: Mapping[str, Json]  # as written, less what is derived from the fields below
+    manifest: Mapping[str, Json]  # as written, without the keys that are derived from the fields below
     tests: Sequence[Test]
     assets: Files
-    retired: Sequence[Case] = ()  # their inputs, so that the next regeneration knows what they reached
+    retired: Sequence[Case] = ()  # their inputs let the next regeneration measure what they reached
     harness: Harness = DEFAULT_HARNESS
 
 
-class _Environment(Table):
+class _BuildEnvironment(Table):
     image: str | None
     packages: tuple[Package, ...]
     compiler: Literal["gcc", "clang", "rust", "go"]
@@ -101,6 +103,7 @@ def write_suite(suite: Suite, folder: Path, licences: Mapping[str, bytes]) -> No
 
 
 def _seal(manifest: Mapping[str, Json]) -> str:
+    """Returns the manifest's checksum, which is stored in it under "seal"."""
     return hashlib.sha256(dumps({key: value for key, value in manifest.items() if key != "seal"})).hexdigest()
 
 
@@ -111,16 +114,18 @@ def read_suite(folder: Path) -> Suite:
         raise InputError(f"{folder} is not a suite, as it has no {MANIFEST}: {hint}")
     try:
         present = dict(_checksums(folder, folder))
-        manifest = _record(folder / MANIFEST)
+        manifest = _read_json(folder / MANIFEST)
         if manifest["format"] not in HARNESSES:
             known = " or ".join(map(str, HARNESSES))
             raise InputError(f"{folder} has format {manifest['format']!r}, not {known}: upgrade fuzzgen to read it")
         _require_unchanged(folder, manifest, present)
         ProgramSettings.model_validate(manifest["program"])
-        _Environment.model_validate(manifest["build"])
+        _BuildEnvironment.model_validate(manifest["build"])
         check_files(decode_files(manifest["assets"]))
         assets = read_assets(manifest["assets"], folder / "assets")
-        tests = [_test(_record(folder / name), assets) for name in sorted(present) if name.startswith("tests/")]
+        tests = [
+            _parse_test(_read_json(folder / name), assets) for name in sorted(present) if name.startswith("tests/")
+        ]
         retired = list(read_cases(folder / "retired.jsonl")) if "retired.jsonl" in present else []
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{folder} is damaged, so restore it or freeze it again: {error!s:.300}") from error
@@ -129,14 +134,15 @@ def read_suite(folder: Path) -> Suite:
     return Suite(written, tests, assets, retired, HARNESSES[manifest["format"]])
 
 
-def _record(path: Path) -> Json:
-    if path.stat().st_size > MAX_RECORD:
-        raise ValueError(f"{path.name} is larger than {MAX_RECORD >> 20} MiB")
+def _read_json(path: Path) -> Json:
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise ValueError(f"{path.name} is larger than {MAX_JSON_BYTES >> 20} MiB")
     return json.loads(path.read_bytes())
 
 
-def _test(record: Json, assets: Files) -> Test:
-    case, expected = parse_case(record["case"]), decode_observation(record["expect"])
+def _parse_test(record: Json, assets: Files) -> Test:
+    case = parse_case(record["case"])
+    expected = decode_observation(record["expect"])
     if case.files:
         with_parents({**assets, **case.files})
     if len(expected) != len(case.steps) or record["id"] != case_id(case):
@@ -145,7 +151,7 @@ def _test(record: Json, assets: Files) -> Test:
 
 
 def part_of_suite(name: str) -> bool:
-    return name != "executable" and (name.startswith("assets/") or NOT_PART.isdisjoint(name.split("/")))
+    return name != "executable" and (name.startswith("assets/") or IGNORED_NAMES.isdisjoint(name.split("/")))
 
 
 def _checksums(root: Path, folder: Path) -> Iterator[tuple[str, str]]:

@@ -9,10 +9,10 @@ from fuzzgen.errors import InputError
 from fuzzgen.harness import Case, Files, Observation, to_name
 from fuzzgen.manual import Manual
 
-DERIVED = ("undocumented", "opaque", "argv0")
+DERIVED_TAGS = ("undocumented", "opaque", "argv0")
 _DIGEST = re.compile(rb"(?<![0-9A-Za-z])(?:0x)?([0-9a-f]{16,}|[0-9A-F]{16,})(?![0-9A-Za-z])")
 _TEXT_BYTES = frozenset(b"\t\n\r\x1b" + bytes(range(0x20, 0x7F)))
-FOREIGN_BYTES = 4  # a container's magic number and checksum bring more than this many byte values of their own
+MIN_NEW_BYTE_VALUES = 4  # a container format's magic number and checksum add more new byte values than this
 
 
 def tags_for(case: Case, observation: Observation, manual: Manual, assets: Files) -> tuple[str, ...]:
@@ -21,20 +21,24 @@ def tags_for(case: Case, observation: Observation, manual: Manual, assets: Files
         "opaque": is_opaque(case, observation, assets),
         "argv0": any(step.argv0 for step in case.steps),
     }
-    frozen_before = case.origin in case.tags  # in which case its derived tags are out of date, and not someone's ruling
-    given = [tag for tag in case.tags if tag not in DERIVED or not frozen_before]
-    return tuple(dict.fromkeys([case.origin or "given", *given, *(tag for tag in DERIVED if found[tag])]))
+    # If the case was frozen before, its derived tags are stale results and not a user's choice.
+    frozen_before = case.origin in case.tags
+    given = [tag for tag in case.tags if tag not in DERIVED_TAGS or not frozen_before]
+    return tuple(dict.fromkeys([case.origin or "given", *given, *(tag for tag in DERIVED_TAGS if found[tag])]))
 
 
 def refuse_misspelt(tags: Iterable[str]) -> None:
-    """Any word may be a tag, but one that all but names a derived tag would quietly leave out nothing."""
-    for tag in set(tags).difference(DERIVED):
-        if close := difflib.get_close_matches(tag.lower(), DERIVED, cutoff=0.8):
+    """Raises InputError for a near miss of a derived tag.
+
+    Any word may be a tag, so a typo would otherwise exclude nothing, silently.
+    """
+    for tag in set(tags).difference(DERIVED_TAGS):
+        if close := difflib.get_close_matches(tag.lower(), DERIVED_TAGS, cutoff=0.8):
             raise InputError(f"--without {tag!r}: did you mean {close[0]!r}?")
 
 
 def is_opaque(case: Case, observation: Observation, assets: Files) -> bool:
-    """Whether an output holds binary data or a digest that is not simply a copy of the input."""
+    """Returns whether an output holds binary data or a digest that is not simply a copy of the input."""
     given = input_text(case)
     for outcome in observation:
         for data in (outcome.stdout, *(entry.data for entry in outcome.effects.values() if entry)):
@@ -47,9 +51,10 @@ def is_opaque(case: Case, observation: Observation, assets: Files) -> bool:
 def _is_encoded(data: bytes, given: bytes) -> bool:
     if data in given or (b"\0" not in data and data.decode(errors="ignore").encode() == data):
         return False
-    strange = set(data) - _TEXT_BYTES
-    binary_input = len(set(given) - _TEXT_BYTES) > 64  # which leaves few byte values for the output to add
-    return len(strange if binary_input else strange - set(given)) >= FOREIGN_BYTES
+    non_text = set(data) - _TEXT_BYTES
+    # Such input leaves few new byte values for the output to add.
+    binary_input = len(set(given) - _TEXT_BYTES) > 64
+    return len(non_text if binary_input else non_text - set(given)) >= MIN_NEW_BYTE_VALUES
 
 
 def _is_digest(digits: bytes, given: bytes) -> bool:
