@@ -8,6 +8,7 @@ from typing import Self
 
 from fuzzgen.build.cache import digest, discard_all_but, finish, is_finished, locked, start
 from fuzzgen.build.compiling import CALIBRATION_FOLDER, FILLED, GOLD, INSTRUMENTED, build_all, recipes_digest, site_of
+from fuzzgen.build.shared_cache import copy_or_build
 from fuzzgen.build.sources import require_apart, snapshot
 from fuzzgen.coverage import find_toolchain
 from fuzzgen.coverage.model import CoverageReader, Point
@@ -59,10 +60,17 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
         # A binary remembers the path that it was built at, and not every sandbox can show it the same one.
         home = folder / "build" / digest(key, sandbox.locate(Mount(folder, "/")))
         site = site_of(task, home, sandbox)
-        if not is_finished(home):
+
+        def build() -> None:
             say(f"building with {toolchain.version}")
-            start(home)
             build_all(task, source, home, sandbox, toolchain, say)
+
+        if not is_finished(home):
+            start(home)
+            if sandbox.isolates:
+                copy_or_build(key, home, build, say)
+            else:  # the build works only at this path, so it cannot be shared
+                build()
             finish(home)
 
     _require("program.docs", task.program.docs, source.tree, site.tree.source)
@@ -126,7 +134,7 @@ def _settings(task: Task) -> tuple[object, ...]:
 
 
 def discard_other_builds(folder: Path, build: Build) -> None:
-    """Frees the room of earlier builds and sources. The caller must know that nobody is using them."""
+    """Frees the disk space of earlier builds and sources. The caller must know that nobody is using them."""
     with locked(folder / "build", lambda: None):
         discard_all_but(folder / "build", build.gold.parent.name)
         discard_all_but(folder / "source", build.source.parent.name)
