@@ -15,7 +15,7 @@ from fuzzgen.harness import dumps
 from fuzzgen.proposers.agent.model import Failure, Message, Model, Reply, Request, Spend, redact
 from fuzzgen.proposers.proposer import ModelBudget
 
-MAX_ATTEMPTS = 6  # with the delays between them, these take more than half a minute
+ATTEMPTS = 6  # with the delays between them, these take more than half a minute
 MAX_RETRY_DELAY = 120.0
 CALL_SECONDS = 600.0
 POLL_SECONDS = 0.05  # how often a waiting call checks whether the run is stopping
@@ -51,7 +51,7 @@ class Channel:
         """
         retrying = Retrying(
             retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.is_transient),
-            stop=stop_after_attempt(MAX_ATTEMPTS),
+            stop=stop_after_attempt(ATTEMPTS),
             wait=_retry_delay,
             sleep=self._sleep,
             reraise=True,
