@@ -11,6 +11,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # a test installs an earlier release from history
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
