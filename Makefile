@@ -1,17 +1,23 @@
 # Each target installs what it needs: Debian packages (through sudo, unless you are root) and a virtualenv.
 PYTHON ?= python3
 BIN := .venv/bin
+CORES := $(shell nproc)
 # One more than the cores, as many tests wait for a time budget or a server.
-JOBS ?= $(shell expr $$(nproc) + 1)
+JOBS ?= $(shell expr $(CORES) + 1)
 # Many images set this, and then every process that a test starts compiles all of its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test test-fast lint
 
 demo: .venv/installed
 	@scripts/install-packages --optional bubblewrap strace faketime
 	@scripts/install-packages gcc libc6-dev
 	$(BIN)/fuzzgen demo --fresh $(ARGS)
+
+# The tests that are not marked as slow. They need no toolchain but gcc.
+test-fast: .venv/installed
+	@scripts/install-packages gcc g++ libc6-dev bubblewrap strace faketime git procps
+	$(BIN)/pytest -n $(CORES) --dist loadscope -m "not slow" $(ARGS)
 
 test: .venv/installed
 	@scripts/install-packages gcc g++ libc6-dev bubblewrap strace faketime git dpkg-dev procps

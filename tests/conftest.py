@@ -1,22 +1,35 @@
+import io
 import json
 import os
+import pickle
+import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
+import fuzzgen
+from fuzzgen.process import tune
 from fuzzgen.sandbox import open_sandbox
+
+tune()
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 os.environ["LITELLM_OFFLINE_MODE"] = "true"
+
+BUILD_CACHE = "FUZZGEN_BUILD_CACHE"
+SHARED_RESULTS = "FUZZGEN_TEST_SHARED_RESULTS"
+AWKWARD = Path(__file__).parent / "awkward"
 
 VERBS = r"""
 #include <stdio.h>
@@ -33,9 +46,52 @@ int main(int argc, char **argv) {
 """
 
 
+def pytest_configure(config):
+    """Makes the folders that all workers and subprocesses share. Each run gets new ones, so nothing is ever stale."""
+    config.addinivalue_line("markers", "slow: not in `make test-fast`, as it takes long or needs more than gcc")
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.mkdtemp(prefix="fuzzgen-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+        os.environ[BUILD_CACHE] = f"{folder}/builds"
+        os.environ[SHARED_RESULTS] = f"{folder}/results"
+
+
+def once_per_run(name, make):
+    """Returns `make(folder)`, which is called by only one of the workers. Tests must not change the folder."""
+    folder = Path(os.environ[SHARED_RESULTS]) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    saved = folder.with_suffix(".pickle")
+    with FileLock(folder.with_suffix(".lock")):
+        if not saved.exists():
+            saved.write_bytes(pickle.dumps(make(folder)))
+        return pickle.loads(saved.read_bytes())
+
+
+@pytest.fixture
+def no_build_cache(monkeypatch):
+    """For a test that must really build, or that patches how builds are made."""
+    monkeypatch.delenv(BUILD_CACHE)
+
+
 @pytest.fixture(scope="session")
 def sandbox():
     return open_sandbox("bwrap")
+
+
+def run_awkward(out, sandbox):
+    return fuzzgen.run(AWKWARD / "awkward.toml", corpus=[AWKWARD / "cases.jsonl"], time=0, out=out, sandbox=sandbox)
+
+
+@pytest.fixture(scope="session")
+def awkward_result():
+    return once_per_run("awkward", lambda folder: run_awkward(folder / "an out folder é", "auto"))
+
+
+def emptied(workspace):
+    """Returns the workspace with an empty corpus. Tests share one, as opening it starts several workers."""
+    workspace.corpus.store.clear()
+    workspace.corpus.reload()
+    return workspace
 
 
 def write_task(folder: Path, files: dict, command="cc -O2 -o tool *.c", language="c", executable="tool", more=""):
@@ -77,6 +133,23 @@ def cli(*args, prefix=(), **options):
     return done
 
 
+def invoke(*args, cwd="."):
+    """Like `cli`, but in this process, which saves the seconds that imports take. A traceback fails the test.
+
+    Use `cli` where the process itself matters: its environment, input or signals, or what its children print.
+    """
+    from fuzzgen.cli.commands import app
+    from fuzzgen.cli.failure import explained
+
+    stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with chdir(cwd), redirect_stdout(stdout), redirect_stderr(stderr), pytest.raises(SystemExit) as ended, explained():
+        app(list(map(str, args)), prog_name="fuzzgen")
+    printed = (stream.buffer.getvalue().decode() for stream in (stdout, stderr))
+    done = subprocess.CompletedProcess(args, ended.value.code or 0, *printed)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
 @contextmanager
 def running(*args, **options):
     command = [*FUZZGEN, *map(str, args)]
@@ -95,7 +168,7 @@ def until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (answer := condition()):
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(0.02)
     return answer
 
 

@@ -50,7 +50,7 @@ class Script:
         reply = self.replies[min(len(self.requests), len(self.replies)) - 1]
         return reply(request) if callable(reply) else reply
 
-    def told(self, number: int = -1) -> str:
+    def request_text(self, number: int = -1) -> str:
         """All the text of a request's messages."""
         return "\n".join(_strings(self.requests[number]["messages"]))
 

@@ -3,7 +3,7 @@
 import shutil
 import tarfile
 
-from conftest import write_cases
+from conftest import once_per_run, write_cases
 
 import fuzzgen
 from fuzzgen.demo import DEMO
@@ -42,7 +42,18 @@ def freeze(task, cases=CASES):
     return fuzzgen.run(task, out=task.with_name("out"), corpus=[corpus], time=0)
 
 
-def hand_in(path, files):
+def shared_result():
+    """The run that froze CASES. All tests share its files, so none may change them."""
+    return once_per_run("tally", lambda folder: freeze(copy_task(folder)))
+
+
+def copy_frozen_task(folder):
+    """Like `copy_task` followed by `freeze`, but copies the shared run's output."""
+    shutil.copytree(shared_result().suite.parents[1], folder / "out", symlinks=True)
+    return copy_task(folder)
+
+
+def write_submission(path, files):
     """Writes a submission: an archive if `path` is named like one, or else a folder."""
     folder = path.with_name(f".{path.name}") if path.name.endswith(".tar.gz") else path
     for name, content in files.items():

@@ -2,10 +2,12 @@ import json
 
 import pytest
 import tally
-from conftest import cli
+from conftest import invoke
 
 import fuzzgen
 from fuzzgen.suite.folder import read_suite
+
+pytestmark = pytest.mark.slow
 
 RUN_SH = """#!/bin/bash
 pip install --quiet pytest pytest-timeout
@@ -47,11 +49,13 @@ def task(tmp_path_factory):
 
 
 def adopt(task, *args):
-    return cli("adopt", task, *args, "--out", task.with_name("out"))
+    return invoke("adopt", task, *args, "--out", task.with_name("out"))
 
 
 def test_a_programbench_archive_is_measured_and_its_invocations_become_tests(task, tmp_path):
-    found = json.loads(adopt(task, tally.hand_in(tmp_path / "tests.tar.gz", ARCHIVE), "--all", "--json").stdout)
+    found = json.loads(
+        adopt(task, tally.write_submission(tmp_path / "tests.tar.gz", ARCHIVE), "--all", "--json").stdout
+    )
     assert (found["status"], found["invocations"], found["kept"]) == (0, 5, 4)
     assert [(each["name"], each["reason"]) for each in found["untaken"]] == [("writes outside", "escapes")]
     lost = found["original_lines"]["covered"] - found["adopted_lines"]["covered"]
@@ -79,6 +83,6 @@ def test_tests_that_never_start_the_program_are_reported_with_their_output(task)
 
 
 def test_an_archive_in_another_layout_is_refused_with_advice(task, tmp_path):
-    done = adopt(task, tally.hand_in(tmp_path / "tests", {"run.sh": "true"}))
+    done = adopt(task, tally.write_submission(tmp_path / "tests", {"run.sh": "true"}))
     assert done.returncode == 2
     assert "--command" in done.stderr

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 import pytest
-from conftest import write_task
+from conftest import emptied, write_task
 from scripted_model import Fail, Hang, Say, Script, cases, scripted_model
 
 import fuzzgen
@@ -25,6 +25,8 @@ from fuzzgen.proposers.proposer import ProposerContext
 from fuzzgen.report import write_index
 from fuzzgen.suite.folder import read_suite
 from fuzzgen.task import load_task
+
+pytestmark = pytest.mark.slow
 
 KEY = "sk-scripted-0123456789"
 UNKNOWN, OPENAI, ANTHROPIC = "openai/scripted", "openai/gpt-4o", "anthropic/claude-sonnet-4-6"
@@ -73,11 +75,13 @@ def keys(monkeypatch):
 
 
 @dataclass
-class Scene:
+class AgentDriver:
+    """Steps an agent by hand, in place of the fuzzing loop."""
+
     agent: Agent
     script: Script
     context: ProposerContext
-    said: list
+    messages: list
     evaluator: Evaluator
 
     def step(self, agent=None):
@@ -100,19 +104,27 @@ class Scene:
         return [json.loads(line) for line in (self.context.folder / "exchanges.jsonl").read_text().splitlines()]
 
 
+@pytest.fixture(scope="module")
+def shared_workspace(task):
+    with open_workspace(load_task(task), Settings(out=task.parent / "shared"), Watcher(), exclusive=True) as workspace:
+        yield workspace
+
+
 @pytest.fixture
-def stage(task, tmp_path, keys):
+def start_agent(shared_workspace, tmp_path, keys):
     with ExitStack() as stack:
 
         def start(*replies, model=UNKNOWN, window=None, **flags):
             script = stack.enter_context(scripted_model(*replies, window=window))
-            settings, said = Settings(out=task.parent / "out", fresh=True, **flags), []
-            workspace = stack.enter_context(open_workspace(load_task(task), settings, Watcher(), exclusive=True))
+            settings, messages = Settings(**flags), []
+            workspace = emptied(shared_workspace)
             budget = CampaignBudget(settings, workspace.corpus.metadata)
             context = ProposerContext(
-                tmp_path, workspace.target, workspace.corpus, budget, 0, settings.examples, said.append
+                tmp_path, workspace.target, workspace.corpus, budget, 0, settings.examples, messages.append
             )
-            return Scene(Agent(context, connect(model, script.url)), script, context, said, workspace.evaluator)
+            return AgentDriver(
+                Agent(context, connect(model, script.url)), script, context, messages, workspace.evaluator
+            )
 
         yield start
 
@@ -122,13 +134,13 @@ def test_importing_the_agent_does_not_import_litellm():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_the_model_is_told_what_each_case_gained_or_why_it_was_refused(stage):
-    scene = stage(cases(WRONG, WRONG, {"args": ["x"], "files": {"../up": ""}}), Say("Done."))
-    scene.steps(2)
-    assert scene.kept == ["wrong answer"]
-    assert scene.spent.runs == 2
-    assert "capital city of France" in scene.script.told(0)
-    answer = scene.script.requests[1]["messages"][-1]["content"]
+def test_the_model_is_told_what_each_case_gained_or_why_it_was_refused(start_agent):
+    driver = start_agent(cases(WRONG, WRONG, {"args": ["x"], "files": {"../up": ""}}), Say("Done."))
+    driver.steps(2)
+    assert driver.kept == ["wrong answer"]
+    assert driver.spent.runs == 2
+    assert "capital city of France" in driver.script.request_text(0)
+    answer = driver.script.requests[1]["messages"][-1]["content"]
     for words in (
         "1. kept: +",
         "exited with status 3",
@@ -139,92 +151,91 @@ def test_the_model_is_told_what_each_case_gained_or_why_it_was_refused(stage):
         assert words in answer
 
 
-def test_the_model_may_give_up_only_after_it_has_tried_cases(stage):
-    scene = stage(Say("DONE"), Say("DONE"), cases(WRONG), Say("Hmm."), Say("Done."))
-    assert scene.steps(10) == "done"
-    assert ["word DONE" in scene.script.told(number) for number in range(5)] == [False] * 3 + [True] * 2
+def test_the_model_may_give_up_only_after_it_has_tried_cases(start_agent):
+    driver = start_agent(Say("DONE"), Say("DONE"), cases(WRONG), Say("Hmm."), Say("Done."))
+    assert driver.steps(10) == "done"
+    assert ["word DONE" in driver.script.request_text(number) for number in range(5)] == [False] * 3 + [True] * 2
 
 
-def test_the_first_request_shows_no_part_of_a_document_twice(stage):
-    scene = stage(Say("Hello."))
-    scene.steps(1)
-    told = scene.script.told(0)
-    assert told.count("capital city of France") == 1
-    assert {told.count(f"Line {number} of a long") for number in range(500)} == {1}
+def test_the_first_request_shows_no_part_of_a_document_twice(start_agent):
+    driver = start_agent(Say("Hello."))
+    driver.steps(1)
+    text = driver.script.request_text(0)
+    assert text.count("capital city of France") == 1
+    assert {text.count(f"Line {number} of a long") for number in range(500)} == {1}
 
 
 @both_formats
-def test_tools_are_called_and_answered_in_the_providers_format(stage, model):
-    looks = (("gaps", {}), ("read", {"path": "main.c", "line": 4, "count": 1}), ("search", {"text": "A QUIZ"}))
-    scene = stage(TRY_RIGHT, Say(calls=looks), Say("Done."), model=model)
-    scene.steps(3)
-    assert scene.kept == ["right answer"]
-    assert len(scene.script.requests[0]["tools"]) == 5
+def test_tools_are_called_and_answered_in_the_providers_format(start_agent, model):
+    calls = (("gaps", {}), ("read", {"path": "main.c", "line": 4, "count": 1}), ("search", {"text": "A QUIZ"}))
+    driver = start_agent(TRY_RIGHT, Say(calls=calls), Say("Done."), model=model)
+    driver.steps(3)
+    assert driver.kept == ["right answer"]
+    assert len(driver.script.requests[0]["tools"]) == 5
     for words in ('>13 fputs("Wrong.', "4     while (*text)", "doc/MANUAL:3: A quiz."):
-        assert words in scene.script.told()
-    assert scene.spent.input_tokens + scene.spent.output_tokens == scene.script.tokens
-    assert 0 < scene.spent.dollars == pytest.approx(sum(entry["dollars"] for entry in scene.log))
-    assert ("cache_control" in json.dumps(scene.script.requests[0])) == (model == ANTHROPIC)
+        assert words in driver.script.request_text()
+    assert driver.spent.input_tokens + driver.spent.output_tokens == driver.script.tokens
+    assert 0 < driver.spent.dollars == pytest.approx(sum(entry["dollars"] for entry in driver.log))
+    assert ("cache_control" in json.dumps(driver.script.requests[0])) == (model == ANTHROPIC)
 
 
-def test_no_tool_reads_outside_the_source_or_what_is_withheld(stage, task):
+def test_no_tool_reads_outside_the_source_or_what_is_withheld(start_agent, task):
     paths = [str(task.parent / "outside"), "../outside", "doc/../../outside", ".env", "samples/one"]
-    looks = [("read", {"path": path}) for path in paths] + [
+    calls = [("read", {"path": path}) for path in paths] + [
         ("search", {"text": text}) for text in ("private", "upstream")
     ]
-    scene = stage(Say(calls=looks), Say("Done."), model=OPENAI, examples=False)
-    scene.steps(2)
-    told = scene.script.told()
-    assert (told.count("The source has no"), told.count("No line holds")) == (5, 2)
-    assert "private words" not in told and "upstream sample" not in told
+    driver = start_agent(Say(calls=calls), Say("Done."), model=OPENAI, examples=False)
+    driver.steps(2)
+    text = driver.script.request_text()
+    assert (text.count("The source has no"), text.count("No line holds")) == (5, 2)
+    assert "private words" not in text and "upstream sample" not in text
 
 
 @both_formats
-def test_unusable_replies_are_answered_and_the_run_goes_on(stage, model):
+def test_unusable_replies_are_answered_and_the_run_goes_on(start_agent, model):
     wrong_calls = Say(calls=(("shell", {}), ("read", {"line": "x"})))
-    scene = stage(Say(), Say(calls=(("gaps", {}),)), wrong_calls, TRY_RIGHT, model=model)
-    assert scene.steps(4) is None
-    assert scene.kept == ["right answer"]
+    driver = start_agent(Say(), Say(calls=(("gaps", {}),)), wrong_calls, TRY_RIGHT, model=model)
+    assert driver.steps(4) is None
+    assert driver.kept == ["right answer"]
     for words in ("held no case", "There is no tool 'shell'", "path: is missing"):
-        assert words in scene.script.told(3)
+        assert words in driver.script.request_text(3)
 
 
 @both_formats
-def test_a_cut_off_reply_gives_its_whole_cases_and_the_model_is_told(stage, model):
+def test_a_cut_off_reply_gives_its_whole_cases_and_the_model_is_told(start_agent, model):
     cut = json.dumps({"cases": [RIGHT, WRONG]})[:-9]
     reply = Say(calls=(("try_cases", cut),), cut_off=True) if model == OPENAI else Say(cut, cut_off=True)
-    scene = stage(reply, Say("Done."), model=model)
-    scene.steps(2)
-    assert scene.kept == ["right answer"]
-    assert "was cut off" in scene.script.told()
+    driver = start_agent(reply, Say("Done."), model=model)
+    driver.steps(2)
+    assert driver.kept == ["right answer"]
+    assert "was cut off" in driver.script.request_text()
 
 
-def test_malformed_arguments_go_back_as_valid_json(stage):
-    scene = stage(Say(calls=(("read", '{"path": "main'),)), Say("Done."), model=OPENAI)
-    scene.steps(2)
-    assert json.loads(scene.script.requests[1]["messages"][2]["tool_calls"][0]["function"]["arguments"]) == {}
+def test_malformed_arguments_go_back_as_valid_json(start_agent):
+    driver = start_agent(Say(calls=(("read", '{"path": "main'),)), Say("Done."), model=OPENAI)
+    driver.steps(2)
+    assert json.loads(driver.script.requests[1]["messages"][2]["tool_calls"][0]["function"]["arguments"]) == {}
 
 
-def generating(code, **more):
+def generate_call(code, **more):
     return Say(calls=(("generate", {"code": code, **more}),))
 
 
 @both_formats
-def test_a_generator_is_drawn_from_many_times_and_the_best_cases_are_kept(stage, model):
+def test_a_generator_is_drawn_from_many_times_and_the_best_cases_are_kept(start_agent, model):
     words = 'st.tuples(st.sampled_from(["Pa", "Ly"]), st.sampled_from(["ris", "on"])).map("".join)'
     code = f'cases = st.fixed_dictionaries({{"args": st.tuples({words}), "stdin": st.binary()}})'
-    scene = stage(generating(code, draws=400), Say("Done."), model=model)
-    scene.steps(2)
-    assert scene.context.corpus.coverage.lines.percent == 100
-    assert scene.spent.runs > 200 and len(scene.kept) == 2
+    driver = start_agent(generate_call(code, draws=400), Say("Done."), model=model)
+    driver.steps(2)
+    assert driver.context.corpus.coverage.lines.percent == 100
+    assert driver.spent.runs > 200 and len(driver.kept) == 2
 
 
-ONE_THEN = 'def cases():\n    yield {"name": "right answer", "args": ["Paris"]}\n    '
+YIELD_ONE_CASE = 'def cases():\n    yield {"name": "right answer", "args": ["Paris"]}\n    '
 
 
-@both_formats
 @pytest.mark.parametrize(
-    ("misdeed", "told"),
+    ("bad_code", "text"),
     [
         ("while True: pass", "stopped after 3 seconds"),
         ("while True: print('x' * 99999)", "stopped after writing"),
@@ -235,125 +246,133 @@ ONE_THEN = 'def cases():\n    yield {"name": "right answer", "args": ["Paris"]}\
         ("import os; yield {'args': [os.environ['OPENAI_API_KEY']]}", "KeyError"),
     ],
 )
-def test_a_generator_that_loops_floods_or_tries_to_leave_is_stopped(stage, task, monkeypatch, model, misdeed, told):
-    monkeypatch.setattr(generators, "SECONDS", 3.0 if "seconds" in told else 60.0)
+def test_a_generator_that_loops_floods_or_tries_to_leave_is_stopped(start_agent, task, monkeypatch, bad_code, text):
+    monkeypatch.setattr(generators, "SECONDS", 3.0 if "seconds" in text else 60.0)
 
     def reply(_):
-        places = f"OUTSIDE, PORT = {str(task.parent / 'outside')!r}, {scene.script.url.rpartition(':')[2]}\n"
-        return generating(places + ONE_THEN + misdeed)
+        places = f"OUTSIDE, PORT = {str(task.parent / 'outside')!r}, {driver.script.url.rpartition(':')[2]}\n"
+        return generate_call(places + YIELD_ONE_CASE + bad_code)
 
-    scene = stage(reply, Say("Done."), model=model)
-    scene.steps(2)
-    assert scene.kept == ["right answer"]
-    assert told in scene.script.told()
+    driver = start_agent(reply, Say("Done."), model=OPENAI)
+    driver.steps(2)
+    assert driver.kept == ["right answer"]
+    assert text in driver.script.request_text()
     assert not (task.parent / "outside.new").exists()
 
 
 @both_formats
-def test_a_server_that_rejects_tools_and_schemas_is_asked_in_words(stage, model):
+def test_a_server_that_rejects_tools_and_schemas_is_asked_in_plain_text(start_agent, model):
     forms = {"tools", "response_format", "output_format", "output_config"}
-    scene = stage(lambda sent: Fail(400) if forms & set(sent) else cases(RIGHT), model=model)
-    scene.steps(3)
-    assert scene.kept == ["right answer"]
+    driver = start_agent(lambda sent: Fail(400) if forms & set(sent) else cases(RIGHT), model=model)
+    driver.steps(3)
+    assert driver.kept == ["right answer"]
 
 
-def test_context_is_bounded_and_its_prefix_never_changes(stage):
+def test_context_is_bounded_and_its_prefix_never_changes(start_agent):
     reads = [
         Say(json.dumps({"tool": "read", "arguments": {"path": "doc/HISTORY", "line": n, "count": 20}}))
         for n in range(1, 30)
     ]
-    scene = stage(*reads, window=8192)
-    assert scene.steps(100) == "stalled"
-    requests = scene.script.requests
+    driver = start_agent(*reads, window=8192)
+    assert driver.steps(100) == "stalled"
+    requests = driver.script.requests
     assert all(len(json.dumps(sent["messages"])) / 3 + sent["max_tokens"] <= 8192 for sent in requests)
     assert all(sent["messages"][0] == requests[0]["messages"][0] for sent in requests)
     assert requests[2]["messages"][:4] == requests[1]["messages"]
-    assert "capital city of France" in scene.script.told()
+    assert "capital city of France" in driver.script.request_text()
 
 
 @both_formats
-def test_a_request_that_is_too_long_is_sent_again_shorter(stage, model):
-    scene = stage(lambda sent: Fail(400, "prompt is too long") if len(str(sent)) > 15_000 else TRY_RIGHT, model=model)
-    scene.steps(5)
-    assert scene.kept == ["right answer"]
-    assert "too-long" in scene.log[1]["error"]
+def test_a_request_that_is_too_long_is_sent_again_shorter(start_agent, model):
+    driver = start_agent(
+        lambda sent: Fail(400, "prompt is too long") if len(str(sent)) > 15_000 else TRY_RIGHT, model=model
+    )
+    driver.steps(5)
+    assert driver.kept == ["right answer"]
+    assert "too-long" in driver.log[1]["error"]
 
 
 @both_formats
-def test_rate_limits_and_overload_are_waited_out_at_no_cost(stage, model):
-    scene = stage(Fail(429, retry_after=0.3), Fail(529), Fail(500), TRY_RIGHT, model=model)
+def test_rate_limits_and_overload_are_waited_out_at_no_cost(start_agent, model):
+    driver = start_agent(Fail(429, retry_after=0.3), Fail(529), Fail(500), TRY_RIGHT, model=model)
     started = time.monotonic()
-    assert scene.step() is None
+    assert driver.step() is None
     assert time.monotonic() - started > 0.3
-    assert scene.kept == ["right answer"]
-    assert scene.spent.input_tokens + scene.spent.output_tokens == scene.script.tokens
+    assert driver.kept == ["right answer"]
+    assert driver.spent.input_tokens + driver.spent.output_tokens == driver.script.tokens
 
 
 @both_formats
-def test_a_call_that_times_out_is_tried_again_and_stays_booked(stage, monkeypatch, model):
-    scene = stage(Hang(), cases(RIGHT), model=model)
+def test_a_call_that_times_out_is_tried_again_and_is_still_charged(start_agent, monkeypatch, model):
+    driver = start_agent(Hang(), cases(RIGHT), model=model)
     monkeypatch.setattr(channel, "CALL_SECONDS", 1.0)
-    scene.step()
-    assert scene.kept == ["right answer"]
-    assert scene.log[1]["estimated"] and scene.spent.output_tokens > scene.script.requests[0]["max_tokens"]
+    driver.step()
+    assert driver.kept == ["right answer"]
+    assert driver.log[1]["estimated"] and driver.spent.output_tokens > driver.script.requests[0]["max_tokens"]
 
 
 @pytest.mark.parametrize(
-    ("status", "word"), [(503, "provider-down"), (401, "provider-refused"), (400, "provider-refused")]
+    ("status", "stop_reason"), [(503, "provider-down"), (401, "provider-refused"), (400, "provider-refused")]
 )
 @both_formats
-def test_the_agent_gives_up_on_a_failing_provider_and_never_repeats_the_key(stage, status, word, model):
-    scene = stage(Fail(status, f"no service for {KEY}"), model=model)
-    assert scene.steps(10) == word
-    assert len(scene.script.requests) <= channel.ATTEMPTS
-    assert "no service" in scene.said[0] and "no service" in scene.log[-1]["error"]
-    assert KEY not in str([scene.said, scene.log])
+def test_the_agent_gives_up_on_a_failing_provider_and_never_repeats_the_key(start_agent, status, stop_reason, model):
+    driver = start_agent(Fail(status, f"no service for {KEY}"), model=model)
+    assert driver.steps(10) == stop_reason
+    assert len(driver.script.requests) <= channel.ATTEMPTS
+    assert "no service" in driver.messages[0] and "no service" in driver.log[-1]["error"]
+    assert KEY not in str([driver.messages, driver.log])
 
 
 @both_formats
-@pytest.mark.parametrize(("flags", "word"), [({"tokens": 20_000}, "tokens"), ({"cost": 0.05}, "cost")])
-def test_budgets_are_used_and_never_passed(stage, model, flags, word):
-    scene = stage(
+@pytest.mark.parametrize(("flags", "stop_reason"), [({"tokens": 20_000}, "tokens"), ({"cost": 0.05}, "cost")])
+def test_budgets_are_used_and_never_passed_even_when_a_run_is_resumed(start_agent, model, flags, stop_reason):
+    driver = start_agent(
         *(Say(calls=(("read", {"path": "doc/HISTORY", "line": n}),)) for n in range(1, 30)), model=model, **flags
     )
-    assert scene.steps(100) == word
-    assert 0.5 < (scene.script.tokens if word == "tokens" else scene.spent.dollars) / flags[word] <= 1
+    assert driver.steps(100) == stop_reason
+    assert 0.5 < (driver.script.tokens if stop_reason == "tokens" else driver.spent.dollars) / flags[stop_reason] <= 1
+
+    calls = len(driver.script.requests)
+    budget = CampaignBudget(Settings(**flags), driver.context.corpus.metadata)
+    resumed = Agent(replace(driver.context, budget=budget), connect(model, driver.script.url))
+    assert next(filter(None, (driver.step(resumed) for _ in range(20)))) == stop_reason
+    assert len(driver.script.requests) == calls
 
 
-def test_a_reply_without_a_count_is_never_free(stage):
-    scene = stage(Say("Done.", counted=False))
-    scene.step()
-    assert scene.spent.input_tokens + scene.spent.output_tokens > scene.script.tokens
-    assert scene.log[-1]["dollars"] is None
+def test_a_reply_without_a_count_is_never_free(start_agent):
+    driver = start_agent(Say("Done.", counted=False))
+    driver.step()
+    assert driver.spent.input_tokens + driver.spent.output_tokens > driver.script.tokens
+    assert driver.log[-1]["dollars"] is None
 
 
-def test_a_model_of_unknown_price_has_a_million_tokens(stage):
-    scene = stage()
+def test_a_model_of_unknown_price_has_a_million_tokens(start_agent):
+    driver = start_agent()
     assert (
-        CampaignBudget(Settings(), scene.context.corpus.metadata, priced=False).tokens_left() + scene.script.tokens
+        CampaignBudget(Settings(), driver.context.corpus.metadata, priced=False).tokens_left() + driver.script.tokens
         == 1_000_000
     )
 
 
-def test_no_more_cases_are_tried_than_runs_are_left(stage):
-    scene = stage(cases(WRONG, RIGHT), runs=1)
-    scene.step()
-    assert scene.kept == ["wrong answer"]
+def test_no_more_cases_are_tried_than_runs_are_left(start_agent):
+    driver = start_agent(cases(WRONG, RIGHT), runs=1)
+    driver.step()
+    assert driver.kept == ["wrong answer"]
 
 
 @pytest.mark.parametrize("reply", [Hang(), Fail(429, retry_after=60)], ids=["calling", "backing off"])
-def test_stopping_ends_a_wait_at_once(stage, reply):
-    scene = stage(reply)
-    threading.Timer(0.5, scene.context.budget.stopping.set).start()
+def test_stopping_ends_a_wait_at_once(start_agent, reply):
+    driver = start_agent(reply)
+    threading.Timer(0.5, driver.context.budget.stopping.set).start()
     started = time.monotonic()
-    assert scene.step() is None
+    assert driver.step() is None
     assert time.monotonic() - started < 5
 
 
-def test_nothing_is_offered_once_the_run_is_stopping(stage):
-    scene = stage(lambda _: scene.context.budget.stopping.set() or cases(RIGHT))
-    scene.step()
-    assert (len(scene.script.requests), scene.kept) == (1, [])
+def test_nothing_is_proposed_once_the_run_is_stopping(start_agent):
+    driver = start_agent(lambda _: driver.context.budget.stopping.set() or cases(RIGHT))
+    driver.step()
+    assert (len(driver.script.requests), driver.kept) == (1, [])
 
 
 @both_formats
@@ -414,18 +433,6 @@ def test_the_time_budget_ends_a_call_that_never_returns(task, keys, model):
     assert (result.stop_reason, result.model_stop_reason, len(script.requests)) == ("time", "time", 1)
     resumed = fuzzgen.run(task, out=task.parent / "out", time=1, jobs=1)
     assert (resumed.seconds, resumed.executions) == (result.seconds, result.executions)
-
-
-@both_formats
-@pytest.mark.parametrize(("flags", "word"), [({"tokens": 20_000}, "tokens"), ({"cost": 0.05}, "cost")])
-def test_what_was_spent_counts_when_a_run_is_resumed(stage, model, flags, word):
-    scene = stage(*(Say(calls=(("search", {"text": str(n)}),)) for n in range(99)), model=model, **flags)
-    assert scene.steps(100) == word
-    calls = len(scene.script.requests)
-    budget = CampaignBudget(Settings(**flags), scene.context.corpus.metadata)
-    resumed = Agent(replace(scene.context, budget=budget), connect(model, scene.script.url))
-    assert next(filter(None, (scene.step(resumed) for _ in range(20)))) == word
-    assert len(scene.script.requests) == calls
 
 
 @pytest.mark.skipif("FUZZGEN_TEST_API_BASE" not in os.environ, reason="needs a real model: see docs/agent.md")

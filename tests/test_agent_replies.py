@@ -50,7 +50,7 @@ def test_a_reply_cut_anywhere_gives_exactly_its_whole_cases(length):
     assert found == [case for case in (A, B) if json.dumps(case) in BOTH[:length]]
 
 
-def test_slips_are_forgiven_and_expectations_dropped():
+def test_small_mistakes_are_tolerated_and_expectations_dropped():
     draft = {"name": "a\nb", "args": "./executable -n 'x y'", "stdin": None, "expected_stdout": "z", "origin": "me"}
     case = read_draft(draft, {"./executable"})
     assert (case.name, case.origin, case.steps[0].args) == ("a b", "agent", (b"-n", b"x y"))

@@ -5,22 +5,20 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import bare_pytest, processes_naming
+from conftest import AWKWARD, bare_pytest, processes_naming
 
 import fuzzgen
 from fuzzgen.suite.folder import read_suite
 
-AWKWARD = Path(__file__).parent / "awkward"
-STEADY = ["warn", "refuse", "bytes", "crlf", "write", "script", "remove", "link", "remember", "where"]
+REPRODUCIBLE = ["warn", "refuse", "bytes", "crlf", "write", "script", "remove", "link", "remember", "where"]
 
 
 @pytest.fixture(scope="module")
-def result(tmp_path_factory):
-    out = tmp_path_factory.mktemp("awkward") / "an out folder é"
-    return fuzzgen.run(AWKWARD / "awkward.toml", corpus=[AWKWARD / "cases.jsonl"], time=0, out=out)
+def result(awkward_result):
+    return awkward_result
 
 
-def listed(result, name):
+def rows_by_name(result, name):
     rows = map(json.loads, result.suite.with_name(name).read_text().splitlines())
     return {row["case"]["name"]: row for row in rows}
 
@@ -31,11 +29,11 @@ def build(folder, *flags, env=None):
 
 
 def test_only_the_reproducible_and_harmless_verbs_are_kept(result):
-    assert {test.case.name for test in read_suite(result.suite).tests} == {*STEADY, "lock", "pipe"}
+    assert {test.case.name for test in read_suite(result.suite).tests} == {*REPRODUCIBLE, "lock", "pipe"}
 
 
-@pytest.mark.parametrize(("wrong", "verb"), list(enumerate(STEADY, 1)))
-def test_the_suite_notices_each_wrong_twin(result, tmp_path, wrong, verb):
+@pytest.mark.parametrize(("wrong", "verb"), list(enumerate(REPRODUCIBLE, 1)))
+def test_the_suite_notices_each_faulty_variant(result, tmp_path, wrong, verb):
     grade = fuzzgen.check(result.suite, build(tmp_path, f"-DWRONG={wrong}"))
     assert [failure.name for failure in grade.failures] == [verb]
 
@@ -55,13 +53,13 @@ def test_the_suite_notices_each_wrong_twin(result, tmp_path, wrong, verb):
         ("silent", "dummy"),
     ],
 )
-def test_each_unfit_verb_is_refused_with_its_reason(result, verb, reason):
-    assert listed(result, "refusals.jsonl")[verb]["reason"] == reason
+def test_each_unsuitable_verb_is_refused_with_its_reason(result, verb, reason):
+    assert rows_by_name(result, "refusals.jsonl")[verb]["reason"] == reason
 
 
 @pytest.mark.parametrize("verb", ["crash", "hang", "flood"])
 def test_findings_are_listed_with_their_input(result, verb):
-    finding = listed(result, "findings.jsonl")[verb]
+    finding = rows_by_name(result, "findings.jsonl")[verb]
     assert (finding["reason"], finding["case"]["args"]) == (verb, [verb])
 
 

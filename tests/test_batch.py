@@ -1,14 +1,18 @@
 """Many tasks on this machine."""
 
 import json
+import re
 import signal
 from itertools import islice
 
-from conftest import VERBS, cli, processes_naming, running, stored, until, write_cases, write_tasks
+import pytest
+from conftest import VERBS, cli, invoke, processes_naming, running, stored, until, write_cases, write_tasks
 from scripted_model import Say, scripted_model
 
 from fuzzgen.batch.ledger import Ledger
 from fuzzgen.fuzzer.settings import Settings
+
+pytestmark = pytest.mark.slow
 
 UNREACHABLE = VERBS.replace("return 0;", 'if (argc > 5000)\n        puts("so many");\n    return 0;')
 
@@ -31,7 +35,7 @@ def test_a_task_that_fails_stops_no_other_and_running_again_does_only_what_is_le
     assert second.returncode == 0
     assert {task: line["executions"] for task, line in results(second).items()} == {"a": 50, "b": 50, "c": 50}
     assert (out / "a/suite/manifest.json").stat().st_mtime_ns == frozen
-    assert "a: building" not in second.stderr
+    assert not re.search("a: (building|copying the build)", second.stderr)
     assert "a: nothing is left to explore, as earlier runs tried 50 cases" in second.stderr
 
 
@@ -46,11 +50,11 @@ def test_a_bad_task_file_stops_no_other_and_each_task_takes_its_own_corpus(tmp_p
     assert {task: line["tests"] for task, line in results(done).items()} == {"a": 1, "b": 0}
 
 
-def test_namesakes_and_an_empty_folder_are_refused(tmp_path):
+def test_duplicate_task_names_and_an_empty_folder_are_refused(tmp_path):
     tasks = write_tasks(tmp_path / "tasks", a=VERBS)
     (tasks / "copy.toml").write_text((tasks / "a.toml").read_text())
     for given, message in ((tasks, "two tasks are named a"), (tmp_path, "holds no task file")):
-        done = cli("run", given, "--out", tmp_path / "out")
+        done = invoke("run", given, "--out", tmp_path / "out")
         assert done.returncode == 2
         assert message in done.stderr
 
@@ -87,6 +91,7 @@ def test_total_spend_holds_across_tasks_and_runs(tmp_path, monkeypatch):
                 lines = list(map(json.loads, process.communicate(timeout=120)[0].splitlines()))
             assert [(line["model_stop_reason"], line["cost"] > 0.01) for line in lines] == [("cost", True)] * 2
             assert sum(line["cost"] for line in lines) <= 0.1
+        (tasks / "b.toml").unlink()  # each task takes seconds to import litellm
         unpriced = cli(*command, "--model", "openai/scripted", "--out", tmp_path / "out")
     assert unpriced.returncode == 2
     assert "price of openai/scripted is unknown" in unpriced.stderr

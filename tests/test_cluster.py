@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -50,35 +51,36 @@ def worker(scheduler, folder, hidden=(), **env):
     return dask("worker", scheduler, *options, prefix=prefix, **env)
 
 
+@pytest.mark.slow
 def test_six_tasks_on_two_workers_one_of_which_is_killed(tmp_path, scheduler):
     home = tmp_path / "coordinator"
     tasks = write_tasks(home / "tasks", **dict.fromkeys(["t1", "t2", "t3", "t4", "t5"], VERBS), broken="not C")
-    out, places, told = home / "out", {}, ""
-    command = ("run", tasks, "--cluster", scheduler, "--time", "4s", "--json", "--out", out)
+    out, worker_of, printed = home / "out", {}, ""
+    command = ("run", tasks, "--cluster", scheduler, "--time", "3s", "--jobs", 1, "--json", "--out", out)
     with ExitStack() as stack:
         workers = {name: stack.enter_context(worker(scheduler, tmp_path / name, [home])) for name in ("w1", "w2")}
         process = stack.enter_context(running(*command))
         for line in process.stderr:
-            told += line
-            places |= dict(re.findall(r"(\w+): begins at (\w+)", line))
-            if len(set(places.values())) == 2 and (exploring := re.match(r"(\w+): exploring", line)):
+            printed += line
+            worker_of |= dict(re.findall(r"(\w+): begins at (\w+)", line))
+            if len(set(worker_of.values())) == 2 and (exploring := re.match(r"(\w+): exploring", line)):
                 break
         else:
-            pytest.fail(told)
+            pytest.fail(printed)
         victim = exploring[1]
         reported = until(lambda: stored(out, victim))
-        workers[places[victim]].kill()
+        workers[worker_of[victim]].kill()
         stdout, rest = process.communicate(timeout=200)
 
         results = {line["task"]: line for line in map(json.loads, stdout.splitlines())}
         assert process.returncode == 1
-        assert results.keys() == {"t1", "t2", "t3", "t4", "t5"}, told + rest
+        assert results.keys() == {"t1", "t2", "t3", "t4", "t5"}, printed + rest
         assert f"{victim}: its worker was lost" in rest
         assert reported <= stored(out, victim)
         for task, result in results.items():
             assert {test.id for test in read_suite(out / task / "suite").tests} <= stored(out, task)
             assert fuzzgen.check(result["suite"], result["gold"]).resolved
-        with open(re.search(r"The whole log is in (.*)", told + rest)[1]) as log:
+        with open(re.search(r"The whole log is in (.*)", printed + rest)[1]) as log:
             assert "not C" in log.read()
         assert (out / "t1/report/index.html").exists()
 
@@ -88,17 +90,22 @@ def test_six_tasks_on_two_workers_one_of_which_is_killed(tmp_path, scheduler):
     assert "TimeoutError" not in (tmp_path / "scheduler.log").read_text()
 
 
+@pytest.mark.slow
 def test_a_task_goes_on_with_its_budget_and_the_key_of_its_worker(tmp_path, scheduler):
     task = write_tasks(tmp_path / "tasks", a=VERBS.replace("argc > 1", "argc > 5000", 1)) / "a.toml"
     out, keyless = tmp_path / "out", {name: value for name, value in os.environ.items() if "API_KEY" not in name}
     with scripted_model(cases({"args": ["two"]})) as script, ExitStack() as stack:
         first = stack.enter_context(worker(scheduler, tmp_path / "w1", OPENAI_API_KEY="sk-of-the-worker"))
+        flags = ("--time", "5m", "--jobs", 1, "--fresh", "--json", "--out", out)
         model = ("--model", "openai/gpt-4o", "--api-base", script.url, "--tokens", 20_000)
-        command = ("run", task, "--cluster", scheduler, *model, "--time", "12s", "--fresh", "--json", "--out", out)
+        command = ("run", task, "--cluster", scheduler, *model, *flags)
         process = stack.enter_context(running(*command, env=keyless))
         until(lambda: len(script.requests) >= 3)
         first.kill()
         stack.enter_context(worker(scheduler, tmp_path / "w2", OPENAI_API_KEY="sk-of-the-worker"))
+        for awaited in ("begins at w2", "the model has finished"):
+            assert any(awaited in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
         result = json.loads(process.communicate(timeout=200)[0])
     assert script.keys == {"Bearer sk-of-the-worker"}
     assert result["model_stop_reason"] == "tokens"
@@ -106,6 +113,7 @@ def test_a_task_goes_on_with_its_budget_and_the_key_of_its_worker(tmp_path, sche
     assert len((out / "a/exchanges.jsonl").read_text().splitlines()) >= len(script.requests)
 
 
+@pytest.mark.slow
 def test_a_worker_with_another_version_is_named(tmp_path, scheduler):
     (tmp_path / "other/fuzzgen-9.9.dist-info").mkdir(parents=True)
     (tmp_path / "other/fuzzgen-9.9.dist-info/METADATA").write_text("Name: fuzzgen\nVersion: 9.9\n")
@@ -117,13 +125,14 @@ def test_a_worker_with_another_version_is_named(tmp_path, scheduler):
             assert "has fuzzgen 9.9, and this machine has" in done.stderr
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("fuzzgen.batch.cluster.CONNECTING_SECONDS", 1)
     task = write_tasks(tmp_path / "tasks", a=VERBS) / "a.toml"
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
         with pytest.raises(fuzzgen.InputError, match="cannot reach a Dask scheduler"):
-            fuzzgen.run(task, cluster=f"tcp://127.0.0.1:{deaf.getsockname()[1]}", out=tmp_path / "out")
+            fuzzgen.run(task, cluster=f"tcp://127.0.0.1:{not_listening.getsockname()[1]}", out=tmp_path / "out")
 
 
 def test_a_mirror_sends_only_what_has_changed_removals_too(tmp_path):

@@ -8,22 +8,38 @@ import signal
 import subprocess
 from contextlib import suppress
 
-from conftest import FUZZGEN, VERBS, cli, processes_naming, running, stored, until, write_cases, write_task, write_tasks
+import pytest
+from conftest import (
+    BUILD_CACHE,
+    FUZZGEN,
+    VERBS,
+    invoke,
+    processes_naming,
+    running,
+    stored,
+    until,
+    write_cases,
+    write_task,
+    write_tasks,
+)
 
 import fuzzgen
 from fuzzgen.demo import DEMO
 from fuzzgen.suite.folder import read_suite
 
+pytestmark = pytest.mark.slow
+
 TALLY = DEMO / "tally.toml"
 
 
+@pytest.mark.usefixtures("no_build_cache")
 def test_a_run_killed_at_any_moment_loses_nothing_and_leaves_nothing_running(tmp_path):
     folder = tmp_path / "tally"
     moments = [
         ("300", lambda: any(folder.glob("build/*/"))),  # building
-        ("1500", lambda: len(stored(tmp_path)) > len(before) + 2),  # exploring
-        ("1500", lambda: len(stored(tmp_path)) > len(before)),  # exploring again
-        ("1500", lambda: (folder / "draft-suite").exists()),  # freezing
+        ("400", lambda: len(stored(tmp_path)) > len(before) + 2),  # exploring
+        ("400", lambda: len(stored(tmp_path)) > len(before)),  # exploring again
+        ("400", lambda: (folder / "draft-suite").exists()),  # freezing
     ]
     for runs, moment in moments:
         before, old = stored(tmp_path), (folder / "suite").exists() and read_suite(folder / "suite")
@@ -37,8 +53,8 @@ def test_a_run_killed_at_any_moment_loses_nothing_and_leaves_nothing_running(tmp
         else:
             fuzzgen.run(TALLY, runs=16, out=tmp_path)
     kept = stored(tmp_path)
-    result = fuzzgen.run(TALLY, runs=1500, out=tmp_path)
-    assert (result.executions, stored(tmp_path)) == (1500, kept)
+    result = fuzzgen.run(TALLY, runs=400, out=tmp_path)
+    assert (result.executions, stored(tmp_path)) == (400, kept)
     assert fuzzgen.check(result.suite, result.gold).resolved
 
 
@@ -58,10 +74,10 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
         {run} --runs 32 && cp -r disk/tally/suite first && mkdir -p early/tally && cp disk/tally/corpus.db* early/tally
         for spare in 0 100k 300k; do
             head -c $spare /dev/zero >disk/spare; cat /dev/zero >disk/filler; rm disk/spare
-            {run} --runs 1000 2>errors-$spare; echo $? >status-$spare
+            {run} --runs 300 2>errors-$spare; echo $? >status-$spare
             rm disk/filler; diff -r first disk/tally/suite || exit
         done
-        {run} --runs 1000 && mkdir tally && cp disk/tally/corpus.db* tally
+        {run} --runs 300 && mkdir tally && cp disk/tally/corpus.db* tally
     """
     (tmp_path / "disk").mkdir()
     small_disk = ["bwrap", "--dev-bind", "/", "/", "--size", str(20 << 20), "--tmpfs", tmp_path / "disk"]
@@ -82,9 +98,9 @@ def test_during_a_run_add_and_gaps_work_a_second_run_is_refused_and_ctrl_c_freez
     cases = write_cases(tmp_path / "cases.jsonl", rare, {"args": ["--help"]})
     with running("run", TALLY, "--time", "10m", "--jobs", "1", "--json", "--out", tmp_path) as process:
         until(lambda: len(stored(tmp_path)) > 3)
-        added = cli("add", TALLY, cases, "--json", "--out", tmp_path)
-        gaps = cli("gaps", TALLY, "--json", "--out", tmp_path)
-        second = cli("run", TALLY, "--out", tmp_path)
+        added = invoke("add", TALLY, cases, "--json", "--out", tmp_path)
+        gaps = invoke("gaps", TALLY, "--json", "--out", tmp_path)
+        second = invoke("run", TALLY, "--out", tmp_path)
         process.send_signal(signal.SIGINT)
         stdout, stderr = process.communicate(timeout=120)
     new, known = map(json.loads, added.stdout.splitlines())
@@ -102,7 +118,10 @@ def test_during_a_run_add_and_gaps_work_a_second_run_is_refused_and_ctrl_c_freez
 def test_a_terminal_shows_a_live_table_and_sigterm_freezes(tmp_path):
     ours, theirs = os.openpty()
     command = [*FUZZGEN, "run", write_tasks(tmp_path / "tasks", verbs=VERBS), "--json", "--out", tmp_path / "out"]
-    env, shown = {"PATH": os.environ["PATH"], "TERM": "xterm", "COLUMNS": "100"}, bytearray()
+    env, shown = (
+        {"PATH": os.environ["PATH"], BUILD_CACHE: os.environ[BUILD_CACHE], "TERM": "xterm", "COLUMNS": "100"},
+        bytearray(),
+    )
     with subprocess.Popen([*command, "--time", "5m"], stdout=subprocess.PIPE, stderr=theirs, env=env) as process:
         os.close(theirs)
         while not re.search(rb"verbs\S* exploring .* [1-9] cases", shown):

@@ -8,11 +8,10 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import docker
 import pytest
-from conftest import cli, write_cases, write_task
+from conftest import cli, invoke, run_awkward, write_cases, write_task
 from hypothesis import given
 from hypothesis import strategies as st
 from test_sandbox import base_image, bash
@@ -23,8 +22,6 @@ from fuzzgen.sandbox import Command, Mount, SandboxSpec, SystemRequirements, Wor
 from fuzzgen.sandbox.client import WorkerDied
 from fuzzgen.sandbox.docker_container import FRAME, OWNER, Output
 from fuzzgen.suite.folder import read_suite
-
-AWKWARD = Path(__file__).parent / "awkward"
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +37,7 @@ def engine(base):
 
 
 @pytest.fixture(scope="module")
-def box(base):
+def docker_sandbox(base):
     return open_sandbox("docker")
 
 
@@ -59,23 +56,21 @@ def wait_until(condition):
         time.sleep(0.1)
 
 
-def test_the_same_cases_give_the_same_tests_as_under_bubblewrap(engine, tmp_path):
-    def outcome(sandbox):
-        corpus = [AWKWARD / "cases.jsonl"]
-        result = fuzzgen.run(AWKWARD / "awkward.toml", corpus=corpus, time=0, out=tmp_path / sandbox, sandbox=sandbox)
+def test_the_same_cases_give_the_same_tests_as_under_bubblewrap(engine, awkward_result, tmp_path):
+    def outcome(result, sandbox):
         assert result.sandbox == sandbox
         lists = (result.suite.with_name(name).read_text() for name in ("refusals.jsonl", "findings.jsonl"))
         reasons = {row["case"]["name"]: row["reason"] for text in lists for row in map(json.loads, text.splitlines())}
         suite = read_suite(result.suite)
         return {test.id: test.expected for test in suite.tests}, reasons, suite.manifest["checks"], result.lines
 
-    tests, reasons, *_ = in_docker = outcome("docker")
-    assert in_docker == outcome("bwrap")
+    tests, reasons, *_ = in_docker = outcome(run_awkward(tmp_path, "docker"), "docker")
+    assert in_docker == outcome(awkward_result, "bwrap")
     assert (len(tests), len(reasons)) == (12, 13)
     assert not containers_of(engine, os.getpid())
 
 
-def test_a_task_builds_in_its_own_image_whose_variables_cases_never_see(engine, box, tmp_path):
+def test_a_task_builds_in_its_own_image_whose_variables_cases_never_see(engine, docker_sandbox, tmp_path):
     compilers = open_sandbox("docker", SystemRequirements(compiler="gcc")).system
     recipe = f"""FROM {compilers}
         RUN mkdir /opt/own && printf '#!/bin/sh\\necho $WORD' >/opt/own/word && chmod +x /opt/own/word
@@ -92,12 +87,12 @@ def test_a_task_builds_in_its_own_image_whose_variables_cases_never_see(engine, 
 
 
 def test_packages_are_added_once(base):
-    first, said = open_sandbox("docker", SystemRequirements(packages=("hello",))), []
+    first, messages = open_sandbox("docker", SystemRequirements(packages=("hello",))), []
     with Worker(first, SandboxSpec()) as worker:
         assert worker.run(Command(["hello"])).status == 0
         assert worker.run(Command(["python3", "-c", "import hypothesis"])).status == 0
-    assert open_sandbox("docker", SystemRequirements(packages=("hello",)), said.append).system == first.system
-    assert not said
+    assert open_sandbox("docker", SystemRequirements(packages=("hello",)), messages.append).system == first.system
+    assert not messages
 
 
 def test_a_package_that_cannot_be_installed_is_named(base):
@@ -105,21 +100,21 @@ def test_a_package_that_cannot_be_installed_is_named(base):
         open_sandbox("docker", SystemRequirements(packages=("fuzzgen-has-no-such-package",)))
 
 
-def test_without_bubblewrap_auto_means_docker(box, tmp_path, monkeypatch):
+def test_without_bubblewrap_auto_means_docker(docker_sandbox, tmp_path, monkeypatch):
     assert open_sandbox().name == "bwrap"
     monkeypatch.setenv("PATH", str(tmp_path))
     assert open_sandbox().name == "docker"
 
 
-def test_root_writes_to_the_host_as_an_ordinary_user(box, tmp_path):
-    with Worker(box, SandboxSpec((Mount(tmp_path, "/tree", writable=True),), user=0)) as worker:
+def test_root_writes_to_the_host_as_an_ordinary_user(docker_sandbox, tmp_path):
+    with Worker(docker_sandbox, SandboxSpec((Mount(tmp_path, "/tree", writable=True),), user=0)) as worker:
         assert bash(worker, "mkdir -m 700 /tree/made && whoami >/tree/made/name").observation[0].status == 0
     assert (tmp_path / "made/name").read_text() == "root\n"
     assert (tmp_path / "made").stat().st_uid == (os.geteuid() or 65534)
 
 
-def test_closing_a_worker_ends_its_command(engine, box):
-    with ThreadPoolExecutor(1) as pool, Worker(box, SandboxSpec()) as worker:
+def test_closing_a_worker_ends_its_command(engine, docker_sandbox):
+    with ThreadPoolExecutor(1) as pool, Worker(docker_sandbox, SandboxSpec()) as worker:
         assert worker.scratch
         sleeping = pool.submit(worker.run, Command(["sleep", "600"]))
         (container,) = containers_of(engine, os.getpid())
@@ -128,10 +123,12 @@ def test_closing_a_worker_ends_its_command(engine, box):
     assert not containers_of(engine, os.getpid())
 
 
-def test_after_kill_9_a_busy_container_ends_by_itself_and_takes_its_volume(engine, box, tmp_path):
+def test_after_kill_9_a_busy_container_ends_by_itself_and_takes_its_volume(engine, docker_sandbox, tmp_path):
     script = f"""
 from fuzzgen.sandbox import *
-Worker(open_sandbox("docker"), Room((Mount({str(tmp_path)!r}, SCRATCH, True),))).run(Command(["sleep", "600"]))
+
+pytestmark = pytest.mark.slow
+Worker(open_sandbox("docker"), SandboxSpec((Mount({str(tmp_path)!r}, SCRATCH, True),))).run(Command(["sleep", "600"]))
 """
 
     def on_disk():
@@ -149,10 +146,10 @@ Worker(open_sandbox("docker"), Room((Mount({str(tmp_path)!r}, SCRATCH, True),)))
     wait_until(lambda: not engine.volumes.list(filters={"name": volume}))
 
 
-def test_the_next_run_removes_a_container_that_never_started(engine, box):
+def test_the_next_run_removes_a_container_that_never_started(engine, docker_sandbox):
     with subprocess.Popen(["sleep", "600"]) as process:
         try:
-            engine.containers.create(box.system, "true", labels={OWNER: owner(process.pid)})
+            engine.containers.create(docker_sandbox.system, "true", labels={OWNER: owner(process.pid)})
             open_sandbox("docker")
             assert containers_of(engine, process.pid)
         finally:
@@ -162,10 +159,10 @@ def test_the_next_run_removes_a_container_that_never_started(engine, box):
 
 
 def test_a_missing_image_is_named(base, tmp_path):
-    with socket.socket() as deaf:  # a registry of the test's own, which refuses the pull
-        deaf.bind(("127.0.0.1", 0))
-        image = f"127.0.0.1:{deaf.getsockname()[1]}/absent"
-        done = cli("run", write_task(tmp_path, {"tool.c": ""}, more=f'image = "{image}"'), "--out", tmp_path / "out")
+    with socket.socket() as not_listening:  # a registry of the test's own, which refuses the pull
+        not_listening.bind(("127.0.0.1", 0))
+        image = f"127.0.0.1:{not_listening.getsockname()[1]}/absent"
+        done = invoke("run", write_task(tmp_path, {"tool.c": ""}, more=f'image = "{image}"'), "--out", tmp_path / "out")
     assert done.returncode == 2
     assert f"Docker has no image {image}" in " ".join(done.stderr.split())
 
@@ -179,13 +176,13 @@ def test_a_missing_engine_is_named(tmp_path):
 
 @pytest.mark.parametrize("choice", ["bwrap", "none"])
 def test_a_sandbox_on_the_host_says_that_it_ignores_the_image(choice):
-    said = []
-    open_sandbox(choice, SystemRequirements(image="any"), said.append)
-    assert "ignores build.image" in said[0]
+    messages = []
+    open_sandbox(choice, SystemRequirements(image="any"), messages.append)
+    assert "ignores build.image" in messages[0]
 
 
 @given(st.lists(st.tuples(st.sampled_from([1, 2]), st.binary(max_size=40))), st.integers(1, 50))
-def test_output_is_told_from_errors_however_it_is_framed(frames, buffer_size):
+def test_output_is_separated_from_errors_however_it_is_framed(frames, buffer_size):
     output = Output(io.BytesIO(b"".join(FRAME.pack(stream, len(data)) + data for stream, data in frames)))
     reader = io.BufferedReader(output, buffer_size)
     assert b"".join(iter(lambda: reader.read(7), b"")) == b"".join(data for stream, data in frames if stream == 1)

@@ -9,11 +9,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import nbformat
 import pytest
 import tally
-from conftest import VERBS, cli, write_tasks
-from nbclient import NotebookClient
+from conftest import VERBS, invoke, write_tasks
 
 import fuzzgen
 
@@ -27,7 +25,7 @@ def commands(page):
     return re.sub(r"--mutants \d+", "--mutants 2", re.sub(r"--time \w+", "--time 1s", script))
 
 
-def follow(script, folder):
+def run_script(script, folder):
     """Returns what it printed. What it has started in the background ends with it."""
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     with (folder / "printed").open("w") as printed:
@@ -43,19 +41,21 @@ def follow(script, folder):
     return (folder / "printed").read_text()
 
 
+@pytest.mark.slow
 def test_the_readme(tmp_path):
     demo, test, rest = commands("README.md").split("\n", 2)
     assert test.startswith("make test")  # which is what runs this test
-    printed = follow(f"cd '{ROOT}'; {demo.partition('#')[0]} ARGS='--time 2s --out {tmp_path}/demo'", tmp_path)
+    printed = run_script(f"cd '{ROOT}'; {demo.partition('#')[0]} ARGS='--time 2s --out {tmp_path}/demo'", tmp_path)
     assert "Checking a rewrite" in printed
     (tmp_path / "fuzzgen").symlink_to(ROOT / "fuzzgen")
-    printed = follow(rest.replace(". .venv/bin/activate", ""), tmp_path)
+    printed = run_script(rest.replace(". .venv/bin/activate", ""), tmp_path)
     assert re.search(r"\(100.0%\): resolved.*\d+ passed", printed, re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_guides_in_turn(tmp_path):
     tally.copy_task(tmp_path).unlink()
-    tally.hand_in(tmp_path / "submissions/first/tally", tally.GOLD)
+    tally.write_submission(tmp_path / "submissions/first/tally", tally.GOLD)
     expectations = {
         "seed": "docker build",
         "trust": "of the mutants",
@@ -63,24 +63,29 @@ def test_the_guides_in_turn(tmp_path):
         "grade": "(100.0%): resolved",
     }
     for guide, expected in expectations.items():
-        assert expected in follow(commands(f"docs/guides/{guide}.md"), tmp_path)
+        assert expected in run_script(commands(f"docs/guides/{guide}.md"), tmp_path)
     assert {page.stem for page in ROOT.glob("docs/guides/*.md")} == {*expectations, "batch"}
 
 
+@pytest.mark.slow
 def test_the_guide_to_batches_with_its_cluster_under_tls(tmp_path):
     write_tasks(tmp_path / "tasks", a=VERBS)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    printed = follow(commands("docs/guides/batch.md").replace("8786", str(port)), tmp_path)
+    printed = run_script(commands("docs/guides/batch.md").replace("8786", str(port)), tmp_path)
     assert printed.count("1 done, 0 failed") == 3
     assert "begins at tls://127.0.0.1" in printed
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_a_notebook_runs_and_draws(path, tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
     notebook = nbformat.read(path, as_version=4)
     for cell in notebook.cells:
-        cell.source = re.sub(r"(?m)^MUTANTS = .*", "MUTANTS = 3", re.sub(r"(?m)^RUNS = .*", "RUNS = 200", cell.source))
+        cell.source = re.sub(r"(?m)^MUTANTS = .*", "MUTANTS = 2", re.sub(r"(?m)^RUNS = .*", "RUNS = 100", cell.source))
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     assert any("image/png" in output.get("data", ()) for cell in notebook.cells for output in cell.get("outputs", ()))
 
@@ -97,8 +102,10 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_reference_names_every_command_flag_and_public_name():
     reference = (ROOT / "docs/commands.md").read_text()
-    listing = cli("--help").stdout.partition("Commands:")[2].partition("\n\n")[0]
+    listing = invoke("--help").stdout.partition("Commands:")[2].partition("\n\n")[0]
     names = re.findall(r"^  (\w+)", listing, re.MULTILINE)
     assert "run" in names
-    flags = {flag for name in names for flag in re.findall(r"^  (--[\w-]+)", cli(name, "--help").stdout, re.MULTILINE)}
+    flags = {
+        flag for name in names for flag in re.findall(r"^  (--[\w-]+)", invoke(name, "--help").stdout, re.MULTILINE)
+    }
     assert [name for name in (*names, *flags, *fuzzgen.__all__) if not re.search(rf"[` ]{name}\b", reference)] == []

@@ -5,11 +5,12 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from functools import partial
 
 import pytest
 import tally
 import yaml
-from conftest import cli
+from conftest import cli, invoke
 
 from fuzzgen.export.archives import read_folder, tar_gz
 from fuzzgen.export.leaks import find_leaks
@@ -20,18 +21,19 @@ from fuzzgen.harness import Entry
 from fuzzgen.suite.folder import read_suite
 from fuzzgen.task import load_task
 
+pytestmark = pytest.mark.slow
+
 NAMING = ("--repository", "Some-One/tally", "--commit", "0123abcdef")
 INSTANCE = "some-one__tally.0123abc"
 
 
 @pytest.fixture(scope="module")
 def task(tmp_path_factory):
-    tally.freeze(path := tally.copy_task(tmp_path_factory.mktemp("export")))
-    return path
+    return tally.copy_frozen_task(tmp_path_factory.mktemp("export"))
 
 
-def export(task, to, *flags, **options):
-    return cli("export", task, "--out", task.with_name("out"), "--to", to, *flags, **options)
+def export(task, to, *flags, run=invoke):
+    return run("export", task, "--out", task.with_name("out"), "--to", to, *flags)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +51,7 @@ def test_the_task_is_described_and_the_cleanroom_holds_only_what_a_solver_needs(
 
 
 def test_exporting_twice_gives_the_same_bytes(task, exported, tmp_path):
-    assert export(task, tmp_path, *NAMING, umask=0o077).returncode == 0
+    assert export(task, tmp_path, *NAMING, run=partial(cli, umask=0o077)).returncode == 0
     assert read_folder(tmp_path / INSTANCE) == read_folder(exported)
 
 
@@ -75,7 +77,7 @@ def test_a_source_with_no_repository_must_be_named(task, tmp_path):
 
 
 def test_a_folder_that_fuzzgen_did_not_write_is_never_replaced(task, tmp_path):
-    tally.hand_in(tmp_path / INSTANCE, {"notes.txt": "mine"})
+    tally.write_submission(tmp_path / INSTANCE, {"notes.txt": "mine"})
     assert export(task, tmp_path, *NAMING).returncode == 2
     assert os.listdir(tmp_path / INSTANCE) == ["notes.txt"]
 

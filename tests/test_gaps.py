@@ -3,7 +3,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from conftest import write_task
+from conftest import emptied, write_task
 from needs import need
 
 from fuzzgen.case import parse_case
@@ -44,11 +44,15 @@ def task(tmp_path_factory):
     return write_task(tmp_path_factory.mktemp("gaps"), {"main.c": SOURCE})
 
 
-@pytest.fixture
-def workspace(task):
-    settings = Settings(out=task.parent / "out", fresh=True)
-    with open_workspace(load_task(task), settings, Watcher(), exclusive=True) as workspace:
+@pytest.fixture(scope="module")
+def shared_workspace(task):
+    with open_workspace(load_task(task), Settings(out=task.parent / "shared"), Watcher(), exclusive=True) as workspace:
         yield workspace
+
+
+@pytest.fixture
+def workspace(shared_workspace):
+    return emptied(shared_workspace)
 
 
 def find_gaps(workspace, **which):
@@ -103,14 +107,14 @@ def test_control_characters_in_the_source_never_reach_the_terminal(workspace):
     assert text.replace("\n", "").isprintable()
 
 
-def test_a_gap_that_resists_gives_way_to_the_next(workspace):
+def test_a_gap_that_was_tried_in_vain_is_ranked_lower(workspace):
     keep(workspace, ["ann"])
     finder = GapFinder(workspace.view)
     finder.tried(finder.find(1))
     assert [gap.function for gap in GapFinder(workspace.view).find()] == ["main", "greet"]
 
 
-# In each, `gate` guards `deep` and `deeper`, `pointed` is reached only indirectly, and nothing can reach `dead`.
+# In each, `guard` guards `deep` and `deeper`, `pointed` is reached only indirectly, and nothing can reach `dead`.
 PROGRAMS = {
     "c": (
         "cc -o tool main.c",
@@ -128,13 +132,13 @@ static void deeper(void) {
     puts("c");
 }
 static void deep(void) { deeper(); }
-static void gate(int count) {
+static void guard(int count) {
     if (count == 7)
         deep();
 }
 int main(int argc, char **argv) {
     puts("hello");
-    gate(argc);
+    guard(argc);
     if (argc > 8)
         table[argc % 2]();
 }
@@ -155,14 +159,14 @@ void deeper() {
 }
 }
 void deep() { inner::deeper(); }
-void gate(int count) {
+void guard(int count) {
     if (count == 7)
         deep();
 }
 int main(int argc, char **argv) {
     Derived unused;
     puts("hello");
-    gate(argc);
+    guard(argc);
 }
 """,
     ),
@@ -180,14 +184,14 @@ fn deeper() {
     println!("c");
 }
 fn deep() { deeper(); }
-fn gate(count: usize) {
+fn guard(count: usize) {
     if count == 7 {
         deep();
     }
 }
 fn main() {
     println!("hello");
-    gate(std::env::args().count());
+    guard(std::env::args().count());
     std::mem::forget(Noisy);
 }
 """,
@@ -209,14 +213,14 @@ func deeper() {
 	println("c")
 }
 func deep() { deeper() }
-func gate(count int) {
+func guard(count int) {
 	if count == 7 {
 		deep()
 	}
 }
 func main() {
 	println("hello")
-	gate(len(os.Args))
+	guard(len(os.Args))
 }
 """,
     ),
@@ -234,12 +238,14 @@ def workspace_of(folder, language):
         yield workspace
 
 
-@pytest.mark.parametrize("language", PROGRAMS)
+@pytest.mark.parametrize(
+    "language", [pytest.param(name, marks=[] if name == "c" else pytest.mark.slow) for name in PROGRAMS]
+)
 def test_the_call_graph_ranks_what_a_gap_guards_and_leaves_out_only_the_dead(tmp_path, language):
     with workspace_of(tmp_path, language) as workspace:
         keep(workspace, [])
         best, *others = find_gaps(workspace, limit=99)
-        assert (best.function, best.way) == ("gate", ("main", "gate"))
+        assert (best.function, best.way) == ("guard", ("main", "guard"))
         assert "count == 7" in best.condition.text
         assert best.guarded >= 5
         listed = {gap.function for gap in others}

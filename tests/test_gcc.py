@@ -1,4 +1,4 @@
-"""The gcc meter, held against gcov and gcovr on real programs."""
+"""The gcc coverage reader, compared with gcov and gcovr on real programs."""
 
 import json
 import os
@@ -227,6 +227,7 @@ def test_a_report_of_no_runs_still_knows_the_totals(c_build):
     assert report.lines.total + report.branches.total == len(c_build.reader.points)
 
 
+@pytest.mark.slow
 def test_the_report_is_what_gcovr_says_when_run_by_hand(tmp_path):
     sandbox = open_sandbox("none")  # so that the tree lies where it was built, as plain gcovr needs
     build = build_of(tmp_path, sandbox, CPP_FILES, command="c++ -o tool *.cpp", language="cpp")
@@ -241,13 +242,17 @@ def test_the_report_is_what_gcovr_says_when_run_by_hand(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "sabotage", [(notes, "OLDEST_GCC", 99), (reader.Reader, "read", lambda *_: None)], ids=["version", "mismatch"]
+    "patch", [(notes, "OLDEST_GCC", 99), (reader.Reader, "read", lambda *_: None)], ids=["version", "mismatch"]
 )
-def test_gcov_reads_each_case_when_the_fast_reader_cannot(c_build, tmp_path, sandbox, monkeypatch, sabotage):
-    expected, said = reached(c_build, counters_of(c_build, sandbox, "alj")), []
-    monkeypatch.setattr(*sabotage)
-    slow = build_of(tmp_path, sandbox, C_FILES, said.append, command=C_BUILD, more='[coverage]\nexclude = ["vendor"]')
-    assert any("gcov will read every case" in message for message in said)
+@pytest.mark.usefixtures("no_build_cache")
+@pytest.mark.slow
+def test_gcov_reads_each_case_when_the_fast_reader_cannot(c_build, tmp_path, sandbox, monkeypatch, patch):
+    expected, messages = reached(c_build, counters_of(c_build, sandbox, "alj")), []
+    monkeypatch.setattr(*patch)
+    slow = build_of(
+        tmp_path, sandbox, C_FILES, messages.append, command=C_BUILD, more='[coverage]\nexclude = ["vendor"]'
+    )
+    assert any("gcov will read every case" in message for message in messages)
     assert reached(slow, counters_of(slow, sandbox, "alj")) == expected
 
 
@@ -258,7 +263,7 @@ def test_counters_of_another_build_are_an_error_in_a_report(c_build, sandbox):
 
 
 @pytest.mark.parametrize(
-    ("options", "complaint"),
+    ("options", "message"),
     [
         ({"command": "cc -c a.c && cc -o tool a.o && sleep 0.01 && cc -c a.c"}, "stamp mismatch"),
         ({"command": "cc -o tool a.c && rm *.gcno -f"}, "notes"),
@@ -266,6 +271,7 @@ def test_counters_of_another_build_are_an_error_in_a_report(c_build, sandbox):
         ({"more": '[coverage]\nexclude = ["*.c"]'}, "no line of source"),
     ],
 )
-def test_a_build_that_cannot_be_measured_is_an_error_not_zero_percent(tmp_path, sandbox, options, complaint):
-    with pytest.raises(FuzzgenError, match=complaint):
+@pytest.mark.slow
+def test_a_build_that_cannot_be_measured_is_an_error_not_zero_percent(tmp_path, sandbox, options, message):
+    with pytest.raises(FuzzgenError, match=message):
         build_of(tmp_path, sandbox, {"a.c": "int main(void) { return 0; }\n"}, **options)

@@ -1,4 +1,4 @@
-"""The Go meter, held against `go tool covdata` on a real program."""
+"""The Go coverage reader, compared with `go tool covdata` on a real program."""
 
 from dataclasses import replace
 
@@ -20,6 +20,8 @@ from test_gcc import (
 from fuzzgen.coverage.go import Go, formats
 from fuzzgen.coverage.leb128 import Stream, all_numbers
 from fuzzgen.errors import InputError
+
+pytestmark = pytest.mark.slow
 
 WORKSPACE = {
     "go.work": "go 1.20\nuse (\n./app\n./words\n./third_party/lent\n)\n",
@@ -92,8 +94,8 @@ func (*Scale) Larger(a, b int) int {
 def go(sandbox):
     try:
         return Go(sandbox)
-    except InputError as lack:
-        need(False, str(lack))
+    except InputError as error:
+        need(False, str(error))
 
 
 @pytest.fixture(scope="module")
@@ -107,15 +109,16 @@ def test_the_fast_reader_agrees_with_covdata(build, sandbox, words):
     assert_sees_the_official_lines(build, counters_of(build, sandbox, *words))
 
 
+@pytest.mark.usefixtures("no_build_cache")
 def test_a_build_starts_with_the_standard_library_compiled_and_cannot_change_it_for_others(tmp_path, sandbox, go):
     files = {
         "main.go": 'package main\n\nimport "fmt"\n\nfunc main() { fmt.Println() }\n',
         "go.mod": "module a.test/tool\n",
     }
     command = 'touch "$GOCACHE/mark"; go build -v -o tool'
-    made = build_of(tmp_path, sandbox, files, refuse_slow_reader, command=command, language="go")
-    assert made.gold.with_name("gold.log").read_text().endswith("tool\n")
-    assert "fmt" not in made.gold.with_name("gold.log").read_text()
+    built = build_of(tmp_path, sandbox, files, refuse_slow_reader, command=command, language="go")
+    assert built.gold.with_name("gold.log").read_text().endswith("tool\n")
+    assert "fmt" not in built.gold.with_name("gold.log").read_text()
     assert not list(user_cache_path("fuzzgen").glob("primed/*/cache/build/mark"))
 
 
@@ -158,10 +161,10 @@ def test_a_report_has_statements_and_no_branches_even_of_no_runs(build, sandbox)
 
 def test_covdata_reads_each_case_when_the_fast_reader_cannot(build, go, tmp_path, sandbox, monkeypatch):
     monkeypatch.setattr(formats, "META_START", b"a later version")
-    site, said = replace(build.reader.site, store=tmp_path), []
+    site, messages = replace(build.reader.site, store=tmp_path), []
     go.calibrate(site)
-    slow, counters = go.reader(site, said.append), counters_of(build, sandbox, "WT")
-    assert "covdata will read every case" in said[0]
+    slow, counters = go.reader(site, messages.append), counters_of(build, sandbox, "WT")
+    assert "covdata will read every case" in messages[0]
     assert slow.read(counters).points.tolist() == build.reader.read(counters).points.tolist()
 
 

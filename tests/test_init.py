@@ -7,7 +7,7 @@ import tarfile
 import tomllib
 
 import pytest
-from conftest import cli
+from conftest import invoke
 from hypothesis import example, given
 from hypothesis import strategies as st
 from needs import need
@@ -22,13 +22,15 @@ from fuzzgen.init.survey import find_exclusions, find_program_files
 from fuzzgen.init.systems import find_plans
 from fuzzgen.task import load_task
 
-ALONE = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'
+pytestmark = pytest.mark.slow
+
+HELLO = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'
 LINKED = {
     "main.c": "int answer(void);\nint main(void) { return answer(); }\n",
     "a.c": "int answer(void) { return 0; }\n",
 }
-MAKE = {"tool.c": ALONE, "Makefile": "tool: tool.c\n"}
-BROKEN = {**MAKE, "tool.c": "#ifndef READY\n#error define READY\n#endif\n" + ALONE}
+MAKE = {"tool.c": HELLO, "Makefile": "tool: tool.c\n"}
+BROKEN = {**MAKE, "tool.c": "#ifndef READY\n#error define READY\n#endif\n" + HELLO}
 RUST = 'fn main() { println!("hello"); }\n'
 GO = {
     "go.mod": "module a.test/tool/v2\n\ngo 1.20\n",
@@ -39,7 +41,7 @@ GO = {
 }
 
 
-def lay_out(folder, files):
+def write_project(folder, files):
     for name, text in files.items():
         (path := folder / "tool" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
@@ -47,12 +49,12 @@ def lay_out(folder, files):
 
 
 def init(folder, *flags, source="tool", status=0):
-    done = cli("init", source, *flags, cwd=folder)
+    done = invoke("init", source, *flags, cwd=folder)
     assert done.returncode == status, done.stderr
     return done
 
 
-def result(folder, *flags, **options):
+def init_json(folder, *flags, **options):
     return json.loads(init(folder, "--json", *flags, **options).stdout)
 
 
@@ -86,32 +88,33 @@ SYSTEMS = {
 def test_each_build_system_gives_a_task_whose_build_is_in_the_cache(tmp_path, sandbox, system):
     tool, executable, files = SYSTEMS[system]
     need(bool(shutil.which(tool)), tool)
-    lay_out(tmp_path, files)
-    found = result(tmp_path)
+    write_project(tmp_path, files)
+    found = init_json(tmp_path)
     assert (found["system"], found["executable"]) == (system, executable)
     assert len(found["other_executables"]) == (system in ("Cargo", "Go"))
-    said = []
-    prepare(load_task(tmp_path / "tool.toml"), tmp_path / "fuzzgen-out/tool", sandbox, said.append)
-    assert said == []
+    messages = []
+    prepare(load_task(tmp_path / "tool.toml"), tmp_path / "fuzzgen-out/tool", sandbox, messages.append)
+    assert messages == []
 
 
 def test_go_without_a_module_finds_its_own_packages(tmp_path):
     need(bool(shutil.which("go")), "go")
     control = {"debian/control": "Source: tool\nXS-Go-Import-Path: a.test/tool/v2\n"}
-    lay_out(tmp_path, {name: text for name, text in GO.items() if name != "go.mod"} | control)
+    write_project(tmp_path, {name: text for name, text in GO.items() if name != "go.mod"} | control)
     init(tmp_path)
-    assert "words/words.go" in cli("gaps", "tool.toml", cwd=tmp_path).stdout
+    assert "words/words.go" in invoke("gaps", "tool.toml", cwd=tmp_path).stdout
 
 
+@pytest.mark.usefixtures("no_build_cache")
 def test_a_task_file_inside_the_source_runs_without_another_build(tmp_path):
-    source = lay_out(tmp_path, MAKE)
+    source = write_project(tmp_path, MAKE)
     init(source, source=".")
-    done = cli("run", "tool.toml", "--runs", 5, "--jobs", 1, cwd=source)
+    done = invoke("run", "tool.toml", "--runs", 5, "--jobs", 1, cwd=source)
     assert done.returncode == 0 and "building" not in done.stderr
 
 
 def test_of_several_programs_it_says_which_it_chose_and_takes_another(tmp_path):
-    lay_out(tmp_path, {"tool.c": ALONE, "aid.c": ALONE, "Makefile": "all: aid tool\n"})
+    write_project(tmp_path, {"tool.c": HELLO, "aid.c": HELLO, "Makefile": "all: aid tool\n"})
     assert "aid (choose one with --executable NAME)" in init(tmp_path).stdout
     assert load_task(tmp_path / "tool.toml").build.executable == "tool"
     (tmp_path / "tasks").mkdir()
@@ -122,24 +125,24 @@ def test_of_several_programs_it_says_which_it_chose_and_takes_another(tmp_path):
 
 
 def test_a_manual_that_fails_to_build_does_not_matter(tmp_path):
-    lay_out(tmp_path, {**MAKE, "Makefile": "all: manual tool\nmanual:\n\tfalse\n"})
-    assert result(tmp_path)["executable"] == "tool"
+    write_project(tmp_path, {**MAKE, "Makefile": "all: manual tool\nmanual:\n\tfalse\n"})
+    assert init_json(tmp_path)["executable"] == "tool"
 
 
-def test_a_lesser_program_does_not_pass_for_one_that_failed(tmp_path):
-    lay_out(tmp_path, {**BROKEN, "aid.c": ALONE, "aid.1": "", "tool.1": "", "Makefile": "all: aid tool\n"})
-    assert "define READY" in result(tmp_path, status=1)["failure"]
+def test_a_helper_program_is_not_chosen_when_the_main_one_fails_to_build(tmp_path):
+    write_project(tmp_path, {**BROKEN, "aid.c": HELLO, "aid.1": "", "tool.1": "", "Makefile": "all: aid tool\n"})
+    assert "define READY" in init_json(tmp_path, status=1)["failure"]
 
 
 def test_a_failed_build_leaves_a_draft_and_its_cause(tmp_path):
-    lay_out(tmp_path, BROKEN)
-    complaint = init(tmp_path, status=1).stderr
-    assert "define READY" in complaint and "tool.toml is a draft" in complaint
+    write_project(tmp_path, BROKEN)
+    message = init(tmp_path, status=1).stderr
+    assert "define READY" in message and "tool.toml is a draft" in message
     assert load_task(tmp_path / "tool.toml").build.command == "make"
 
 
 def test_a_file_is_replaced_only_by_force(tmp_path):
-    lay_out(tmp_path, MAKE)
+    write_project(tmp_path, MAKE)
     (file := tmp_path / "tool.toml").write_text("mine")
     assert "--force" in init(tmp_path, status=2).stderr and file.read_text() == "mine"
     init(tmp_path, "--force")
@@ -153,7 +156,7 @@ def test_a_source_that_makes_no_sense_is_bad_input(tmp_path, source):
 
 
 def test_a_repository_and_an_archive_are_pinned(tmp_path):
-    source = lay_out(tmp_path, MAKE)
+    source = write_project(tmp_path, MAKE)
     with tarfile.open(archive := tmp_path / "packed-1.0.tar.gz", "w:gz") as members:
         members.add(source, "packed-1.0")
     git = ["git", "-C", source, "-c", "user.name=a", "-c", "user.email=a@example.test"]
@@ -166,23 +169,27 @@ def test_a_repository_and_an_archive_are_pinned(tmp_path):
     assert load_task(tmp_path / "packed.toml").source.sha256
 
 
-def repaired(folder, *replies, flags=(), status=0):
-    lay_out(folder, BROKEN)
+def init_with_model(folder, *replies, flags=(), status=0):
+    write_project(folder, BROKEN)
     with scripted_model(*replies) as script:
-        return result(folder, "--model", "openai/scripted", "--api-base", script.url, *flags, status=status), script
+        return init_json(folder, "--model", "openai/scripted", "--api-base", script.url, *flags, status=status), script
 
 
 def test_a_model_reads_the_log_and_repairs_the_command(tmp_path):
-    cure = Say('```json\n{"command": "make CFLAGS=-DREADY"}\n```')
-    found, script = repaired(tmp_path, Fail(503), Say("Hmm."), Say('{"command": "echo still wrong; false"}'), cure)
+    fix = Say('```json\n{"command": "make CFLAGS=-DREADY"}\n```')
+    found, script = init_with_model(
+        tmp_path, Fail(503), Say("Hmm."), Say('{"command": "echo still wrong; false"}'), fix
+    )
     assert found["repaired"] and found["input_tokens"] + found["output_tokens"] == script.tokens
-    assert "define READY" in script.told(0) and "still wrong\n</data>" in script.told()
-    assert str(tmp_path) not in script.told()
+    assert "define READY" in script.request_text(0) and "still wrong\n</data>" in script.request_text()
+    assert str(tmp_path) not in script.request_text()
     assert load_task(tmp_path / "tool.toml").build.command == "make CFLAGS=-DREADY"
 
 
 def test_a_repair_keeps_to_its_budget_and_leaves_the_plain_draft(tmp_path):
-    found, script = repaired(tmp_path, Say('{"command": "false"}' + " no" * 500), flags=("--tokens", 2200), status=1)
+    found, script = init_with_model(
+        tmp_path, Say('{"command": "false"}' + " no" * 500), flags=("--tokens", 2200), status=1
+    )
     assert 0 < len(script.requests) < 4 and script.tokens <= 2200
     assert not found["built"] and load_task(tmp_path / "tool.toml").build.command == "make"
 
@@ -190,7 +197,7 @@ def test_a_repair_keeps_to_its_budget_and_leaves_the_plain_draft(tmp_path):
 def test_docs_assets_examples_and_foreign_code_are_found(tmp_path):
     files = {"main.c": 'char *theme = "themes/dark";', "parse.c": "/* A Bison parser, made by GNU Bison */"}
     empty = ["README.md", "NEWS", "doc/tool.1", "themes/dark", "logos/a", "tests/data/a", "vendor/z/tests/z.c"]
-    project = Project("tool", lay_out(tmp_path, files | dict.fromkeys(empty, "")))
+    project = Project("tool", write_project(tmp_path, files | dict.fromkeys(empty, "")))
     program = find_program_files(project, "tool")
     assert (program.docs, program.assets, program.examples) == (("doc/tool.1", "README.md"), ("themes",), ("tests",))
     assert find_exclusions(project, "c").exclude == ("vendor", "parse.c")
@@ -202,25 +209,25 @@ def test_build_depends_are_narrowed_to_what_a_build_here_could_need(tmp_path):
         " libb-dev | libc-dev, check <!nocheck>, libkvm-dev [kfreebsd-any], libcap-dev:native [linux-any],\n"
         "Build-Depends-Indep: doxygen\n"
     )
-    project = Project("tool", lay_out(tmp_path, {"debian/control": control}))
+    project = Project("tool", write_project(tmp_path, {"debian/control": control}))
     assert list(build_depends(project, {"libc-dev"})) == ["liba-dev", "libc-dev", "libcap-dev"]
 
 
 def test_upstream_names_stay_text(tmp_path):
     odd = """a "b" '$(false)' #c"""
-    lay_out(tmp_path, {f"{odd}/{name}": text for name, text in MAKE.items()})
+    write_project(tmp_path, {f"{odd}/{name}": text for name, text in MAKE.items()})
     init(tmp_path)
     assert load_task(tmp_path / "tool.toml").build.executable == f"{odd}/tool"
 
 
 def test_a_script_in_go_does_not_make_a_go_project(tmp_path):
     files = {"go.mod": "module aid\n", "aid.go": "package main\nfunc main() {}\n", **MAKE}
-    assert find_plans(Project("tool", lay_out(tmp_path, files)))[0].system == "Make"
+    assert find_plans(Project("tool", write_project(tmp_path, files)))[0].system == "Make"
 
 
 def test_vendored_c_does_not_make_a_c_project(tmp_path):
-    files = {"Cargo.toml": '[package]\nname = "tool"', "src/main.rs": RUST * 3, "vendor/z.c": ALONE * 9, **MAKE}
-    assert find_plans(Project("tool", lay_out(tmp_path, files)))[0].system == "Cargo"
+    files = {"Cargo.toml": '[package]\nname = "tool"', "src/main.rs": RUST * 3, "vendor/z.c": HELLO * 9, **MAKE}
+    assert find_plans(Project("tool", write_project(tmp_path, files)))[0].system == "Cargo"
 
 
 @given(st.text() | st.text("'\"\\\n a#"))

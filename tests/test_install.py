@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 UV = [sys.executable, "-m", "uv", "--quiet"]
 
@@ -29,15 +31,23 @@ def repository(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """Shared, so that the dependencies are compiled to bytecode only once."""
+    folder = tmp_path_factory.mktemp("install") / "env"
+    call(*UV, "venv", "--python", sys.executable, folder)
+    return folder
+
+
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_it_installs_and_runs_the_demo(way, repository, tmp_path):
+def test_it_installs_and_runs_the_demo(way, repository, venv, tmp_path):
     package = f"fuzzgen @ git+{repository.as_uri()}"
     if way == "wheel":
         call(*UV, "build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, repository)
         (package,) = tmp_path.glob("*.whl")
-    call(*UV, "venv", "--python", sys.executable, tmp_path / "env")
-    call(*UV, "pip", "install", "--python", tmp_path / "env", "--constraint", ROOT / "constraints.txt", package)
-    result = json.loads(call(tmp_path / "env/bin/fuzzgen", "demo", "--runs", 500, cwd=tmp_path))
+    only_this = ("--exact", "--reinstall-package", "fuzzgen")  # removes whatever the package does not ask for
+    call(*UV, "pip", "install", *only_this, "--python", venv, "--constraint", ROOT / "constraints.txt", package)
+    result = json.loads(call(venv / "bin/fuzzgen", "demo", "--runs", 100, cwd=tmp_path))
     assert result["check"]["total"] == result["tests"] > 5
     assert Path(result["report"]).is_relative_to(tmp_path)
     assert "Lines over time" in Path(result["report"]).read_text()

@@ -1,4 +1,4 @@
-"""The LLVM meter, held against llvm-cov on real programs of clang's and rustc's."""
+"""The LLVM coverage reader, compared with llvm-cov on real programs of clang's and rustc's."""
 
 import shutil
 
@@ -19,6 +19,8 @@ from test_gcc import (
 
 from fuzzgen.coverage.llvm import Clang, Rust, calibration, profile
 from fuzzgen.errors import FuzzgenError, InputError
+
+pytestmark = pytest.mark.slow
 
 CLANG = 'compiler = "clang"\n'
 WITHOUT_VENDOR = CLANG + '[coverage]\nexclude = ["vendor"]\n'
@@ -112,21 +114,21 @@ mod tests {
 }
 
 
-def offered(toolchain, sandbox):
+def need_toolchain(toolchain, sandbox):
     try:
         toolchain(sandbox)
-    except InputError as lack:
-        need(False, str(lack))
+    except InputError as error:
+        need(False, str(error))
 
 
 @pytest.fixture(scope="module")
 def clang(sandbox):
-    offered(Clang, sandbox)
+    need_toolchain(Clang, sandbox)
 
 
 @pytest.fixture(scope="module")
 def rust(sandbox):
-    offered(Rust, sandbox)
+    need_toolchain(Rust, sandbox)
 
 
 @pytest.fixture(scope="module")
@@ -219,20 +221,21 @@ def test_lost_or_partial_counters_are_unknown_rather_than_empty(c_build, sandbox
 
 
 @pytest.mark.parametrize(
-    "sabotage", [(profile, "FORMATS", {}), (calibration, "read_profile", lambda *_: None)], ids=["version", "mismatch"]
+    "patch", [(profile, "FORMATS", {}), (calibration, "read_profile", lambda *_: None)], ids=["version", "mismatch"]
 )
-def test_llvm_cov_reads_each_case_when_the_fast_reader_cannot(c_build, tmp_path, sandbox, monkeypatch, sabotage):
+@pytest.mark.usefixtures("no_build_cache")
+def test_llvm_cov_reads_each_case_when_the_fast_reader_cannot(c_build, tmp_path, sandbox, monkeypatch, patch):
     lines = [point for point in reached(c_build, counters_of(c_build, sandbox, "al")) if point.branch is None]
-    monkeypatch.setattr(*sabotage)
-    said = []
-    slow = build_of(tmp_path, sandbox, C_FILES, said.append, command=C_BUILD, more=WITHOUT_VENDOR)
-    assert any("llvm-cov will read every case" in message for message in said)
+    monkeypatch.setattr(*patch)
+    messages = []
+    slow = build_of(tmp_path, sandbox, C_FILES, messages.append, command=C_BUILD, more=WITHOUT_VENDOR)
+    assert any("llvm-cov will read every case" in message for message in messages)
     assert reached(slow, counters_of(slow, sandbox, "al")) == lines
 
 
 @pytest.mark.parametrize("toolchain", [Clang, Rust])
 def test_tools_of_another_llvm_are_refused_with_the_command_to_install(tmp_path, sandbox, monkeypatch, toolchain):
-    offered(toolchain, sandbox)
+    need_toolchain(toolchain, sandbox)
     tmp_path.chmod(0o755)
     for name in ("llvm-cov", "llvm-profdata"):
         (tmp_path / name).write_text("#!/bin/sh\necho 'LLVM version 9.0.1'\n")

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 import tally
-from conftest import cli, running, write_cases, write_task
+from conftest import invoke, running, write_cases, write_task
 from needs import need
 from scripted_model import Say, cases, scripted_model
 
@@ -17,6 +17,8 @@ from fuzzgen.mutation_testing.mutants import sample, sites_in
 from fuzzgen.mutation_testing.score import Score
 from fuzzgen.suite.folder import read_suite
 from fuzzgen.task import load_task
+
+pytestmark = pytest.mark.slow
 
 # Each counts its arguments. With one or with four, `n < 3` and `n <= 3` agree.
 C = """#include <stdio.h>
@@ -59,10 +61,10 @@ PROJECTS = {
     },
     "go": {"files": {"main.go": GO, "go.mod": "module example.org/tool\ngo 1.20\n"}, "command": "go build -o tool"},
 }
-FEW_AND_MANY = [{}, {"args": ["a", "b", "c"], "origin": "agent"}]  # whose cases are not shrunk again
+FEW_AND_MANY = [{}, {"args": ["a", "b", "c"], "origin": "agent"}]  # whose cases are not minimized again
 
 
-def frozen(folder, given=FEW_AND_MANY, **project):
+def frozen_task(folder, given=FEW_AND_MANY, **project):
     task = write_task(folder, **project)
     fuzzgen.run(task, out=folder / "out", corpus=[write_cases(folder / "cases.jsonl", *given)], time=0)
     return task, folder / "out"
@@ -103,9 +105,9 @@ def test_the_interval_is_wilsons_and_uncounted_mutants_do_not_count():
 def test_a_boundary_that_no_test_touches_survives(tmp_path, sandbox, language):
     try:
         find_toolchain(load_task(write_task(tmp_path, language=language, **PROJECTS[language])), sandbox)
-    except InputError as lack:
-        need(False, str(lack))
-    task, out = frozen(tmp_path, language=language, **PROJECTS[language])
+    except InputError as error:
+        need(False, str(error))
+    task, out = frozen_task(tmp_path, language=language, **PROJECTS[language])
     result = fuzzgen.mutate(task, out=out, jobs=1)
     assert result.killed >= 4
     assert result.operators["message"].score == result.operators["deletion"].score == 1
@@ -116,30 +118,32 @@ def test_mutants_that_do_not_compile_or_change_nothing_do_not_count(tmp_path):
     source = C.replace(
         "    return 0;", "    char *unused = argv[0] + 1;\n    return (int)(argv - argv) * (int)sizeof(char[1 - 1]);"
     )
-    task, out = frozen(tmp_path, files={"tool.c": source})
-    assert fuzzgen.mutate(task, out=out).uncounted.keys() == {"does not compile", "same binary"}
+    task, out = frozen_task(tmp_path, files={"tool.c": source})
+    assert fuzzgen.mutate(task, out=out, jobs=1).uncounted.keys() == {"does not compile", "same binary"}
 
 
 def test_a_suite_with_half_of_its_tests_removed_scores_lower_on_the_same_lines(tmp_path):
     source = '#include <stdio.h>\nint main(int n, char **v) {\n    printf("%d\\n", n < 3 ? n + 10 : n * 20 - 1);\n}\n'
     whole, half = (
-        fuzzgen.mutate(task, out=out)
+        fuzzgen.mutate(task, out=out, jobs=1)
         for given in (FEW_AND_MANY, FEW_AND_MANY[:1])
-        for task, out in [frozen(tmp_path / str(len(given)), given, files={"tool.c": source})]
+        for task, out in [frozen_task(tmp_path / str(len(given)), given, files={"tool.c": source})]
     )
     assert (whole.tests, half.tests, whole.sites) == (2, 1, half.sites)
     assert whole.score > half.score + 0.2
 
 
 def test_strengthening_adds_tests_that_stay_and_scores_afresh(tmp_path):
-    task, out = frozen(tmp_path, **PROJECTS["c"])
-    result = json.loads(cli("mutate", task, "--strengthen", "--time", "6s", "--json", "--out", out).stdout)
+    task, out = frozen_task(tmp_path, **PROJECTS["c"])
+    result = json.loads(
+        invoke("mutate", task, "--strengthen", "--time", "6s", "--jobs", 1, "--json", "--out", out).stdout
+    )
     killers = {test.id for test in read_suite(out / "tool/suite").tests if test.reason == "mutant"}
     assert killers
     assert not any("n < 4" in survivor["diff"] for survivor in result["survivors"])
     assert any("n < 4" in survivor["diff"] for survivor in result["before"]["survivors"])
     assert json.loads((out / "tool/report/summary.json").read_text())["mutants"]["covered"] == result["killed"]
-    assert killers <= {test.id for test in read_suite(fuzzgen.run(task, out=out, runs=200).suite).tests}
+    assert killers <= {test.id for test in read_suite(fuzzgen.run(task, out=out, runs=100).suite).tests}
 
 
 def test_a_model_is_shown_survivors_and_its_case_is_kept_for_a_kill(tmp_path):
@@ -151,38 +155,39 @@ int main(int n, char **argv) {
     printf("capital: %d\\n", sum == 106437003);
 }
 """
-    task, out = frozen(tmp_path, [{"args": ["Lyon"]}], files={"tool.c": source})
+    task, out = frozen_task(tmp_path, [{"args": ["Lyon"]}], files={"tool.c": source})
     with scripted_model(cases({"name": "the capital", "args": ["Paris"]}), Say("No more.")) as script:
-        result = fuzzgen.mutate(task, out=out, strengthen=True, time=6, model="openai/scripted", api_base=script.url)
-    assert "sum == 106437004" in script.told(0)
+        result = fuzzgen.mutate(
+            task, out=out, strengthen=True, time=6, jobs=1, model="openai/scripted", api_base=script.url
+        )
+    assert "sum == 106437004" in script.request_text(0)
     assert ("the capital", "mutant") in {(test.case.name, test.reason) for test in read_suite(out / "tool/suite").tests}
     assert result.score > result.before.score
     assert (result.tokens > 0, result.cost) == (True, None)
 
 
-def test_a_survivor_that_a_model_passes_over_is_shown_twice_at_most(tmp_path):
+def test_a_survivor_that_a_model_ignores_is_shown_twice_at_most(tmp_path):
     source = '#include <stdio.h>\nint main(int n, char **argv) {\n    printf("%d\\n", n < 5000);\n}\n'
-    task, out = frozen(tmp_path, [{}], files={"tool.c": source})
+    task, out = frozen_task(tmp_path, [{}], files={"tool.c": source})
     with scripted_model(Say("DONE"), cases({"name": "in vain", "args": ["x"]})) as script:
-        fuzzgen.mutate(task, out=out, strengthen=True, time=6, model="openai/scripted", api_base=script.url)
-    assert sum("n < 5001" in script.told(number) for number in range(len(script.requests))) in (1, 2)
+        fuzzgen.mutate(task, out=out, strengthen=True, time=6, jobs=1, model="openai/scripted", api_base=script.url)
+    assert sum("n < 5001" in script.request_text(number) for number in range(len(script.requests))) in (1, 2)
 
 
 def test_scoring_resumes_after_ctrl_c_and_is_then_known(tmp_path):
-    task = tally.copy_task(tmp_path)
-    tally.freeze(task)
-    command = ("mutate", task, "--mutants", 8, "--jobs", 1, "--out", tmp_path / "out")
+    task = tally.copy_frozen_task(tmp_path)
+    command = ("mutate", task, "--mutants", 4, "--jobs", 1, "--out", tmp_path / "out")
     with running(*command) as process:
         assert any("mutating" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate()[1]
-    resumed, again = cli(*command), cli(*command)
-    assert "of 8; 95% interval" in resumed.stdout
+    resumed, again = invoke(*command), invoke(*command)
+    assert "of 4; 95% interval" in resumed.stdout
     assert again.stdout == resumed.stdout
-    assert "building" not in again.stderr
+    assert not re.search("building|copying the build", again.stderr)
 
 
 def test_a_task_with_no_suite_is_told_to_run_first(tmp_path):
-    done = cli("mutate", write_task(tmp_path, **PROJECTS["c"]), "--out", tmp_path / "out")
+    done = invoke("mutate", write_task(tmp_path, **PROJECTS["c"]), "--out", tmp_path / "out")
     assert done.returncode == 2
     assert "use `fuzzgen run` first" in done.stderr

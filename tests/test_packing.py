@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from conftest import cli, write_cases, write_task
+from conftest import emptied, invoke, write_cases, write_task
 
 from fuzzgen.case import read_cases
 from fuzzgen.fuzzer.progress import Watcher
@@ -36,8 +36,14 @@ def task(tmp_path_factory):
     return write_task(tmp_path_factory.mktemp("packing"), {"main.c": INTERPRETER, "sample": SAMPLE})
 
 
+@pytest.fixture(scope="module")
+def shared_workspace(task):
+    with open_workspace(load_task(task), Settings(out=task.parent / "shared"), Watcher(), exclusive=True) as workspace:
+        yield workspace
+
+
 @pytest.mark.parametrize(
-    ("script", "why"),
+    ("script", "reason"),
     [
         ("".join(f"command {n}\n" for n in range(40)), "packed"),
         ("".join(f"command {n}\n" for n in range(3)), None),
@@ -45,19 +51,18 @@ def task(tmp_path_factory):
     ],
     ids=["many checks", "a few", "long data"],
 )
-def test_a_script_of_many_checks_is_refused_but_long_data_is_not(task, script, reason):
-    settings = Settings(out=task.parent / "out", fresh=True)
-    with open_workspace(load_task(task), settings, Watcher(), exclusive=True) as workspace:
-        assert workspace.evaluator.evaluate_one(policies.single(read_draft({"stdin": script}, ()))).reason == reason
+def test_a_script_of_many_checks_is_refused_but_long_data_is_not(shared_workspace, script, reason):
+    workspace = emptied(shared_workspace)
+    assert workspace.evaluator.evaluate_one(policies.single(read_draft({"stdin": script}, ()))).reason == reason
 
 
 def test_published_cases_can_leave_out_copies_and_keep_to_a_size(task, tmp_path):
     given = [{"name": "short", "stdin": "command 1\n"}, {"name": "copied", "stdin": SAMPLE, "origin": "search"}]
     given += [{"name": "long", "stdin": "command 2\n" * 70}]
-    cli("add", task, write_cases(tmp_path / "given.jsonl", *given), "--out", tmp_path / "out")
+    invoke("add", task, write_cases(tmp_path / "given.jsonl", *given), "--out", tmp_path / "out")
 
     def names(*flags):
-        lines = cli("cases", task, "--out", tmp_path / "out", *flags).stdout.splitlines()
+        lines = invoke("cases", task, "--out", tmp_path / "out", *flags).stdout.splitlines()
         return [json.loads(line)["name"] for line in lines]
 
     assert names() == ["short", "copied", "long"]
@@ -71,7 +76,7 @@ def test_a_published_corpus_opens_and_is_small(path):
     assert path.stat().st_size < 1_000_000
 
 
-def test_a_models_small_case_is_not_shrunk_into_printing_something_else(tmp_path):
+def test_a_models_small_case_is_not_minimized_into_printing_something_else(tmp_path):
     source = '#include <stdio.h>\nint n;\nint main(void) {\n while (getchar() != EOF) n++;\n printf("%d", n);\n}\n'
     task = load_task(write_task(tmp_path, {"main.c": source}))
     with open_workspace(task, Settings(out=tmp_path / "out"), Watcher(), exclusive=True) as workspace:

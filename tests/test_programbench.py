@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 import tally
-from conftest import cli
+from conftest import invoke
 from scripted_model import Say, scripted_model
 from test_sandbox import base_image
 
@@ -13,16 +13,18 @@ import fuzzgen
 from fuzzgen.export.programbench import IMAGE_TAG
 from fuzzgen.suite.folder import read_suite
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     """The task's folder. One test has been retired, so the harness must ignore it."""
-    task = tally.copy_task(tmp_path_factory.mktemp("harness"))
-    (unfair,) = (test.id for test in read_suite(tally.freeze(task).suite).tests if test.case.name == "version")
+    task = tally.copy_frozen_task(tmp_path_factory.mktemp("harness"))
+    (unfair,) = (test.id for test in read_suite(tally.shared_result().suite).tests if test.case.name == "version")
     task.write_text(f'{task.read_text()}\n[retired]\n"{unfair}" = "no document gives the version"\n')
     tally.freeze(task)
     flags = ["--to", task.with_name("tasks"), "--repository", "fuzzgen-tests/tally", "--commit", "0123abc"]
-    done = cli("export", task, "--out", task.with_name("out"), *flags, "--json")
+    done = invoke("export", task, "--out", task.with_name("out"), *flags, "--json")
     assert done.returncode == 0, done.stderr
     return task.with_name("tasks") / json.loads(done.stdout)["instance"]
 
@@ -66,15 +68,22 @@ def evaluate(instance, exported, monkeypatch):
     constants.DOCKER_RUN_ARGS.clear()
 
 
-MEDDLER = {**tally.DUMMY, "conftest.py": "import os\nos._exit(0)\n", "eval/conftest.py": "import os\nos._exit(0)\n"}
+TAMPERS_WITH_PYTEST = {
+    **tally.DUMMY,
+    "conftest.py": "import os\nos._exit(0)\n",
+    "eval/conftest.py": "import os\nos._exit(0)\n",
+}
 
 
 @pytest.mark.parametrize(
-    ("files", "failures"), [(None, 0), (tally.LOOKALIKE, len(tally.LOOKALIKE_FAILS)), (MEDDLER, len(tally.CASES) - 1)],
+    ("files", "failures"),
+    [(None, 0), (tally.LOOKALIKE, len(tally.LOOKALIKE_FAILS)), (TAMPERS_WITH_PYTEST, len(tally.CASES) - 1)],
     ids=["gold", "lookalike", "dummy"],
-)  # fmt: skip
+)
 def test_the_evaluator_and_check_give_the_same_verdicts(exported, evaluate, tmp_path, files, failures):
-    archive = tally.hand_in(tmp_path / "submission.tar.gz", files) if files else exported / "gold/submission.tar.gz"
+    archive = (
+        tally.write_submission(tmp_path / "submission.tar.gz", files) if files else exported / "gold/submission.tar.gz"
+    )
     grade = fuzzgen.check(exported / "suite", archive)
     assert (grade.failed, grade.total) == (failures, len(tally.CASES) - 1)
     ours = {f"test_suite.test[{each.stem}]": "failure" if each.failure else "passed" for each in grade.results}

@@ -20,7 +20,7 @@ def counting(predicate):
 
 
 @given(CASE, st.integers(0, 50), st.integers(2, 5))
-def test_shrinking_is_repeatable_bounded_and_keeps_what_it_must(case, calls, modulus):
+def test_reducing_is_repeatable_bounded_and_keeps_what_it_must(case, calls, modulus):
     def still_good(candidate):
         return case_size(candidate) % modulus == case_size(case) % modulus
 
@@ -48,13 +48,13 @@ def test_an_option_goes_with_its_value_and_short_text_stays_whole():
     assert small == parse_case({"args": ["-x"], "stdin": "hello world\n"})
 
 
-def kept(number, points, reason="coverage", status=0):
+def entry(number, points, reason="coverage", status=0):
     return CorpusEntry(str(number), Case((Step((b"x" * number,)),)), reason, BitMap(points), (Outcome(status),))
 
 
 @given(st.lists(st.tuples(st.sets(st.integers(0, 20)), st.sampled_from(["coverage", "coverage", "inherited"]))))
-def test_distilling_loses_no_point_and_keeps_no_case_without_a_reason(rows):
-    corpus = [kept(number, *row) for number, row in enumerate(rows)]
+def test_selection_loses_no_point_and_keeps_no_case_without_a_reason(rows):
+    corpus = [entry(number, *row) for number, row in enumerate(rows)]
     chosen = select_tests(corpus)
 
     def reach(cases):
@@ -67,10 +67,10 @@ def test_distilling_loses_no_point_and_keeps_no_case_without_a_reason(rows):
 
 
 def test_a_case_that_kills_a_mutant_displaces_no_other():
-    corpus = [kept(1, {1}), kept(2, {1, 2}, "mutant")]
+    corpus = [entry(1, {1}), entry(2, {1, 2}, "mutant")]
     assert select_tests(corpus) == corpus
 
 
-def test_distilling_prefers_small_successes():
-    failure, small, other, large = kept(1, {1}, status=1), kept(2, {1}), kept(3, {2}), kept(90, {1, 2})
+def test_selection_prefers_small_successes():
+    failure, small, other, large = entry(1, {1}, status=1), entry(2, {1}), entry(3, {2}), entry(90, {1, 2})
     assert select_tests([large, failure, small, other]) == [small, other]

@@ -5,11 +5,13 @@ import shutil
 
 import pytest
 import tally
-from conftest import cli
+from conftest import invoke
 
 import fuzzgen
 from fuzzgen import markdown
 from fuzzgen.suite.folder import read_suite
+
+pytestmark = pytest.mark.slow
 
 EDITS = {
     '"no entries"': '"nothing `to` <b>sum</b>"',
@@ -31,8 +33,8 @@ def regenerate(folder, old, edits, **settings):
 
 
 @pytest.fixture(scope="module")
-def old(tmp_path_factory):
-    return tally.freeze(tally.copy_task(tmp_path_factory.mktemp("old"))).suite
+def old():
+    return tally.shared_result().suite
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +50,7 @@ def test_every_id_stays_and_only_the_changed_message_is_expected_differently(old
 
 
 def test_diff_names_exactly_the_affected_tests(old, new):
-    found = json.loads(cli("diff", old, new, "--json").stdout)
+    found = json.loads(invoke("diff", old, new, "--json").stdout)
     before, after = ({test.id for test in read_suite(suite).tests} for suite in (old, new))
     assert {change["id"] for change in found["added"]} == after - before
     assert [change["name"] for change in found["changed"]] == ["no entries"]
@@ -58,13 +60,13 @@ def test_diff_names_exactly_the_affected_tests(old, new):
 
 def test_diff_shows_the_change_as_text_and_as_markdown(old, new):
     change = "  - tally: no entries\n  + tally: nothing `to` <b>sum</b>\n"
-    assert change.replace("  ", "    ") in cli("diff", old, new).stdout
-    assert f"{change}```" in cli("diff", old, new, "--markdown").stdout
+    assert change.replace("  ", "    ") in invoke("diff", old, new).stdout
+    assert f"{change}```" in invoke("diff", old, new, "--markdown").stdout
 
 
 def test_diff_says_why_a_test_was_dropped(old, tmp_path):
     dated = regenerate(tmp_path, shutil.copytree(old, tmp_path / "old"), {'"tally 1.0"': "__DATE__"}, time=0)
-    (dropped,) = json.loads(cli("diff", old, dated, "--json").stdout)["dropped"]
+    (dropped,) = json.loads(invoke("diff", old, dated, "--json").stdout)["dropped"]
     assert dropped["name"] == "version"
     assert dropped["detail"].startswith("build: the gold and instrumented binaries disagree")
 

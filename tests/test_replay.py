@@ -82,7 +82,7 @@ def test_each_case_finds_the_assets_as_new(sh, damage):
     )
 
 
-def test_the_surroundings_are_fixed(sh):
+def test_the_environment_is_fixed(sh):
     script = 'umask; echo "$0 $TZ $LANG $COLUMNS $K"; test -p /dev/stdin && stat -c %Y a; cat ~/rc'
     outcome = sh(script, {"a": "", "~/rc": "home"}, env={"K": "v"})
     assert outcome.stdout == b"0022\n./executable UTC C.UTF-8 80 v\n%d\nhome" % FIXTURE_TIME

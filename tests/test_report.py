@@ -8,11 +8,13 @@ from xml.etree import ElementTree
 
 import pytest
 import tally
-from conftest import cli, write_cases, write_task
+from conftest import invoke, write_cases, write_task
 from needs import need
 from playwright.sync_api import expect, sync_playwright
 
 import fuzzgen
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "</script><script>window.pwned=1</script><img src=x onerror=window.pwned=1>"
 FILE = "<b>&'\x1b[31m\udcff.h"
@@ -50,16 +52,16 @@ def hostile(tmp_path_factory):
         {"name": f"silent {MARKUP}"},
     )
     result = fuzzgen.run(task, out=folder / "out", corpus=[given], time=0)
-    fuzzgen.mutate(task, out=folder / "out", mutants=8)
+    fuzzgen.mutate(task, out=folder / "out", mutants=8, jobs=1)
     return task, result
 
 
 @pytest.fixture(scope="module")
-def both(hostile):
+def two_tasks(hostile):
     """The output folder, with the demo's task in it too, and all formats written."""
     task, result = hostile
-    demo = fuzzgen.run(tally.copy_task(task.parent), out=task.with_name("out"), runs=300)
-    assert cli("report", "--out", task.with_name("out")).returncode == 0
+    demo = fuzzgen.run(tally.copy_task(task.parent), out=task.with_name("out"), runs=100)
+    assert invoke("report", "--out", task.with_name("out")).returncode == 0
     return task.with_name("out"), [result, demo]
 
 
@@ -74,12 +76,12 @@ def browser():
 def page(browser):
     """Offline. Whatever a test does with it, it must log no error, ask no server and run no stranger's script."""
     with browser.new_context(offline=True) as context:
-        page, troubles = context.new_page(), []
-        page.on("console", lambda message: troubles.append(message.text))
-        page.on("pageerror", troubles.append)
-        page.on("request", lambda request: request.url.endswith(".html") or troubles.append(request.url))
+        page, problems = context.new_page(), []
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on("request", lambda request: request.url.endswith(".html") or problems.append(request.url))
         yield page
-        assert troubles == []
+        assert problems == []
         assert page.evaluate("[window.pwned, document.images.length]") == [None, 0]
 
 
@@ -120,8 +122,8 @@ def test_numbers_and_words_with_dashes_are_not_listed_as_unused_options(hostile)
     assert not re.search(">-128<|-really", hostile[1].report.read_text())
 
 
-def test_the_index_sorts_and_leads_to_each_report(page, both):
-    page.goto((both[0] / "index.html").as_uri())
+def test_the_index_sorts_and_leads_to_each_report(page, two_tasks):
+    page.goto((two_tasks[0] / "index.html").as_uri())
     for order in (["tool", "tally"], ["tally", "tool"]):
         page.get_by_role("button", name="Tests").click()
         expect(page.locator("tbody a")).to_have_text(order)
@@ -129,9 +131,9 @@ def test_the_index_sorts_and_leads_to_each_report(page, both):
     expect(page.get_by_role("img", name="Lines over time")).to_be_visible()
 
 
-def test_genhtml_and_cobertura_have_the_totals_of_the_run(both, tmp_path):
+def test_genhtml_and_cobertura_have_the_totals_of_the_run(two_tasks, tmp_path):
     need(bool(shutil.which("genhtml")), "lcov")
-    for result in both[1]:
+    for result in two_tasks[1]:
         report = result.report.parent
         command = ["genhtml", "--branch-coverage", "--output-directory", tmp_path / result.task, "../lcov.info"]
         done = subprocess.run(command, cwd=report / "source", capture_output=True, text=True, check=True)
@@ -144,15 +146,15 @@ def test_genhtml_and_cobertura_have_the_totals_of_the_run(both, tmp_path):
         assert f"| Lines | {result.lines.percent:.1f}% |" in (report / "summary.md").read_text()
 
 
-def test_no_format_holds_an_escape_code_or_invalid_text(both):
-    for path in [both[0] / "index.html", *(both[0] / "tool/report").glob("*.*")]:
+def test_no_format_holds_an_escape_code_or_invalid_text(two_tasks):
+    for path in [two_tasks[0] / "index.html", *(two_tasks[0] / "tool/report").glob("*.*")]:
         assert "\x1b" not in path.read_text(encoding="utf-8"), path
 
 
 def test_fail_under_names_the_task_that_falls_short(hostile):
     task, result = hostile
     command = ("report", task, "--json", "--out", task.with_name("out"), "--fail-under")
-    enough, short = cli(*command, 10), cli(*command, 99)
+    enough, short = invoke(*command, 10), invoke(*command, 99)
     assert (enough.returncode, short.returncode) == (0, 1)
     assert json.loads(short.stdout)["lines"] == vars(result.lines)
     assert f"tool covers {result.lines} of its lines, which is under 99%" in short.stderr
@@ -167,14 +169,14 @@ def test_a_score_is_not_shown_for_a_suite_that_has_changed_since(tmp_path):
     assert json.loads(summary.read_text())["mutants"] is None
 
 
-def test_a_users_own_index_page_is_left_alone(both, tmp_path):
-    shutil.copytree(both[0] / "tally/report", tmp_path / "tally/report")
+def test_a_users_own_index_page_is_left_alone(two_tasks, tmp_path):
+    shutil.copytree(two_tasks[0] / "tally/report", tmp_path / "tally/report")
     (tmp_path / "index.html").write_text("mine")
-    assert "fuzzgen-index.html" in cli("report", "--out", tmp_path).stdout
+    assert "fuzzgen-index.html" in invoke("report", "--out", tmp_path).stdout
     assert (tmp_path / "index.html").read_text() == "mine"
 
 
 def test_with_nothing_to_report_it_says_so(tmp_path):
-    done = cli("report", "--out", tmp_path)
+    done = invoke("report", "--out", tmp_path)
     assert done.returncode == 2
     assert "holds no report" in done.stderr

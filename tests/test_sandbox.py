@@ -27,7 +27,7 @@ def base_image():
     return subprocess.check_output([Path(__file__).parent.parent / "scripts/make-base-image"], text=True).strip()
 
 
-@pytest.fixture(scope="module", params=["bwrap", "docker"])
+@pytest.fixture(scope="module", params=["bwrap", pytest.param("docker", marks=pytest.mark.slow)])
 def sandbox(request):
     return open_sandbox(request.param, SystemRequirements(image=base_image() if request.param == "docker" else None))
 
@@ -62,7 +62,7 @@ def test_programs_do_not_own_the_systems_files(worker):
 
 
 @pytest.mark.parametrize(("user", "name", "cpus"), [(0, "root", 1), (4242, "user4242", 48)])
-def test_a_room_decides_who_and_where_a_program_is(sandbox, user, name, cpus):
+def test_the_spec_decides_who_and_where_a_program_is(sandbox, user, name, cpus):
     with Worker(sandbox, SandboxSpec(user=user, hostname="a.example", cpus=cpus)) as worker:
         (outcome,) = bash(worker, "echo $PPID $(id -u) $(id -un) $HOSTNAME $(getconf _NPROCESSORS_ONLN)").observation
     assert outcome.stdout.decode() == f"1 {user} {name} a.example {cpus}\n"
@@ -138,6 +138,7 @@ def test_a_message_cannot_run_code():
         receive(stream)
 
 
+@pytest.mark.slow
 def test_where_no_sandbox_works_only_the_demo_goes_on(tmp_path):
     bare = {"PATH": str(tmp_path), "DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
     refused = cli("run", write_task(tmp_path, {"tool.c": ""}), "--out", tmp_path / "out", env=bare)

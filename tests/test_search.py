@@ -18,11 +18,12 @@ from fuzzgen.proposers.search.scheduler import Bandit
 from fuzzgen.suite.folder import read_suite
 
 # Words are compared by a digest where the source must not give them away.
+# It is inline so that, where it is unused, it has no lines and a run can stop at full coverage.
 PRELUDE = r"""
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-static unsigned digest(const char *text) {
+static inline unsigned digest(const char *text) {
     unsigned sum = 0;
     while (*text && *text != '\n') sum = sum * 31 + *text++;
     return sum;
@@ -41,40 +42,44 @@ def digest(text):
     return sum(ord(char) * 31**power for power, char in enumerate(reversed(text))) % 2**32
 
 
-def printed(folder, body, files=None, more="", runs=600, **settings):
+def search_outputs(folder, body, files=None, more="", runs=600, **settings):
     task = write_task(folder, {"tool.c": PRELUDE % body, **(files or {})}, more=more)
     result = fuzzgen.run(task, runs=runs, target=100, seed=1, jobs=1, out=folder / "out", **settings)
     return {outcome.stdout for test in read_suite(result.suite).tests for outcome in test.expected}
 
 
+@pytest.mark.slow
 def test_options_are_learned_from_help_and_their_values_from_their_description(tmp_path):
     body = f"""
     if (!strcmp(first, "--help"))
         return puts("usage: tool [OPTION]\\n  --shade WHICH   either teal or mauve, and nothing else"), 0;
     if (argc > 2 && digest(first) == {digest("--shade")}u && digest(argv[2]) == {digest("mauve")}u)
         return puts("found"), 0;"""
-    assert b"found\n" in printed(tmp_path, body, runs=3000)
+    assert b"found\n" in search_outputs(tmp_path, body, runs=3000)
 
 
+@pytest.mark.slow
 def test_variables_and_keywords_are_learned_from_the_source(tmp_path):
     body = """
     if (getenv("TOOL_MOOD"))
         return puts("variable"), 0;
     if (strstr(input, "abracadabra"))
         return puts("keyword"), 0;"""
-    assert {b"variable\n", b"keyword\n"} <= printed(tmp_path, body, runs=3000)
+    assert {b"variable\n", b"keyword\n"} <= search_outputs(tmp_path, body, runs=3000)
 
 
+@pytest.mark.slow
 def test_output_is_fed_back_as_input(tmp_path):
     body = f"""
     if (digest(input) == {digest("Q7#zk 93")}u)
         return puts("read back"), 0;
     if (!strcmp(first, "--write"))
         return printf("%c7#z%c %d\\n", 81, 107, 93), 0;"""
-    assert b"read back\n" in printed(tmp_path, body, runs=3000)
+    assert b"read back\n" in search_outputs(tmp_path, body, runs=3000)
 
 
 @pytest.mark.parametrize("examples", [True, False])
+@pytest.mark.slow
 def test_no_examples_leaves_out_upstreams_examples_but_not_those_of_the_docs(tmp_path, examples):
     body = f"""
     if (digest(first) == {digest("open sesame")}u)
@@ -82,7 +87,9 @@ def test_no_examples_leaves_out_upstreams_examples_but_not_those_of_the_docs(tmp
     if (digest(input) == {digest("xyzzy plugh")}u)
         return puts("examples"), 0;"""
     files = {"README": "Try this:\n\n    $ tool 'open sesame'\n", "samples/one": "xyzzy plugh\n"}
-    found = printed(tmp_path, body, files, '[program]\ndocs = ["README"]\nexamples = ["samples"]\n', examples=examples)
+    found = search_outputs(
+        tmp_path, body, files, '[program]\ndocs = ["README"]\nexamples = ["samples"]\n', examples=examples
+    )
     assert (b"docs\n" in found, b"examples\n" in found) == (True, examples)
 
 
@@ -108,11 +115,11 @@ def test_terms_are_atoms_calls_and_their_arguments():
 
 
 @given(st.binary() | st.text("()[]{}, \"'ab1").map(str.encode))
-def test_any_text_can_be_cut(text):
+def test_terms_lie_within_any_text(text):
     assert all(0 <= start <= end <= len(text) for start, end in syntax.terms(text))
 
 
-def test_effort_goes_where_the_yield_is_and_nothing_is_given_up():
+def test_the_bandit_favours_the_productive_arm_but_still_picks_the_other():
     bandit = Bandit(random.Random(0))
     for arm, gain in (("rich", 50), ("barren", 0)):
         bandit.add(arm, cost_of_a_gain=10)

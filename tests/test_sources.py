@@ -166,6 +166,7 @@ def test_a_missing_client_is_named_with_its_install_command(tmp_path, monkeypatc
 
 
 @pytest.mark.skipif(not shutil.which("cargo") and not os.environ.get("CI"), reason="cargo is not installed")
+@pytest.mark.slow
 def test_a_crate_comes_through_cargo(tmp_path):
     found = snapshot_of(tmp_path, crate="itoa@1.0.11")
     assert 'version = "1.0.11"' in (found.tree / "Cargo.toml").read_text()
@@ -173,10 +174,13 @@ def test_a_crate_comes_through_cargo(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("dpkg-source") and not os.environ.get("CI"), reason="dpkg-dev is not installed")
+@pytest.mark.slow
 def test_a_debian_source_comes_through_apt_and_tells_its_version(tmp_path):
     found = snapshot_of(tmp_path, debian="figlet")
     assert (found.tree / "figlet.c").is_file()
     assert found.revision["debian"].startswith("figlet=2.")
-    pinned, said = task_of(debian=found.revision["debian"]), []
-    assert refile(found, pinned.source, tmp_path / "out/tool") == snapshot(pinned, tmp_path / "out/tool", said.append)
-    assert said == []
+    pinned, messages = task_of(debian=found.revision["debian"]), []
+    assert refile(found, pinned.source, tmp_path / "out/tool") == snapshot(
+        pinned, tmp_path / "out/tool", messages.append
+    )
+    assert messages == []

@@ -7,13 +7,15 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from conftest import bare_pytest, cli, stored
+from conftest import bare_pytest, invoke, stored
 
 import fuzzgen
 from fuzzgen.case import case_id, read_cases
 from fuzzgen.corpus import CorpusStore
 from fuzzgen.corpus.history import HISTORY
 from fuzzgen.suite.folder import read_suite
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module", params=sorted(Path(__file__).parent.glob("stored/*/")), ids=lambda path: path.name)
@@ -41,7 +43,7 @@ def test_the_suite_grades_by_its_own_rules(old, ids, rebuilt):
 
 
 def test_the_task_and_the_suite_regenerate_unchanged(old, ids, rebuilt):
-    difference = json.loads(cli("diff", old / "out/tally/suite", rebuilt.suite, "--json").stdout)
+    difference = json.loads(invoke("diff", old / "out/tally/suite", rebuilt.suite, "--json").stdout)
     assert difference["unchanged"] == len(ids)
     assert read_suite(rebuilt.suite).retired == read_suite(old / "out/tally/suite").retired != []
 
@@ -57,9 +59,9 @@ def test_the_corpus_opens_whole_and_goes_on(old, ids, tmp_path):
         assert [len(rows) > 0 for rows in (corpus.retired(), corpus.refusals(), corpus.metadata.get(HISTORY))] == [
             True
         ] * 3
-    assert cli("freeze", old / "tally.toml", "--out", out).returncode == 0
+    assert invoke("freeze", old / "tally.toml", "--out", out).returncode == 0
     assert stored(out) >= ids
 
 
-def test_the_summary_stands_in_an_index(old, ids):
-    assert json.loads(cli("report", "--out", old / "out", "--json").stdout)["tests"] == len(ids)
+def test_the_summary_is_listed_in_an_index(old, ids):
+    assert json.loads(invoke("report", "--out", old / "out", "--json").stdout)["tests"] == len(ids)

@@ -5,7 +5,7 @@ import xml.etree.ElementTree as ET
 import zlib
 
 import pytest
-from conftest import bare_pytest, cli, write_cases, write_task
+from conftest import bare_pytest, invoke, write_cases, write_task
 
 import fuzzgen
 from fuzzgen.harness import Case, Entry, Outcome, Step
@@ -87,14 +87,14 @@ def test_check_and_pytest_agree_and_both_can_leave_tags_out(result, suite, scrip
     assert "2 failed, 2 passed" in bare_pytest(suite, script).stdout
     assert "2 passed, 2 deselected" in bare_pytest(suite, script, "-m", "not opaque and not undocumented").stdout
     assert {failure.name for failure in fuzzgen.check(suite, script).failures} == {"secret", "hash"}
-    lenient = cli("check", suite, script, "--without", "opaque", "--without", "undocumented", "--json")
+    lenient = invoke("check", suite, script, "--without", "opaque", "--without", "undocumented", "--json")
     assert lenient.returncode == 0
     expected = {"passed": 2, "failed": 0, "total": 2, "pass_rate": 1, "resolved": True, "almost": True, "left_out": 2}
     assert expected.items() <= json.loads(lenient.stdout).items()
 
 
 def test_failures_are_explained_as_text_and_as_junit(suite, script, tmp_path):
-    done = cli("check", suite, script, "--junit", tmp_path / "reports/junit.xml")
+    done = invoke("check", suite, script, "--junit", tmp_path / "reports/junit.xml")
     assert done.returncode == 1
     assert "$ ./executable --secret" in done.stdout
     assert "- found it\n    + <b>\\x1b[2J\\xff\n" in done.stdout

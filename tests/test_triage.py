@@ -34,13 +34,13 @@ def workspace(tmp_path_factory):
         yield workspace
 
 
-def offer(workspace, case, *args, **options):
+def evaluate(workspace, case, *args, **options):
     return workspace.evaluator.evaluate_one(policies.single(case, *args, **options))
 
 
-def judge(workspace, command, **rest):
+def evaluate_command(workspace, command, **rest):
     """An inherited case takes every check, but needs no gain, so these tests do not depend on their order."""
-    return offer(workspace, parse_case({"args": command.split("|"), **rest}), "inherited")
+    return evaluate(workspace, parse_case({"args": command.split("|"), **rest}), "inherited")
 
 
 @pytest.mark.parametrize(
@@ -61,12 +61,12 @@ def judge(workspace, command, **rest):
     ],
 )
 def test_fair_cases_are_kept(workspace, command):
-    verdict = judge(workspace, command)
+    verdict = evaluate_command(workspace, command)
     assert verdict.kept, verdict
 
 
 @pytest.mark.parametrize(
-    ("command", "why", "cause"),
+    ("command", "reason", "cause"),
     [
         ("cpus", "machine", "number of CPUs"),
         ("folder-length", "place", "working folder"),
@@ -88,21 +88,21 @@ def test_fair_cases_are_kept(workspace, command):
     ],
 )
 def test_cases_that_a_grader_could_see_differently_are_refused(workspace, command, reason, cause):
-    verdict = judge(workspace, command)
+    verdict = evaluate_command(workspace, command)
     assert verdict.reason == reason, verdict
     assert cause in verdict.detail
 
 
 def test_the_order_in_which_files_were_made_must_not_matter(workspace):
-    assert judge(workspace, "list|d", files={"d/a": "", "d/b": ""}).reason == "file-order"
+    assert evaluate_command(workspace, "list|d", files={"d/a": "", "d/b": ""}).reason == "file-order"
 
 
 def test_a_mode_that_root_would_ignore_must_not_matter(workspace):
-    assert judge(workspace, "read|a", files={"a": {"text": "x", "mode": "000"}}).reason == "user"
+    assert evaluate_command(workspace, "read|a", files={"a": {"text": "x", "mode": "000"}}).reason == "user"
 
 
 def test_fixtures_have_a_time_that_tests_may_pin(workspace):
-    assert judge(workspace, "modified|a", files={"a": ""}).observation[0].stdout == b"2020-01-01\n"
+    assert evaluate_command(workspace, "modified|a", files={"a": ""}).observation[0].stdout == b"2020-01-01\n"
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_the_mere_attempt_to_reach_outside_is_refused(workspace, tmp_path, comma
     (scratch := tmp_path / "scratch").write_text("untouched")
     with socket.create_server(("127.0.0.1", 0)) as server:
         places = {"scratch": scratch, "relative": scratch.relative_to("/"), "port": server.getsockname()[1], "pid": 1}
-        verdict = judge(workspace, command.format(**places))
+        verdict = evaluate_command(workspace, command.format(**places))
     assert verdict.reason == "escapes", verdict
     assert scratch.read_text() == "untouched"
 
@@ -136,12 +136,12 @@ def test_there_are_enough_runs_to_catch_one_flake_in_four():
 
 def test_a_static_binary_ignores_the_shifted_clock_and_is_still_caught(tmp_path):
     with puppet_workspace(tmp_path, command="cc -static -o tool puppet.c") as workspace:
-        assert [judge(workspace, f"now|{form}").reason for form in ("%Y", "%B", "%s")] == ["date"] * 3
-        assert judge(workspace, "now|%s|nap|1000").reason == "date"  # no two runs fall in the same second
-        assert judge(workspace, "greet|you").kept
+        assert [evaluate_command(workspace, f"now|{form}").reason for form in ("%Y", "%B", "%s")] == ["date"] * 3
+        assert evaluate_command(workspace, "now|%s|nap|1000").reason == "date"  # no two runs fall in the same second
+        assert evaluate_command(workspace, "greet|you").kept
 
 
-def test_a_case_that_fails_late_gives_way_to_the_next_best(tmp_path):
+def test_a_case_that_fails_deflaking_is_replaced_by_the_next_best(tmp_path):
     flaky, steady = (parse_case({"args": ["now", form], "origin": "search"}) for form in ("%Y", "%%"))
     with puppet_workspace(tmp_path) as workspace, pytest.MonkeyPatch.context() as patch:
         patch.setattr(workspace.triage, "screen", lambda _: Screening())  # as when a rare flake slips through
@@ -155,43 +155,43 @@ def test_a_case_that_fails_late_gives_way_to_the_next_best(tmp_path):
         assert [row.reason for row in workspace.corpus.refusals()] == ["date"]
 
 
-def test_a_case_that_is_judged_before_search_takes_the_place_of_what_search_found(tmp_path):
-    found, meant = (parse_case({"args": ["greet", who], "origin": who}) for who in ("search", "agent"))
+def test_a_case_that_ignores_generated_cases_replaces_what_search_found(tmp_path):
+    found, proposed = (parse_case({"args": ["greet", who], "origin": who}) for who in ("search", "agent"))
     with puppet_workspace(tmp_path) as workspace:
         assert workspace.evaluator.evaluate(list(map(policies.bulk, [found])))[0].kept
-        assert offer(workspace, meant).reason == "no-gain"
-        assert offer(workspace, meant, ignore_generated=True).kept
+        assert evaluate(workspace, proposed).reason == "no-gain"
+        assert evaluate(workspace, proposed, ignore_generated=True).kept
         assert [kept.case.origin for kept in select_verified_tests(workspace.evaluator, workspace.triage, 1)] == [
             "agent"
         ]
 
 
-def test_such_a_case_outlasts_a_change_of_the_task(tmp_path):
+def test_a_case_that_ignores_generated_cases_survives_a_change_of_the_task(tmp_path):
     task, out = write_task(tmp_path, {"tool.c": VERBS}), tmp_path / "out"
-    found, meant = (parse_case({"args": ["one", who], "origin": who}) for who in ("search", "agent"))
+    found, proposed = (parse_case({"args": ["one", who], "origin": who}) for who in ("search", "agent"))
     with open_workspace(load_task(task), Settings(out=out), Watcher(), exclusive=True) as workspace:
-        assert offer(workspace, found).kept and offer(workspace, meant, ignore_generated=True).kept
+        assert evaluate(workspace, found).kept and evaluate(workspace, proposed, ignore_generated=True).kept
     task.write_text(task.read_text() + "[program]\ntimeout = 7\n")
     with open_workspace(load_task(task), Settings(out=out), Watcher(), exclusive=True) as workspace:
         assert [kept.case.origin for kept in workspace.corpus.entries] == ["search", "agent"]
 
 
-def test_a_kept_case_is_shrunk_and_named(tmp_path):
+def test_a_kept_case_is_minimized_and_named(tmp_path):
     padding = {"stdin": "unread\n" * 50, "env": {"UNUSED": "1"}}
     files = {"a": "first line\n" + "more lines\n" * 40, "unused": "x"}
     with puppet_workspace(tmp_path) as workspace:
-        assert offer(workspace, parse_case({"args": ["greet", "you"]})).kept
-        verdict = offer(workspace, parse_case({"args": ["greet", "me", "read", "a"], "files": files, **padding}))
+        assert evaluate(workspace, parse_case({"args": ["greet", "you"]})).kept
+        verdict = evaluate(workspace, parse_case({"args": ["greet", "me", "read", "a"], "files": files, **padding}))
     assert verdict.case == parse_case({"args": ["read", "a"], "files": {"a": "first line\n"}})
     assert verdict.case.name == "act with read prints"
 
 
-def test_a_models_case_keeps_what_its_name_speaks_of(tmp_path):
+def test_a_models_case_keeps_the_arguments_that_its_name_describes(tmp_path):
     named = {"name": "greets, then reads", "origin": "agent", "args": ["greet", "me", "read", "a"]}
     short = "first line\n" + "more lines\n" * 4
     with puppet_workspace(tmp_path) as workspace:
-        assert offer(workspace, parse_case({"args": ["greet", "you"]})).kept
-        verdict = offer(workspace, parse_case({**named, "files": {"a": short, "unused": "x"}}))
+        assert evaluate(workspace, parse_case({"args": ["greet", "you"]})).kept
+        verdict = evaluate(workspace, parse_case({**named, "files": {"a": short, "unused": "x"}}))
     assert verdict.case == parse_case({**named, "files": {"a": short}})
 
 
@@ -218,9 +218,9 @@ int main(int argc, char **argv) {
 """
 
 
-def test_a_result_that_rests_on_memory_that_was_never_set_is_refused(tmp_path):
+def test_a_result_that_depends_on_uninitialized_memory_is_refused(tmp_path):
     task = load_task(write_task(tmp_path, {"main.c": UNSET}))
     with open_workspace(task, Settings(out=tmp_path / "out"), Watcher(), exclusive=True) as workspace:
-        assert judge(workspace, "7").kept
+        assert evaluate_command(workspace, "7").kept
         for command in ("stack", "heap"):
-            assert "memory that the program never set" in judge(workspace, command).detail
+            assert "memory that the program never set" in evaluate_command(workspace, command).detail
