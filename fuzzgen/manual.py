@@ -9,21 +9,10 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from fuzzgen.options import Option, find_options
+
 MAX_DOCUMENT = 4 << 20
 MAX_DOCUMENTS = 500
-
-_OPTION = re.compile(r"(?<![\w/-])(--(?:\[no-\])?[A-Za-z0-9][\w-]*|-[A-Za-z0-9?][\w-]*)")
-# What follows an option that takes a value: "=N", " <file>", "#", " FILE", " [n]", or a word that ends the column.
-_VALUE = re.compile(
-    r"\[?=(\S+)|[ =]?<([^>\n]+)>|(#)| \[?([A-Z][A-Z_-]*(?![a-z])|[a-z][\w|-]*(?=\]| *$|  |:$| \]|, -))", re.MULTILINE
-)
-
-
-@dataclass(frozen=True)
-class Option:
-    name: str
-    value: str | None = None  # what the text calls its value, if it takes one
-    words: tuple[str, ...] = ()  # from its description, among which its values may be
 
 
 @dataclass(frozen=True)
@@ -79,30 +68,6 @@ class Manual:
             if option.value is not None:
                 break
         return True
-
-
-def find_options(text: str) -> dict[str, Option]:
-    """The options that a manual or a help text mentions, in order."""
-    text = re.sub(r"[`*]|(?<= )_|_(?= |$)", "", text, flags=re.MULTILINE)
-    options: dict[str, Option] = {}
-    for found in _OPTION.finditer(text):
-        hint = _VALUE.match(text, found.end())
-        value = next((group for group in hint.groups() if group), None) if hint else None
-        line_start = text.rfind("\n", 0, found.start()) + 1
-        defines = text[line_start : found.start()].strip(" \t[|")[:1] in ("", "-")
-        if alias := defines and not value and re.match(r", *--[\w-]+", text[found.end() : found.end() + 60]):
-            hint = _VALUE.match(text, found.end() + alias.end())
-            value = next((group for group in hint.groups() if group), None) if hint else None
-        if value and value.islower() and not defines and text[found.end()] == " " and "<" not in text[found.end() + 1]:
-            value = None  # in running prose, the next word is only the next word
-        description = re.split(r"\n\s*-{1,2}\w", text[found.end() : found.end() + 1200])[0] if defines else ""
-        # What is listed or quoted comes first, as it is likeliest to be a value.
-        listed = re.findall(r"""(?i)values:[^]\n]*|^\s*- [\w-]+:|["'][\w.:+-]+["']|\w+(?:\|\w+)+""", description, re.M)
-        words = tuple(re.findall(r"\d[\w.:/-]*\w|[A-Za-z][\w-]*|\d", " ".join([*listed, description])))
-        for name in {found[1].replace("[no-]", "no-"): None, found[1].replace("[no-]", ""): None}:
-            known = options.get(name, Option(name))
-            options[name] = Option(name, known.value or value, tuple(dict.fromkeys(known.words + words))[:80])
-    return options
 
 
 def read_manual(roots: Sequence[Path], names: Iterable[str]) -> Manual:
@@ -178,7 +143,7 @@ def _from_roff(text: str) -> Iterator[str]:
             words = [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|((?:\\ |\S)+)', rest)]
             if macro in ("nf", "fi", "EX", "EE", "Bd", "Ed", "Vb", "Ve"):
                 line = "```"
-            elif macro in ("", '\\"', "de", "ds", "if", "ie", "el", "nr", "RS", "RE", "in", "ft", "ad", "."):
+            elif macro in ("", '\\"', "PD", "de", "ds", "if", "ie", "el", "nr", "RS", "RE", "in", "ft", "ad", "."):
                 continue
             elif re.fullmatch("[BIR]{2}", macro):
                 line = "".join(words)

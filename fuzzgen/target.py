@@ -15,6 +15,7 @@ from fuzzgen.errors import InputError
 from fuzzgen.harness import FOLDER, Case, Entry, Files, Json, Program, decode_program, dumps, encode_files, with_parents
 from fuzzgen.manual import Manual, read_manual
 from fuzzgen.sandbox import Command, Mount, Sandbox, SandboxSpec, Worker
+from fuzzgen.source_index import SourceIndex
 from fuzzgen.task import Task
 
 MAX_ASSETS = 256 << 20
@@ -35,6 +36,16 @@ class TargetInfo:
     @cached_property
     def manual(self) -> Manual:
         return read_manual([self.build.source, self.build.tree], self.task.program.docs)
+
+    @cached_property
+    def source_index(self) -> SourceIndex:
+        return SourceIndex(self.build)
+
+    @property
+    def program_names(self) -> list[str]:
+        """What the program may be called in its docs and its help."""
+        names = [self.task.build.executable, self.task.program.invoked_as, "executable"]
+        return list(dict.fromkeys([self.task.name, *map(os.path.basename, names)]))
 
     @cached_property
     def settings(self) -> dict[str, Json]:

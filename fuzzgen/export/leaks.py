@@ -8,7 +8,6 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
@@ -21,8 +20,6 @@ from fuzzgen.suite.folder import Suite
 from fuzzgen.syntax import SUFFIXES
 from fuzzgen.target import FuzzTarget
 
-MIN_LINE_BYTES = 16  # a shorter line of code could be in any program
-MIN_LEAKED_LINES = 25  # of one source file, or half of a short one: more than a manual would quote
 MIN_OUTPUT_BYTES = 32
 MAX_MEMBER_BYTES = 64 << 20
 HELP_ARGUMENTS = {b"-h", b"--help", b"-help", b"help", b"-?"}  # what these print may well be a document
@@ -52,7 +49,7 @@ def find_leaks(cleanroom: Files, target: FuzzTarget, suite: Suite) -> dict[str, 
 class _LeakDetector:
     def __init__(self, target: FuzzTarget, suite: Suite) -> None:
         self._suffixes = SUFFIXES[target.task.language]
-        self._code = _distinctive_lines(target)
+        self._source = target.source_index
         self._suite = suite
         self._ids = {test.id.encode() for test in suite.tests}
 
@@ -69,10 +66,7 @@ class _LeakDetector:
             return
         if not is_asset and PurePosixPath(name).suffix in self._suffixes:
             yield "source"
-        lines = {line.strip() for line in data.split(b"\n")}
-        for file, code in self._code.items():
-            if len(code & lines) >= min(MIN_LEAKED_LINES, max(len(code) // 2, 2)):
-                yield f"source, from {file}"
+        yield from (f"source, from {file}" for file in self._source.files_copied_in(data))
         if not self._ids.isdisjoint(re.findall(rb"\b[0-9a-f]{16}\b", data)) or self._is_expected_output(name, data):
             yield "expected outputs"
 
@@ -85,20 +79,6 @@ class _LeakDetector:
             for test in self._suite.tests
             for step, outcome in zip(test.case.steps, test.expected, strict=True)
         )
-
-
-def _distinctive_lines(target: FuzzTarget) -> dict[str, set[bytes]]:
-    """Returns the measured lines of each source file that are long enough to identify it."""
-    numbers = defaultdict(set)
-    for point in target.build.points:
-        numbers[point.file].add(point.line)
-    code = {}
-    for file in numbers:
-        path = target.build.tree / file
-        if path.is_file():
-            lines = (line.strip() for n, line in enumerate(path.read_bytes().split(b"\n"), 1) if n in numbers[file])
-            code[file] = {line for line in lines if len(line) >= MIN_LINE_BYTES}
-    return code
 
 
 def _leaks_in_binary(data: bytes) -> Iterator[str]:

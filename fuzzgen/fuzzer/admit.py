@@ -79,7 +79,7 @@ class Admission:
             lines, branches = self._corpus.coverage.count(new)
             verdict = Verdict(execution, lines=lines, branches=branches)
             self._require_wanted(execution, new, policy)
-            return self._minimize_and_store(execution, new, policy)
+            return replace(self._minimize_and_store(execution, new, policy), unminimized=execution)
         except Refusal as refusal:
             self.log_refusal(execution.case, refusal, policy.always_log_refusal)
             return replace(verdict, reason=refusal.reason, detail=refusal.detail)
@@ -157,7 +157,8 @@ class Admission:
                 self._deferrable_seconds -= DEFLAKE_RUNS * screening.seconds
         lines, branches = self._corpus.coverage.count(new)
         logger.debug("kept %s (+%d lines, +%d branches): %s", entry.id, lines, branches, printable(entry.case.name))
-        return Verdict(replace(execution, case=entry.case), lines=lines, branches=branches)
+        stored = replace(execution, case=entry.case)
+        return Verdict(stored, lines=lines, branches=branches, missing_files=screening.missing_files)
 
     def _stable_features(self, execution: Execution) -> Features:
         """Runs the case again, unless that is expensive, and returns the features that both runs have."""
@@ -228,7 +229,10 @@ class Admission:
     def withdraw(self, entry: CorpusEntry, refusal: Refusal) -> None:
         """Removes an entry that failed a later check. Reload the corpus afterwards, to remove its coverage."""
         self.log_refusal(entry.case, refusal, always=entry.authored or entry.reason == "inherited")
-        self._corpus.store.remove(entry.id)
+        if refusal.reason is RefusalReason.HARNESS_ERROR:  # not the case's fault, so the next run tries it again
+            self._corpus.store.mark_stale(entry.id)
+        else:
+            self._corpus.store.remove(entry.id)
 
 
 def _require_coverage(execution: Execution) -> None:

@@ -21,7 +21,7 @@ from fuzzgen.harness import Json, dumps, encode_case
 from fuzzgen.report import write_report
 from fuzzgen.suite.folder import DRAFT, SUITE, Suite
 from fuzzgen.suite.freeze import Draft, frozen_suite, install_draft, replay_on_gold, write_draft
-from fuzzgen.triage import FINDINGS, Refusal, RefusalReason
+from fuzzgen.triage import FINDINGS
 
 REFUSALS_FILE = "refusals.jsonl"
 FINDINGS_FILE = "findings.jsonl"
@@ -83,8 +83,7 @@ def freeze(workspace: Workspace, jobs: int, provenance: Mapping[str, Json]) -> S
         with times.measure("write and replay the suite"):
             drafts[:] = [write_draft(workspace.view, workspace.corpus.store.retired(), tests, coverage, provenance)]
             failed = replay_on_gold(workspace.target, drafts[0].suite, jobs)
-        detail = "it failed when the suite was replayed: "
-        return [(test, Refusal(RefusalReason.FLAKY, detail + failed[test.id])) for test in tests if test.id in failed]
+        return [(test, failed[test.id]) for test in tests if test.id in failed]
 
     def progress(done: float) -> None:
         workspace.watcher.show(workspace.status("freezing", done))

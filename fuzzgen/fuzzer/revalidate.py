@@ -55,5 +55,5 @@ def apply_retirements(evaluator: Evaluator, retired: Mapping[str, str]) -> None:
 def _evaluate_stale(evaluator: Evaluator) -> None:
     for case, reason in evaluator.corpus.store.stale():
         verdict = evaluator.evaluate_one(policies.stale(case, reason))
-        if not verdict.kept and verdict.reason is not RefusalReason.RETIRED:
+        if not verdict.kept and verdict.reason not in (RefusalReason.RETIRED, RefusalReason.HARNESS_ERROR):
             evaluator.corpus.store.remove(case_id(case))

@@ -52,6 +52,8 @@ class Verdict:
     detail: str = ""
     lines: int = 0  # new lines that it covers, or would have covered
     branches: int = 0
+    unminimized: Execution | None = None  # of a kept case, as it was proposed
+    missing_files: tuple[bytes, ...] = ()  # that a kept case looked for in its own folders, and did not find
 
     @property
     def kept(self) -> bool:

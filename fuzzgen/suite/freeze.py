@@ -19,6 +19,7 @@ from fuzzgen.suite.folder import DRAFT, MANIFEST, PREVIOUS, SHARES, SUITE, Suite
 from fuzzgen.suite.replay import PROGRAM_FOLDER, replay_tests
 from fuzzgen.suite.tags import tags_for
 from fuzzgen.target import FuzzTarget, TargetInfo
+from fuzzgen.triage import Refusal, RefusalReason
 from fuzzgen.view import TaskView
 
 _LICENCE = re.compile(r"(licen[cs]e|copying|copyright|notice|unlicense)([-._].*)?", re.IGNORECASE)
@@ -66,11 +67,18 @@ def write_draft(
     return Draft(read_suite(view.folder / DRAFT), coverage)
 
 
-def replay_on_gold(target: FuzzTarget, suite: Suite, jobs: int) -> dict[str, str]:
-    """Grades the gold binary as `check` would. Returns how each failing test failed, by id."""
+def replay_on_gold(target: FuzzTarget, suite: Suite, jobs: int) -> dict[str, Refusal]:
+    """Grades the gold binary as `check` would. Returns a refusal for each failing test, by id."""
     gold = Mount(target.build.gold, f"{PROGRAM_FOLDER}/executable")
     results = replay_tests(suite, suite.tests, target.sandbox.locate(gold), [gold], target.sandbox, jobs)
-    return {result.test.id: result.failure for result in results if result.failure is not None}
+    return {
+        result.test.id: Refusal(
+            RefusalReason.HARNESS_ERROR if result.harness_error else RefusalReason.FLAKY,
+            f"it failed when the suite was replayed: {result.failure}",
+        )
+        for result in results
+        if result.failure is not None
+    }
 
 
 def install_draft(view: TaskView, draft: Draft) -> None:

@@ -19,6 +19,7 @@ class Replayed:
     test: Test
     seconds: float
     failure: str | None  # how the program differed, in words
+    harness_error: bool = False  # whether the failure is that fuzzgen could not run the test
 
 
 def replay_tests(
@@ -34,7 +35,9 @@ def replay_tests(
         with workers.borrow() as worker:
             (run,) = worker.replay(ReplayRequest(program, [test.case], fresh=True, format=suite.harness.format))
         if run.harness_error:
-            return Replayed(test, run.seconds, f"fuzzgen could not run the test: {run.harness_error}")
+            return Replayed(
+                test, run.seconds, f"fuzzgen could not run the test: {run.harness_error}", harness_error=True
+            )
         return Replayed(test, run.seconds, suite.harness.failure(test.case, test.expected, run.observation, program))
 
     with ExitStack() as stack:

@@ -14,7 +14,7 @@ from fuzzgen.executor import Execution
 from fuzzgen.executor.conditions import BASELINE, VARIATIONS, Conditions
 from fuzzgen.executor.runner import Runner
 from fuzzgen.executor.sandboxed import TIMEOUT_MARGIN
-from fuzzgen.harness import Observation, differences, ending, excerpt, to_name
+from fuzzgen.harness import Observation, differences, ending, excerpt, printable, to_name
 from fuzzgen.pool import Pool
 from fuzzgen.triage import syscall_policy
 from fuzzgen.triage.dummies import REAL_DUMMIES, simple_dummy_that_passes
@@ -23,7 +23,7 @@ from fuzzgen.triage.refusal import Refusal, RefusalReason
 from fuzzgen.triage.strace import read_trace
 
 # Stored with each corpus entry. Raise it when a check becomes stricter, and older entries are triaged again.
-TRIAGE_VERSION = 1
+TRIAGE_VERSION = 2
 
 DIAGNOSIS_RUNS = 8  # a result that is a coin toss looks constant over these one time in 128
 VARIES = "it varies from run to run, as with random numbers, addresses or process ids"
@@ -47,6 +47,7 @@ class Screening:
 
     programs: tuple[str, ...] = ()  # other programs that the case starts
     seconds: float = 0.0  # how long it takes on the gold binary
+    missing_files: tuple[bytes, ...] = ()  # that it looked for in its own folders, named as a case would name them
 
 
 class Triage(Protocol):
@@ -69,12 +70,13 @@ class SandboxTriage:
 
     def screen(self, execution: Execution) -> Screening:
         with self._runners.borrow() as runner:
-            programs = _check_trace(runner, execution) if runner.target.tools.strace else ()
+            _check_for_source(runner, execution)
+            screening = _check_trace(runner, execution) if runner.target.tools.strace else Screening()
             seconds = _check_against_gold(runner, execution)  # as root, so only after the trace showed it is harmless
             forbid_host_leaks(runner.target, execution.case, execution.observation)
             _check_uninitialized_memory(runner, execution)
             _check_real_dummies(runner, execution)
-        return Screening(programs, seconds)
+        return replace(screening, seconds=seconds)
 
     def deflake(self, executions: Sequence[Execution]) -> list[Refusal | None]:
         refusals: list[Refusal | None] = [None] * len(executions)
@@ -111,8 +113,13 @@ def require_no_simple_dummy(execution: Execution) -> None:
         raise Refusal(RefusalReason.DUMMY, f"{dummy} would pass it")
 
 
-def _check_trace(runner: Runner, execution: Execution) -> tuple[str, ...]:
-    """Checks the case's system calls. Returns the other programs that it starts."""
+def _check_for_source(runner: Runner, execution: Execution) -> None:
+    if copied := runner.target.source_index.files_copied_in(input_text(execution.case).replace(b"\0", b"\n")):
+        raise Refusal(RefusalReason.SOURCE, f"it holds much of the program's own source file {printable(copied[0])}")
+
+
+def _check_trace(runner: Runner, execution: Execution) -> Screening:
+    """Checks the case's system calls."""
     target = runner.target
     case = execution.case
     trace = runner.trace(case)
@@ -141,7 +148,7 @@ def _check_trace(runner: Runner, execution: Execution) -> tuple[str, ...]:
         if any(message.search(outcome.stderr) for outcome in execution.observation):
             detail = f"it pins an error message of {name}, whose wording differs between systems"
             raise Refusal(RefusalReason.HOST_FILE, detail)
-    return programs
+    return Screening(programs, missing_files=syscall_policy.missing_files(calls, bounds))
 
 
 def _check_against_gold(runner: Runner, execution: Execution) -> float:

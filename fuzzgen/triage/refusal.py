@@ -26,6 +26,7 @@ class RefusalReason(StrEnum):
     FILE_ORDER = "file-order"
     HOST_FILE = "host-file"
     ESCAPES = "escapes"
+    SOURCE = "source"
     HARNESS_ERROR = "harness-error"
 
 

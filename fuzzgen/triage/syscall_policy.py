@@ -152,6 +152,14 @@ def host_files(calls: Sequence[Syscall], bounds: CaseBounds) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
+def missing_files(calls: Sequence[Syscall], bounds: CaseBounds) -> tuple[bytes, ...]:
+    """Returns the files that the case did not find in its working folder and its home, named as in a case."""
+    prefixes = {f"{bounds.root}/work/": "", f"{bounds.root}/home/": "~/"}
+    paths = (operand.path for call in calls if call.error == "ENOENT" for operand in call.operands)
+    names = (prefixes[folder] + path[len(folder) :] for path in paths for folder in prefixes if path.startswith(folder))
+    return tuple(dict.fromkeys(map(from_name, names)))
+
+
 def _case_names_exact_path(written: str, bounds: CaseBounds) -> bool:
     """Whether the case holds this very path, rather than a longer one that starts with it."""
     return bounds.names(written) and bool(re.search(re.escape(from_name(written)) + rb"(?![\w/.-])", bounds.inputs))

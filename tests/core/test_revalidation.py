@@ -72,3 +72,14 @@ def test_a_test_comes_back_when_the_task_no_longer_retires_it(path):
     restored = make_fuzzer(path)
     messages_of_revalidating(restored)
     assert restored.kept() == ["1", "1 padding", "2"]
+
+
+def test_a_case_that_the_harness_fails_to_run_stays_for_the_next_run(path, stricter_triage):
+    fuzzer = make_fuzzer(path)
+    run = fuzzer.executor.run
+    fuzzer.executor.run = lambda _, timeout=None: run(case("lost"))
+    messages_of_revalidating(fuzzer)
+    assert fuzzer.kept() == []
+    healthy = make_fuzzer(path)
+    messages_of_revalidating(healthy)
+    assert healthy.kept() == ["1", "2", "1 padding"]

@@ -1,40 +1,45 @@
-"""All that search has learned of a program's interface: from its help, docs, source and examples, and as it goes."""
+"""The dictionary: the options, words and inputs that search has learned from a program's help, docs and source."""
 
 import random
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePosixPath
 from typing import Generic, TypeVar
 
-from fuzzgen.harness import Entry, from_name
-from fuzzgen.manual import Option, find_options
+from fuzzgen.harness import Entry, from_name, to_name
+from fuzzgen.interface import Command, CommandPath, Interface
+from fuzzgen.interface.help_text import clean_help
+from fuzzgen.options import Option, find_options
 from fuzzgen.proposers.proposer import ProposerContext
 from fuzzgen.proposers.search import formats, syntax
-from fuzzgen.proposers.search.examples import MAX_SAMPLE, example_files, extract_examples
-from fuzzgen.proposers.search.literals import read_literals
+from fuzzgen.proposers.search.examples import MAX_SNIPPET, Invocation, extract_examples
+from fuzzgen.proposers.search.inputs import InputLibrary
+from fuzzgen.proposers.search.literals import Literals, read_literals
+from fuzzgen.proposers.search.upstream_tests import example_files, unit_test_strings
 from fuzzgen.schema import RESERVED_VARIABLE
 
 T = TypeVar("T")
 
-MAX_TERM = 80
+MAX_TERM = 80  # bytes
+MAX_VALUES = 6  # documented ones, of one option
+_VARIABLE = re.compile(rb"(?=.*[A-Z]{3})[A-Z][A-Z0-9_]{2,40}")
 _CALL = re.compile(r"(?<![\w.:$-])([A-Za-z_]\w*(?:[.:]\w+)*) ?\(([^()\n]{0,100})\)")
 _NAME = re.compile(rb"[$@.]?[A-Za-z_][\w.:-]*")
 
 
 class SampleSet(Generic[T]):
-    """Distinct things in the order in which they came, so that a seeded choice is repeatable. Bounded."""
+    """A bounded set to pick random items from. It keeps their order, so that a seeded choice is repeatable."""
 
     def __init__(self, items: Iterable[T] = (), limit: int = 20_000) -> None:
         self.items: list[T] = []
         self._known: set[T] = set()
-        self._most = limit
+        self._limit = limit
         self.extend(items)
 
     def extend(self, items: Iterable[T]) -> None:
         for item in items:
-            if item not in self._known and len(self.items) < self._most:
+            if item not in self._known and len(self.items) < self._limit:
                 self._known.add(item)
                 self.items.append(item)
 
@@ -44,7 +49,7 @@ class SampleSet(Generic[T]):
 
 @dataclass(frozen=True)
 class Signature:
-    """Something that the docs show being called, in a program that reads a language."""
+    """A function of the language that a program reads, as the docs show it."""
 
     name: bytes
     parameters: tuple[bytes, ...] = (b"",)
@@ -54,12 +59,15 @@ class Signature:
 
 class Dictionary:
     def __init__(self, context: ProposerContext, rng: random.Random) -> None:
-        target, text = context.target, context.manual.text
-        task, build = target.task, target.build
-        self.names = list(dict.fromkeys([task.name, PurePosixPath(task.build.executable).name, "executable"]))
-        self.literals = read_literals(build.tree, dict.fromkeys(point.file for point in build.points))
-        example_paths = example_files(build.source, task.program.examples if context.examples else (), rng)
-        self.examples = extract_examples(text, example_paths, self.names, rng)
+        target = context.target
+        text = context.manual.text
+        self.names = target.program_names
+        self.literals = read_literals(target.build.tree, dict.fromkeys(point.file for point in target.build.points))
+        self.examples = extract_examples(text, example_files(target, rng) if context.examples else [], self.names, rng)
+        if context.examples:
+            self.examples.test_strings = unit_test_strings(target, rng)
+            self.examples.snippets += (each for each in self.examples.test_strings if len(each) <= MAX_SNIPPET)
+        self.inputs = InputLibrary(self.examples, self.literals.strings)
         self.assets = {name: entry.data for name, entry in target.assets.items() if entry.kind == "file"}
         self.asset_names = list(target.assets)
         self._seed = rng.getrandbits(64)
@@ -71,14 +79,8 @@ class Dictionary:
         self.strings = SampleSet(string for string in strings if len(string) < 16)
         self.characters = SampleSet(self.literals.characters)
         self.suffixes = SampleSet(string for string in strings if re.fullmatch(rb"\.[a-z][a-z0-9]{0,4}", string))
-        variable = re.compile(rb"(?=.*[A-Z]{3})[A-Z][A-Z0-9_]{2,40}")
-        self.variables = SampleSet(
-            string
-            for string in strings
-            if variable.fullmatch(string) and not RESERVED_VARIABLE.fullmatch(name := string.decode())
-            if name in text or string in self._read_from_environment() or b"_" in string
-        )
-        self.subcommands = SampleSet(_subcommands(text, self.names))
+        self.variables = SampleSet(_environment_variables(self.literals, text))
+
         calls = _signatures(text, {word for string in strings for word in re.findall(rb"\w+", string)})
         # The mention with the richest description is likely to be the definition.
         self.signatures = SampleSet(
@@ -87,21 +89,22 @@ class Dictionary:
         self.by_last_name = {
             re.split(rb"[.:]", call.name)[-1]: call for call in sorted(self.signatures.items, key=lambda c: len(c.name))
         }
-        self.terms, self.operators, self.lines, self.quoted = (
-            SampleSet[bytes](),
-            SampleSet[bytes](),
-            SampleSet[bytes](),
-            SampleSet[bytes](),
-        )
-        self.proven_terms = SampleSet[bytes]()  # from inputs that the program accepted
+        self.terms = SampleSet[bytes]()
+        self.accepted_terms = SampleSet[bytes]()  # from inputs that the program accepted
+        self.operators = SampleSet[bytes]()
+        self.lines = SampleSet[bytes]()
+        self.quoted = SampleSet[bytes]()
         for snippet in (*self.examples.snippets, *(arg for call in self.examples.invocations for arg in call.args)):
             self.learn_text(snippet)
         self.operators.extend(
             sign for sign in (*strings, *self.examples.phrases) if re.fullmatch(rb"[^\w\s]{1,3}", sign)
         )
 
-        self.options: list[Option] = []
+        self.interface = Interface(context.manual, self.names, {})  # until the program has been asked for help
+        self.options: list[Option] = []  # of all commands, and those that only the source has
         self.by_name: dict[bytes, Option] = {}
+        self._unknown_options: set[tuple[CommandPath, str]] = set()
+        self._documented_values = _documented_values(self.examples.invocations)
         self.learn_options(context.manual.options.values())
         self.learn_options(_options_in_source(strings, self.literals.by_identifier))
 
@@ -113,41 +116,71 @@ class Dictionary:
     def trees(self) -> list[dict[bytes, Entry]]:
         return formats.draw(formats.TREES, 20, self._seed)
 
+    def options_of(self, command: Command, own_only: bool) -> list[Option]:
+        """The options to try on a command: its own, or all. Those that it has called unknown are left out."""
+        options = command.options.values() if own_only else self.options
+        return [option for option in options if (command.path, option.name) not in self._unknown_options]
+
+    def documented_values(self, option_name: str) -> list[bytes]:
+        """The arguments that follow an option in the commands of the docs and examples."""
+        return self._documented_values.get(from_name(option_name), [])
+
+    def learn_interface(self, interface: Interface) -> None:
+        self.interface = interface
+        for command in interface.commands.values():
+            self.learn_options(command.options.values())
+
     def learn_options(self, options: Iterable[Option]) -> None:
         for option in options:
-            known = self.by_name.get(name := from_name(option.name), option)
-            self.by_name[name] = Option(
-                known.name, known.value or option.value, tuple(dict.fromkeys(option.words + known.words))
-            )
+            name = from_name(option.name)
+            self.by_name[name] = option.merged(self.by_name[name]) if name in self.by_name else option
         self.options[:] = self.by_name.values()
 
     def learn_help(self, output: bytes) -> None:
-        """Reads help, usage or an error message."""
-        text = re.sub(r"\x1b\[[\d;]*m", "", output[:MAX_SAMPLE].decode(errors="replace"))
-        self.subcommands.extend(_subcommands(text, self.names))
-        self.learn_options(find_options(text).values())
+        """Learns options from help, usage or an error message."""
+        self.learn_options(find_options(clean_help(output)).values())
 
-    def learn_text(self, text: bytes, proven: bool = False) -> None:
+    def learn_unknown_option(self, args: Sequence[bytes], message: bytes) -> None:
+        """Records which option the command does not have, if the message names exactly one of the arguments."""
+        command, start = self.interface.locate(args)
+        quoted = {word.lstrip(b"-") for word in re.findall(rb"[\w-]+", message.lstrip().partition(b"\n")[0])}
+        named = {arg for arg in args[start:] if arg in self.by_name and arg.lstrip(b"-") in quoted}
+        if len(named) == 1 and not (command.path and to_name(min(named)) in command.options):
+            self._unknown_options.add((command.path, to_name(min(named))))
+
+    def learn_text(self, text: bytes, accepted: bool = False) -> None:
         if syntax.is_binary(text):
             return
-        spans = [(0, len(text.rstrip()))] * (b"\n" not in text.rstrip()) + syntax.terms(text)[:200]
+        whole_line = [] if b"\n" in text.rstrip() else [(0, len(text.rstrip()))]
+        spans = whole_line + syntax.terms(text)[:200]
         found = [text[start:end] for start, end in spans if 0 < end - start <= MAX_TERM]
-        (self.proven_terms if proven else self.terms).extend(found)
+        (self.accepted_terms if accepted else self.terms).extend(found)
         self.lines.extend(line + b"\n" for line in text[: syntax.MAX_PARSED].split(b"\n") if 0 < len(line) < 200)
-        for kind, start, end in () if proven else syntax.tokens(text):
+        for kind, start, end in () if accepted else syntax.tokens(text):
             if kind in ("sign", "string"):
                 (self.operators if kind == "sign" else self.quoted).extend([text[start:end]])
 
-    def _read_from_environment(self) -> list[bytes]:
-        readers = ("getenv", "Getenv", "LookupEnv", "var", "var_os", "env")
-        return [name for reader in readers for name in self.literals.by_identifier.get(reader, ())]
+
+def _environment_variables(literals: Literals, manual_text: str) -> Iterator[bytes]:
+    readers = ("getenv", "Getenv", "LookupEnv", "var", "var_os", "env")
+    read = {name for reader in readers for name in literals.by_identifier.get(reader, ())}
+    for string in literals.strings:
+        if not _VARIABLE.fullmatch(string) or RESERVED_VARIABLE.fullmatch(string.decode()):
+            continue
+        if string in read or b"_" in string or string.decode() in manual_text:
+            yield string
 
 
-def _subcommands(text: str, names: Sequence[str]) -> Iterator[bytes]:
-    for section in re.findall(r"(?im)^[^\n]{0,20}commands?(?: are)?:?[ \t]*\n+((?:[ \t]+[^\n]*\n+)+)", text):
-        yield from (word.encode() for word in re.findall(r"(?m)^[ \t]{1,8}([a-z][\w-]*)(?:,| {2}|\t|$)", section))
-    usage = rf"(?im)^\W*(?:usage: *)?\S*(?:{'|'.join(map(re.escape, names))}) +([a-z][a-z-]+)(?= *$| +[-<\[])"
-    yield from (word.encode() for word in re.findall(usage, text))
+def _documented_values(invocations: Sequence[Invocation]) -> dict[bytes, list[bytes]]:
+    values: dict[bytes, list[bytes]] = {}
+    for call in invocations:
+        for arg, following in zip(call.args, (*call.args[1:], b"-"), strict=True):
+            name, _, attached = arg.partition(b"=")
+            value = attached or following
+            known = values.setdefault(name, [])
+            if arg.startswith(b"-") and not value.startswith(b"-") and value not in known and len(known) < MAX_VALUES:
+                known.append(value)
+    return values
 
 
 def _signatures(text: str, known: set[bytes]) -> Iterator[Signature]:

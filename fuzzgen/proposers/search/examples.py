@@ -5,21 +5,28 @@ import random
 import re
 import shlex
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from fuzzgen.manual import files_below
-
 MAX_SAMPLE = 64 << 10  # a larger file is only split
 MAX_SNIPPET = 1_500
 MAX_READ = 4 << 20  # of all the examples together, shared evenly
-MAX_FILES, MAX_SNIPPETS, MAX_INVOCATIONS = 400, 4_000, 1_500
+MAX_FILES = 400
+MAX_SNIPPETS = 4_000
+MAX_INVOCATIONS = 1_500
 
 T = TypeVar("T")
 
 _FENCED = re.compile(r"^[ \t]*(?:```|~~~)[^\n]*\n(.*?)^[ \t]*(?:```|~~~)", re.MULTILINE | re.DOTALL)
+# A fenced block with the two lines before it, which may name the file that it shows.
+_INTRODUCED = re.compile(
+    r"^((?:[^\n`~].*\n|\n){0,2})[ \t]*(?:```|~~~) *(\w*).*\n((?s:.*?))^[ \t]*(?:```|~~~)", re.MULTILINE
+)
+_FILE_NAME = re.compile(r"(?<![\w/.-])(?:[~.\w]*/)*(\.?\w[\w-]*\.[a-z]\w{0,5}|\.\w+rc)(?![\w(-])")
+_CAT = re.compile(r"^[ \t]*[$%>] *cat +(\S+) *\n((?:(?![ \t]*[$%] |```).*\n)+)", re.MULTILINE)
+_SHELL_LANGUAGES = ("sh", "bash", "shell", "console", "zsh", "fish", "powershell")
 _INDENTED = re.compile(r"(?<=\n\n)(?:(?: {4}|\t)[^\n]*\n)+")
 _INLINE = re.compile(r"`([^`\n]{1,120})`")
 
@@ -30,12 +37,22 @@ class Invocation:
     stdin: bytes  # what is piped in, or else the line that follows, as manuals often show the input there
 
 
+@dataclass(frozen=True)
+class Block:
+    """A code block of the docs that is not a shell session."""
+
+    text: bytes
+    suffix: bytes  # from the block's language or file name. Empty if it has neither.
+
+
 @dataclass
 class Examples:
     invocations: list[Invocation] = field(default_factory=list)
     snippets: list[bytes] = field(default_factory=list)  # blocks that may be whole inputs
     phrases: list[bytes] = field(default_factory=list)  # code within a sentence
-    files: dict[bytes, bytes] = field(default_factory=dict)  # by base name
+    files: dict[bytes, bytes] = field(default_factory=dict)  # by base name, from the examples or as the docs name them
+    blocks: list[Block] = field(default_factory=list)
+    test_strings: list[bytes] = field(default_factory=list)  # the string literals of the unit tests
 
 
 def extract_examples(text: str, example_paths: Sequence[Path], names: Sequence[str], rng: random.Random) -> Examples:
@@ -44,6 +61,7 @@ def extract_examples(text: str, example_paths: Sequence[Path], names: Sequence[s
     blocks = [textwrap.dedent(block) for block in _FENCED.findall(text) + _INDENTED.findall(_FENCED.sub("", text))]
     found.invocations += _invocations("\n".join([text, *_INLINE.findall(text)]), names, variables=False)
     found.snippets += (piece.encode() for block in blocks for piece in _pieces(block))
+    _add_documented_files(found, text, names)
     for path in example_paths:
         with path.open("rb") as file:
             data = file.read(max(min(MAX_READ // len(example_paths), MAX_READ // 16), MAX_SAMPLE // 4))
@@ -52,17 +70,30 @@ def extract_examples(text: str, example_paths: Sequence[Path], names: Sequence[s
         if b"\0" not in data:
             content = data.decode(errors="replace")
             found.invocations += _invocations(content, names, variables=True)
-            found.snippets += _some([piece.encode() for piece in _pieces(content)], MAX_SNIPPETS // 4, rng)
-    found.invocations = _some(found.invocations, MAX_INVOCATIONS, rng)
-    found.snippets = _some(found.snippets, MAX_SNIPPETS, rng)
+            found.snippets += sample_of([piece.encode() for piece in _pieces(content)], MAX_SNIPPETS // 4, rng)
+    found.invocations = sample_of(found.invocations, MAX_INVOCATIONS, rng)
+    found.snippets = sample_of(found.snippets, MAX_SNIPPETS, rng)
     return found
 
 
-def example_files(source: Path, names: Iterable[str], rng: random.Random) -> list[Path]:
-    return _some([path for name in names for path in files_below(source, name)], MAX_FILES, rng)
+def _add_documented_files(found: Examples, text: str, names: Sequence[str]) -> None:
+    for introduction, language, body in _INTRODUCED.findall(text):
+        content = textwrap.dedent(body).encode()
+        is_session = (
+            language in _SHELL_LANGUAGES or re.match(r"\s*[$%] ", body) or any(_invocations(body, names, False))
+        )
+        if is_session or not 0 < len(content) <= MAX_SAMPLE:
+            continue
+        file_names = [name.encode() for name in _FILE_NAME.findall(introduction)]
+        suffix = os.path.splitext(file_names[-1])[1] if file_names else b""
+        found.blocks.append(Block(content, suffix or (f".{language}".encode() if language else b"")))
+        found.files |= dict.fromkeys(file_names[-1:], content)
+    for name, body in _CAT.findall(text):
+        found.files[os.path.basename(name).encode()] = textwrap.dedent(body).encode()
 
 
-def _some(items: list[T], limit: int, rng: random.Random) -> list[T]:
+def sample_of(items: list[T], limit: int, rng: random.Random) -> list[T]:
+    """The distinct items, or a random `limit` of them."""
     unique = list(dict.fromkeys(items))
     return unique if len(unique) <= limit else rng.sample(unique, limit)
 
@@ -78,7 +109,9 @@ def _pieces(text: str) -> Iterator[str]:
 def _invocations(text: str, names: Sequence[str], variables: bool) -> Iterator[Invocation]:
     """Commands that start the program. In a test script, a shell or make variable may stand for it."""
     name = "|".join(map(re.escape, names)) + (r"|\$[({]?[A-Za-z]\w*[)}]?" if variables else "")
-    command = re.compile(rf"(?:^[ \t]*(?:[$%>▶@!] *)?|[|;&\"] *)(?:[\w.$/]*/)?(?:{name})[ \t]+(?=\S)")
+    command = re.compile(
+        rf"(?:^[ \t]*(?:[$%>▶@!] *|\S+@\S+ ?\S* ?[$%] )?|[|;&\"] *)(?:[\w.$/]*/)?(?:{name})[ \t]+(?=\S)"
+    )
     lines = text.replace("\\\n", " ").split("\n")
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
         if len(line) < 600 and (start := command.search(line)):

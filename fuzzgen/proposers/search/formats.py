@@ -64,7 +64,7 @@ _ENTRIES = st.one_of(
 _PLACES = [b"a.txt", b"b.json", b".hidden", b"main.c", b"two words", b"sub/c.md", b"sub/d.txt", b"sub/deep/e"]
 TREES = st.dictionaries(st.sampled_from(_PLACES), _ENTRIES, min_size=1, max_size=5)
 
-# One of each, for the first tries of every option.
+# The first inputs that are tried, before anything is known about the program.
 PLAIN_INPUTS = (
     b"Hello, world!\nthe quick brown fox 123\n",
     b'{"a": [1, 2.5, "three"], "b": {"c": null, "d": true}}\n',
@@ -91,7 +91,7 @@ def draw(strategy: st.SearchStrategy[T], count: int, seeded_by: int) -> list[T]:
     return drawn
 
 
-def bulk(words: Sequence[bytes], rng: random.Random) -> bytes:
+def large_input(words: Sequence[bytes], rng: random.Random) -> bytes:
     """Enough data to cross the usual buffer sizes: text, noise, runs, or a mixture."""
     size = rng.choice((300, 1_100, 4_200, 9_000, 20_000, 70_000, 140_000))
     vocabulary = [word + rng.choice((b" ", b" ", b" ", b"\n")) for word in rng.choices(words, k=rng.choice((3, 60)))]
@@ -120,7 +120,7 @@ def _tar(data: bytes) -> bytes:
     return archive.getvalue()
 
 
-# The ways in which a file may arrive wrapped or re-encoded.
+# The ways in which a file may arrive archived, compressed or in another encoding.
 ENCODERS: tuple[Callable[[bytes], bytes], ...] = (
     partial(_zip, method=zipfile.ZIP_DEFLATED),
     partial(_zip, method=zipfile.ZIP_DEFLATED, level=0),

@@ -1,6 +1,6 @@
 """The constants that a program's source compares its input with, and where each stands.
 
-A pattern does for all four languages, as they spell strings, characters and numbers almost alike.
+One pattern serves all four languages, as they spell strings, characters and numbers almost alike.
 """
 
 import codecs
@@ -8,7 +8,7 @@ import re
 import warnings
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,27 +22,35 @@ _TOKEN = re.compile(
     |(?P<name>[A-Za-z_]\w*)|(?P<number>0x[0-9a-fA-F]+|\d+)""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
+_STRING = re.compile(
+    rb"""//[^\n]*|/\*.*?\*/|'(?:[^'\\]|\\.)'
+    |`(?P<go>[^`]*)`|\br(?P<hashes>\#*)"(?P<rust>.*?)"(?P=hashes)|\bR"(?P<tag>\w*)\((?P<cpp>.*?)\)(?P=tag)"
+    |"(?P<plain>(?:[^"\\]|\\.)*)" """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 @dataclass
 class Literals:
     strings: dict[bytes, None] = field(default_factory=dict)  # in order of appearance
     characters: dict[bytes, None] = field(default_factory=dict)
-    by_identifier: dict[str, list[bytes]] = field(
-        default_factory=lambda: defaultdict(list)
-    )  # by a name on the same line
-    _placed: dict[str, list[tuple[int, bytes]]] = field(default_factory=dict)
+    # The constants that stand on the same line as each identifier.
+    by_identifier: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))
+    _by_file: dict[str, list[tuple[int, bytes]]] = field(default_factory=dict)
 
     def near(self, file: str, line: int, reach: int = 4) -> list[bytes]:
         """The constants on a line, just after it, and in the conditions just above it."""
-        placed = self._placed.get(file, [])
+        placed = self._by_file.get(file, [])
         return [text for _, text in placed[bisect_left(placed, (line - reach,)) : bisect_left(placed, (line + 2,))]]
 
     def read(self, file: str, source: bytes) -> None:
-        placed, line, offset = self._placed.setdefault(file, []), 1, 0
+        placed = self._by_file.setdefault(file, [])  # each constant, after its line number
+        line = 1
+        offset = 0
         names: dict[int, list[bytes]] = defaultdict(list)
         for token in _TOKEN.finditer(source):
-            line, offset = line + source.count(b"\n", offset, token.start()), token.start()
+            line += source.count(b"\n", offset, token.start())
+            offset = token.start()
             if token["name"]:
                 names[line].append(token["name"])
             elif token["number"]:
@@ -58,6 +66,20 @@ class Literals:
                     by_identifier.append(text)
 
 
+def split_unit_tests(source: bytes) -> tuple[bytes, bytes]:
+    """Splits a source file into its code and the Rust test module that may end it."""
+    found = re.search(rb"(?m)^#\[cfg\(test\)\]\s*mod \w+ \{", source)
+    return (source[: found.start()], source[found.start() :]) if found else (source, b"")
+
+
+def string_literals(source: bytes) -> Iterator[bytes]:
+    """Yields the strings of a source file, including the raw strings of Go, Rust and C++, whatever their length."""
+    for found in _STRING.finditer(source):
+        raw = found["go"] or found["rust"] or found["cpp"]
+        if text := raw or _unescape(re.sub(rb"\\\n\s*", b"", found["plain"] or b"")):
+            yield text
+
+
 def _unescape(text: bytes) -> bytes:
     if b"\\" not in text:
         return text
@@ -69,5 +91,5 @@ def read_literals(tree: Path, files: Iterable[str]) -> Literals:
     literals = Literals()
     for file in files:
         for path in files_below(tree, file):
-            literals.read(file, path.read_bytes())
+            literals.read(file, split_unit_tests(path.read_bytes())[0])
     return literals

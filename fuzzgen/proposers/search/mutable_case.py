@@ -1,25 +1,34 @@
-"""A case while it is being changed."""
+"""A case in the form that mutators change."""
 
 import random
 from dataclasses import replace
 
 from fuzzgen.harness import Case, Entry, Step
-from fuzzgen.proposers.search.text_mutators import MAX_TEXT
 
+MAX_TEXT = 200_000  # bytes
 MAX_ARG = 4_000
-MAX_ARGS, MAX_FILES, MAX_STEPS = 24, 16, 4
+MAX_ARGS = 24
+MAX_FILES = 16
+MAX_STEPS = 4
 
 # Where a text lies: None for stdin, a name for a file, a position for an argument.
 Slot = bytes | int | None
 
 
 class MutableCase:
-    """Only the last step is open to change. Earlier ones set the scene for it."""
+    """Only the last step can be changed. The earlier ones prepare its files. Index it by a `Slot` for that text."""
 
     def __init__(self, case: Case) -> None:
+        self.reset(case)
+
+    def reset(self, case: Case = Case()) -> None:  # noqa: B008 (a case is immutable)
         *self.earlier, last = case.steps
-        self.args, self.stdin, self.env, self.tty = list(last.args), last.stdin, dict(last.env), last.tty
-        self.argv0, self.files = last.argv0, dict(case.files)
+        self.args = list(last.args)
+        self.stdin = last.stdin
+        self.env = dict(last.env)
+        self.tty = last.tty
+        self.argv0 = last.argv0
+        self.files = dict(case.files)
 
     def step(self) -> Step:
         args = tuple(arg[:MAX_ARG].replace(b"\0", b"") for arg in self.args[:MAX_ARGS])
@@ -35,10 +44,15 @@ class MutableCase:
         operands = [at for at, arg in enumerate(self.args) if not arg.startswith(b"-") and arg not in self.files]
         return [*([None] if self.stdin else []), *files, *operands]
 
-    def some_slot(self, rng: random.Random) -> Slot:
-        """A longer text is likelier to be the one that matters, up to a point. An empty stdin may matter too."""
+    def random_slot(self, rng: random.Random) -> Slot:
+        """Prefers a longer text, up to a point. It may also pick an empty stdin."""
         slots = self.slots() if self.stdin else [None, *self.slots()]
-        return rng.choices(slots, [2 + min(len(self[slot]), 20) for slot in slots])[0]
+        return rng.choices(slots, [2 + min(len(self[slot]), 40) for slot in slots])[0]
+
+    @property
+    def main_input(self) -> bytes:
+        """The longest text of the case."""
+        return max((self[slot] for slot in self.slots()), key=len, default=b"")
 
     def __getitem__(self, slot: Slot) -> bytes:
         if slot is None:

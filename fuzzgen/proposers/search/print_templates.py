@@ -1,4 +1,4 @@
-"""For programs that read a language: short inputs that print, such as `print(1)`, used to show other terms' values."""
+"""For programs that read a language: inputs such as `print(1)`, used as templates to print the value of other terms."""
 
 import itertools
 import re
@@ -9,10 +9,10 @@ from fuzzgen.harness import Case, Outcome
 from fuzzgen.proposers.search import syntax
 from fuzzgen.proposers.search.mutable_case import MutableCase, Slot
 from fuzzgen.proposers.search.scheduler import ParentScheduler
-from fuzzgen.proposers.search.text_mutators import ValueGenerator
+from fuzzgen.proposers.search.value_generator import ValueGenerator
 
-LONGEST = 60  # bytes
-KEPT = 3
+MAX_LENGTH = 60  # bytes
+MAX_TEMPLATES = 3
 _ONE_CALL = re.compile(rb"\s*([A-Za-z_][\w.:]* ?\()(.+)(\);?)\s*")
 
 
@@ -23,49 +23,50 @@ class PrintTemplate:
     before: bytes
     after: bytes
 
-    def saying(self, term: bytes) -> bytes:
+    def filled_with(self, term: bytes) -> bytes:
         return self.before + term + self.after + b"\n"
 
 
 class PrintTemplates:
     def __init__(self, generator: ValueGenerator) -> None:
-        self._writer = generator
-        self._voices: list[PrintTemplate] = []
+        self._generator = generator
+        self._templates: list[PrintTemplate] = []
 
     def learn(self, case: Case, outcome: Outcome) -> None:
-        """Takes a line that is one call for a voice if the case printed something from between its brackets."""
+        """Takes a line that is one call as a template, if the case printed something from between its brackets."""
         mutable = MutableCase(case)
-        if not outcome.succeeded or outcome.stderr or mutable.tty or mutable.earlier or len(self._voices) >= KEPT:
+        is_plain_success = outcome.succeeded and not outcome.stderr and not mutable.tty and not mutable.earlier
+        if not is_plain_success or len(self._templates) >= MAX_TEMPLATES:
             return
         for slot in mutable.slots():
             for call in filter(None, map(_ONE_CALL.fullmatch, mutable[slot][: syntax.MAX_PARSED].splitlines())):
-                said = re.findall(rb"\w{2,}|\d", call[2])
-                heard = any(word in outcome.stdout for word in said) and call[1] not in outcome.stdout
-                if heard and len(call[0]) < LONGEST and all(call[1] != voice.before for voice in self._voices):
-                    self._voices.append(PrintTemplate(case, slot, call[1], call[3]))
+                before, arguments, after = call.groups()
+                printed = any(word in outcome.stdout for word in re.findall(rb"\w{2,}|\d", arguments))
+                is_new = all(before != template.before for template in self._templates)
+                if printed and before not in outcome.stdout and len(call[0]) < MAX_LENGTH and is_new:
+                    self._templates.append(PrintTemplate(case, slot, before, after))
 
     def function_calls(self, scheduler: ParentScheduler) -> Iterator[MutableCase]:
-        """Calls each function of the docs in turn, again and again, with arguments that its description suggests."""
-        generator = self._writer
+        """Endless seeds that call each documented function in turn, with arguments that its description suggests."""
+        generator = self._generator
         for signature in itertools.cycle(generator.dictionary.signatures.items):
             generator.hints = list(signature.hints)
-            if self._voices:
-                voice = generator.rng.choice(self._voices[:1] * 3 + self._voices)
-                mutable = MutableCase(voice.case)
-                mutable[voice.slot] = voice.saying(generator.call(signature))
+            if self._templates:
+                template = generator.rng.choice(self._templates[:1] * 3 + self._templates)
+                mutable = MutableCase(template.case)
+                mutable[template.slot] = template.filled_with(generator.call(signature))
             else:
                 mutable = MutableCase(scheduler.pick().case if scheduler.parents else Case())
-                mutable[mutable.some_slot(generator.rng)] = generator.call(signature)
+                mutable[mutable.random_slot(generator.rng)] = generator.call(signature)
             yield mutable
 
     def make_visible(self, case: Case) -> Iterator[MutableCase]:
-        """A case that reached new code but showed nothing, with its last line put inside a voice, and before one."""
-        for voice, inside in itertools.product(self._voices[:1], (True, False)):
+        """For a case that reached new code but printed nothing: prints its last line, or the last variable it set."""
+        for template, wrap_last_line in itertools.product(self._templates[:1], (True, False)):
             mutable = MutableCase(case)
-            slot = mutable.some_slot(self._writer.rng)
-            *head, last = mutable[slot].rstrip().split(b"\n")
-            variable = re.findall(rb"(\w+) *=[^=]", b"\n".join([*head, last]))[-1:] or [b"1"]
-            mutable[slot] = b"\n".join(
-                [*head, *([voice.saying(last)] if inside else [last, voice.saying(variable[0])])]
-            )
+            slot = mutable.random_slot(self._generator.rng)
+            *lines, last = mutable[slot].rstrip().split(b"\n")
+            variable = [b"1", *re.findall(rb"(\w+) *=[^=]", mutable[slot])][-1]
+            ending = [template.filled_with(last)] if wrap_last_line else [last, template.filled_with(variable)]
+            mutable[slot] = b"\n".join([*lines, *ending])
             yield mutable

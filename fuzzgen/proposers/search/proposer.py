@@ -5,32 +5,39 @@ import math
 import random
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from hypothesis.configuration import set_hypothesis_home_dir
 from platformdirs import user_cache_path
 
+from fuzzgen.case import case_size
 from fuzzgen.coverage.model import Coverage
 from fuzzgen.executor import Execution
 from fuzzgen.harness import Case, Outcome
+from fuzzgen.interface import Interface
+from fuzzgen.interface.help_text import reports_unknown_option
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Verdict
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
+from fuzzgen.proposers.search.bases import Base, find_bases
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.directed import DirectedScheduler
+from fuzzgen.proposers.search.help_probe import probe_help
 from fuzzgen.proposers.search.mutable_case import MutableCase
-from fuzzgen.proposers.search.mutators import MUTATORS, MutationContext, Mutator
+from fuzzgen.proposers.search.mutation_context import MutationContext
+from fuzzgen.proposers.search.mutators import MUTATORS, Mutator
 from fuzzgen.proposers.search.print_templates import PrintTemplates
-from fuzzgen.proposers.search.scheduler import Bandit, Parent, ParentScheduler
+from fuzzgen.proposers.search.repair import repair_from_message, supply_files
+from fuzzgen.proposers.search.scheduler import Bandit, Parent, ParentScheduler, is_real_use
 from fuzzgen.proposers.search.seeds import SEED_SOURCES, initial_seeds
-from fuzzgen.proposers.search.text_mutators import ValueGenerator
+from fuzzgen.proposers.search.stages import Stage, StageRunner
+from fuzzgen.proposers.search.value_generator import ValueGenerator
 from fuzzgen.triage import RefusalReason
 
 BATCH = 16
 REWEIGHT_INTERVAL = 256  # cases
-INITIAL_CASES = 2 * BATCH  # after which the help has been read, and an input that works may be known
 TIMEOUT_COST = 80.0  # in runs of a usual case
 MAX_STACKED_MUTATIONS = 4
 
@@ -46,6 +53,7 @@ class Generated:
     seed_source: SeedSource | None = None
     parent: Parent | None = None
     arms: tuple[MutatorArm, ...] = ()
+    on_execution: Callable[[Execution], None] | None = None  # for a case that a stage is waiting for
 
 
 class Search:
@@ -69,10 +77,11 @@ class Search:
             self._mutators.add(arm, cost_of_a_gain=30)
         self._sources = Bandit[SeedSource | None](self._rng, greed=2)  # None stands for mutation
         self._sources.add(None, cost_of_a_gain=5)
-        for seed_source in SEED_SOURCES:
-            self._sources.add(seed_source(MutationContext(self._generator, self._scheduler)), cost_of_a_gain=1)
-        self._sources.add(self._print_templates.function_calls(self._scheduler), cost_of_a_gain=1)
+        self._bases: list[Base] = []
+        self._mutation = MutationContext(self._generator, self._scheduler, self._bases)
+        self._stage = StageRunner(self._learn_interface_and_bases())
         self._known_ids: set[str] = set()
+        self._supplied_files: set[bytes] = set()
         self._generated = 0
 
     def propose(self) -> Proposals[str | None]:
@@ -103,6 +112,17 @@ class Search:
                 cases.append(self._mutate(parent, self._mutators.pick()).case)
         return list(filter(self._is_valid, cases))
 
+    def _learn_interface_and_bases(self) -> Stage[None]:
+        manual = self._context.manual
+        help_texts = yield from probe_help(self._dictionary, manual.text)
+        self._dictionary.learn_interface(Interface(manual, self._dictionary.names, help_texts))
+        yield from find_bases(self._dictionary, manual.text, self._bases)
+        for base in self._bases:
+            self._scheduler.add(base.execution)
+        for seed_source in SEED_SOURCES:
+            self._sources.add(seed_source(self._mutation), cost_of_a_gain=1)
+        self._sources.add(self._print_templates.function_calls(self._scheduler), cost_of_a_gain=1)
+
     def _learn_from_new_entries(self) -> None:
         """Every kept case becomes a parent, whoever proposed it."""
         newest_first = reversed(self._context.corpus.entries)
@@ -113,7 +133,7 @@ class Search:
             last = entry.observation[-1]
             self._print_templates.learn(entry.case, last)
             for slot in mutable.slots() if last.succeeded else ():
-                self._dictionary.learn_text(mutable[slot], proven=True)
+                self._dictionary.learn_text(mutable[slot], accepted=True)
             if b"--help" in mutable.args or b"-h" in mutable.args or b"sage" in last.stdout[:200] + last.stderr[:200]:
                 not_echoed = [line for line in last.stderr.split(b"\n") if not any(arg in line for arg in mutable.args)]
                 self._dictionary.learn_help(last.stdout + b"\n".join(not_echoed))
@@ -128,6 +148,8 @@ class Search:
             generated = self._generate()
             if self._is_valid(generated.case):
                 return generated
+            if generated.on_execution:
+                generated.on_execution(Execution(generated.case, (Outcome(1),)))
 
     def _is_valid(self, case: Case) -> bool:
         try:
@@ -139,11 +161,13 @@ class Search:
 
     def _generate(self) -> Generated:
         self._generator.hints = []
+        if staged := self._stage.next_case():
+            return Generated(staged[0], on_execution=staged[1])
         while self._priority_seeds:
             if seed := next(self._priority_seeds[0], None):
                 return Generated(seed.case())
             self._priority_seeds.popleft()
-        while self._generated > INITIAL_CASES and (seed_source := self._sources.pick()):
+        while seed_source := self._sources.pick():
             if seed := next(seed_source, None):
                 return Generated(seed.case(), seed_source)
             self._sources.remove(seed_source)
@@ -159,13 +183,38 @@ class Search:
             arms.append((self._mutators.pick()[0], first[1]))
         mutable = MutableCase(parent.case)
         for mutator, _ in arms:
-            mutator(mutable, MutationContext(self._generator, self._scheduler, parent))
+            mutator(mutable, replace(self._mutation, parent=parent))
         parent.children += 1
         return Generated(mutable.case(), parent=parent, arms=tuple(arms))
 
     def _observe(self, generated: Generated, verdict: Verdict) -> None:
+        execution = verdict.unminimized or verdict.execution
+        if generated.on_execution:
+            generated.on_execution(execution)
+        self._record_reward(generated, verdict)
+        last = execution.observation[-1]
+        if reports_unknown_option(last.stderr):
+            self._dictionary.learn_unknown_option(execution.case.steps[-1].args, last.stderr)
+        elif verdict.kept:
+            self._follow_up(execution, verdict)
+        elif verdict.reason is RefusalReason.DUMMY and verdict.lines:
+            self._scheduler.add(execution)
+            self._priority_seeds.append(self._print_templates.make_visible(execution.case))
+
+    def _follow_up(self, execution: Execution, verdict: Verdict) -> None:
+        """Keeps the rich form of a real use as a parent too, and queues repairs of a case that failed."""
+        if is_real_use(execution) and case_size(execution.case) > 2 * case_size(verdict.case):
+            self._scheduler.add(execution)
+        if not execution.observation[-1].succeeded:
+            self._priority_seeds.append(repair_from_message(execution, self._mutation))
+        missing = [name for name in verdict.missing_files if name not in self._supplied_files]
+        self._supplied_files.update(missing)
+        self._priority_seeds.append(supply_files(execution.case, missing, self._mutation))
+
+    def _record_reward(self, generated: Generated, verdict: Verdict) -> None:
         coverage = verdict.execution.coverage
         if coverage:
+            self._scheduler.record_coverage(coverage)
             cost = self._scheduler.cost(generated.case, coverage.work)
         else:
             cost = TIMEOUT_COST if verdict.reason is RefusalReason.SLOW else 1.0
@@ -176,8 +225,3 @@ class Search:
             self._mutators.record(arm, gain / len(generated.arms), cost / len(generated.arms))
         if generated.parent:
             generated.parent.children = 0 if verdict.kept else generated.parent.children + int(cost) - 1
-        if coverage:
-            self._scheduler.record_coverage(coverage)
-            if verdict.reason is RefusalReason.DUMMY and verdict.lines:
-                self._scheduler.add(verdict.execution)
-                self._priority_seeds.append(self._print_templates.make_visible(verdict.case))

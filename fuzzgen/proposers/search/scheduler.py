@@ -16,10 +16,11 @@ from fuzzgen.coverage.model import Coverage
 from fuzzgen.executor import Execution
 from fuzzgen.feedback import CoverageFeedback, Features
 from fuzzgen.harness import Case, Observation
+from fuzzgen.interface.help_text import reports_unknown_option
 
 T = TypeVar("T")
 
-RARE_POINTS = 8  # that stand for a parent when its rarity is judged
+RARE_POINTS = 8  # a parent's rarity is judged by this many of its points
 WORK_PER_RUN = 400_000  # counted edges that cost about as much as starting the program
 BYTES_PER_RUN = 30_000
 
@@ -30,7 +31,7 @@ class Parent:
 
     execution: Execution
     rare: Features  # its points that were least often reached when it was added
-    score: float  # higher for a small case that succeeds
+    score: float  # higher for a small case that shows real use
     children: int = 0  # since the last one that was kept
 
     @property
@@ -43,7 +44,7 @@ class Parent:
 
 
 class ParentScheduler:
-    """Favours a parent that reaches rarely seen code, succeeds, is cheap, and has not been barren for long."""
+    """Favours a parent that reaches rarely seen code, shows real use, is cheap, and has had a kept child lately."""
 
     def __init__(self, points: int, rng: random.Random) -> None:
         self.parents: list[Parent] = []
@@ -60,7 +61,7 @@ class ParentScheduler:
         self._recent_work.append(coverage.work)
 
     def cost(self, case: Case, work: int) -> float:
-        """In runs of a usual case. A cheaper one counts as usual, or errors that end at once would look best."""
+        """The cost in runs of a usual case, and at least 1, or errors that end at once would look best."""
         edges = WORK_PER_RUN * (len(case.steps) + case_size(case) / BYTES_PER_RUN) + work
         return max(edges / (WORK_PER_RUN + self._usual_work), 1.0)
 
@@ -68,11 +69,13 @@ class ParentScheduler:
         points = CoverageFeedback().features(execution)
         if not len(points):
             return
-        score = (1.0 if execution.observation[-1].succeeded else 0.35) / (1 + case_size(execution.case) / 400) ** 0.25
+        score = _usefulness(execution) / (1 + case_size(execution.case) / 400) ** 0.25
         rare = points[np.argsort(self._seen[points], kind="stable")[:RARE_POINTS]]
         better = points[self._best_score[points] < score]
-        self._best[better], self._best_score[better] = len(self.parents), score
-        self.parents.append(parent := Parent(execution, np.resize(rare, RARE_POINTS), score))
+        self._best[better] = len(self.parents)
+        self._best_score[better] = score
+        parent = Parent(execution, np.resize(rare, RARE_POINTS), score)
+        self.parents.append(parent)
         self._weights.append((self._weights[-1] if self._weights else 0) + self._weigh([parent])[0])
 
     def pick(self) -> Parent:
@@ -93,14 +96,31 @@ class ParentScheduler:
         ]
 
 
+def is_real_use(execution: Execution) -> bool:
+    """Whether a case is given some input, succeeds with a result, and says nothing on stderr."""
+    last = execution.observation[-1]
+    has_input = any(step.stdin for step in execution.case.steps) or bool(execution.case.files)
+    return has_input and last.status == 0 and not last.stderr and bool(last.stdout or last.effects)
+
+
+def _usefulness(execution: Execution) -> float:
+    last = execution.observation[-1]
+    if reports_unknown_option(last.stderr):
+        return 0.05
+    if is_real_use(execution):
+        return 1.5
+    return 1.0 if last.succeeded else 0.35
+
+
 class Bandit(Generic[T]):
-    """Chooses each arm by its recent yield, to the power of `greed`, and never gives one up."""
+    """A multi-armed bandit. It weighs each arm by its recent gain for each run, to the power of `greed`."""
 
     MEMORY = 600.0  # runs of an arm, after which its older record counts for about a third
-    FLOOR = 0.1  # of the mean weight
+    FLOOR = 0.1  # of the mean weight is added to each, so that no arm is given up
 
     def __init__(self, rng: random.Random, greed: float = 1.0) -> None:
-        self._rng, self._greed = rng, greed
+        self._rng = rng
+        self._greed = greed
         self._records: dict[T, list[float]] = {}  # gain and cost
         self._weights: list[float] = []
 
@@ -117,8 +137,8 @@ class Bandit(Generic[T]):
 
     def record(self, arm: T, gain: float, cost: float) -> None:
         if record := self._records.get(arm):
-            kept = math.exp(-cost / self.MEMORY)
-            record[:] = record[0] * kept + gain, record[1] * kept + cost
+            decay = math.exp(-cost / self.MEMORY)
+            record[:] = record[0] * decay + gain, record[1] * decay + cost
 
     def update_weights(self) -> None:
         self._arms = list(self._records)

@@ -1,4 +1,4 @@
-"""The cases that search tries first, because the docs suggest them."""
+"""Seeds: cases that are built from what the docs and the help say, and not by mutating a parent."""
 
 import itertools
 import os
@@ -6,102 +6,153 @@ import re
 from collections.abc import Iterator
 
 from fuzzgen.harness import Case, Entry, Step, from_name
+from fuzzgen.options import Option
+from fuzzgen.proposers.search.argument_mutators import option_arguments
+from fuzzgen.proposers.search.bases import Base
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.formats import PLAIN_INPUTS
 from fuzzgen.proposers.search.mutable_case import MutableCase
-from fuzzgen.proposers.search.mutators import MutationContext, option_arguments, sample
+from fuzzgen.proposers.search.mutation_context import MutationContext, random_input
+from fuzzgen.proposers.search.option_values import Value, likely_values
 
-MAX_VALUES = 30
-HELP = ((b"--help",), (b"-h",), (b"-H",), (b"-help",), (b"help",), (b"-?",), (b"--version",), ())
-
-
-def command(*args: bytes, stdin: bytes = b"", files: dict[bytes, Entry] | None = None) -> MutableCase:
-    return MutableCase(Case((Step(args, stdin),), files or {}))
-
-
-def plain_uses(text: bytes, name: bytes = b"in.txt") -> Iterator[MutableCase]:
-    yield command(stdin=text)
-    yield command(name, files={name: Entry(data=text)})
+MAX_VALUES = 30  # that are tried for one option
+FIRST_PARENTS = 60
 
 
 def initial_seeds(dictionary: Dictionary) -> Iterator[MutableCase]:
-    """Asks for help, and looks for any input that the program accepts."""
-    yield from (command(*args) for args in HELP)
+    """A few plain inputs, on stdin and in a file, so that mutation has parents from the start."""
     for text in (*PLAIN_INPUTS, *dictionary.examples.snippets[:4]):
-        yield from plain_uses(text)
+        yield from _plain_uses(text)
 
 
-def _successful_case(context: MutationContext) -> MutableCase:
-    """One of the first cases that took input and succeeded."""
-    drafts = [MutableCase(parent.case) for parent in context.scheduler.parents[:60] if parent.observation[-1].succeeded]
-    return context.generator.rng.choice([mutable for mutable in drafts if mutable.slots()] or [command()])
+def options_on_bases(context: MutationContext) -> Iterator[MutableCase]:
+    """Each option of a command on each of its bases, with the likeliest value first."""
+    uses = [
+        _option_uses(base, option, context.dictionary)
+        for base in context.bases
+        for option in context.dictionary.options_of(base.command, own_only=bool(base.command.path))
+    ]
+    for same_rank in itertools.islice(itertools.zip_longest(*uses), MAX_VALUES):
+        yield from filter(None, same_rank)
 
 
-def option_values(context: MutationContext) -> Iterator[MutableCase]:
-    """Each option with the words of its description, starting with those that the source spells out too."""
-    dictionary = context.generator.dictionary
+def samples_on_bases(context: MutationContext) -> Iterator[MutableCase]:
+    """Every sample of each accepted format, on one base of each command."""
+    first_bases = {base.command.path: base for base in reversed(context.bases) if base.reads_input}
+    for content in context.dictionary.inputs.accepted:
+        yield from (MutableCase(base.form.case(content)) for base in first_bases.values())
+
+
+def random_option_uses(context: MutationContext) -> Iterator[MutableCase]:
+    """Each option with random values on a case that works, then with an asset of each kind as its value."""
+    dictionary = context.dictionary
+    for round in range(4):
+        for option in dictionary.options:
+            if round < 2 or option.value:
+                mutable = _successful_case(context)
+                _, start = dictionary.interface.locate(mutable.args)
+                mutable.args[start:start] = option_arguments(mutable, context, option)
+                yield mutable
+    assets = list({os.path.splitext(name)[1]: name for name in dictionary.assets}.values())[:4]
+    for option, asset in itertools.product(dictionary.options, assets):
+        if option.value:
+            yield _command(from_name(option.name), asset, stdin=PLAIN_INPUTS[0])
+
+
+def described_values(context: MutationContext) -> Iterator[MutableCase]:
+    """Each option with the words of its description, starting with those that the source contains too."""
+    dictionary = context.dictionary
     for rank in range(MAX_VALUES):
         for option in dictionary.options:
             words = sorted(map(from_name, option.words), key=lambda word: word not in dictionary.literals.strings)
             if option.value and rank < len(words):
                 mutable = _successful_case(context)
-                mutable.args[:0] = from_name(option.name), words[rank]
+                _, start = dictionary.interface.locate(mutable.args)
+                mutable.args[start:start] = from_name(option.name), words[rank]
                 yield mutable
-
-
-def option_uses(context: MutationContext) -> Iterator[MutableCase]:
-    """Each option on a case that works, then each again, then with a value of each kind of asset."""
-    dictionary = context.generator.dictionary
-    for round in range(4):
-        for option in dictionary.options:  # which grows as help is read
-            if round < 2 or option.value:
-                mutable = _successful_case(context)
-                mutable.args[:0] = option_arguments(mutable, context, option)
-                yield mutable
-    kinds = list({os.path.splitext(name)[1]: name for name in dictionary.assets}.values())[:4]
-    for option, asset in itertools.product(dictionary.options, kinds):
-        if option.value:
-            yield command(from_name(option.name), asset, stdin=PLAIN_INPUTS[0])
-
-
-def subcommand_uses(context: MutationContext) -> Iterator[MutableCase]:
-    for subcommand in context.generator.dictionary.subcommands.items:
-        for args in ((subcommand, b"--help"), (subcommand,), (subcommand, b"in.txt")):
-            yield command(*args, stdin=PLAIN_INPUTS[0], files={b"in.txt": Entry(data=PLAIN_INPUTS[0])})
 
 
 def documented_commands(context: MutationContext) -> Iterator[MutableCase]:
-    """The commands of the docs and examples, with a file made for each that they name."""
-    dictionary = context.generator.dictionary
+    """The commands of the docs and examples, with a file for each that they name, and again on their command's base."""
+    dictionary = context.dictionary
     for call in dictionary.examples.invocations:
-        mutable = command(*call.args, stdin=call.stdin)
+        mutable = _command(*call.args, stdin=call.stdin)
         for at, arg in enumerate(call.args):
             name = os.path.basename(arg)
             if arg not in dictionary.asset_names and re.fullmatch(rb"\w[\w-]{0,40}(\.\w{1,8})+", name):
-                mutable.args[at], mutable[name] = name, dictionary.examples.files.get(name) or sample(context)
+                named = dictionary.inputs.for_file_name(name)
+                mutable.args[at] = name
+                mutable[name] = named.data if named else random_input(context)
         yield mutable
+        command, start = dictionary.interface.locate(call.args)
+        base = next((base for base in context.bases if base.command.path == command.path), None)
+        if base and command.path and not mutable.files:
+            yield _with_arguments(base, dictionary, *call.args[start:])
 
 
 def example_files(context: MutationContext) -> Iterator[MutableCase]:
-    for name, text in context.generator.dictionary.examples.files.items():
-        yield from plain_uses(text, b"in" + os.path.splitext(name)[1])
+    base = next((base for base in context.bases if base.reads_input and base.command.path), None)
+    for name, text in context.dictionary.examples.files.items():
+        yield from [MutableCase(base.form.case(base.input, text))] if base else []
+        yield from _plain_uses(text, b"in" + os.path.splitext(name)[1])
 
 
 def snippets_as_input(context: MutationContext) -> Iterator[MutableCase]:
-    return (command(stdin=snippet) for snippet in context.generator.dictionary.examples.snippets)
+    bases = [base for base in context.bases if base.reads_input]
+    for snippet in context.dictionary.examples.snippets:
+        base = context.rng.choice(bases) if bases else None
+        yield MutableCase(base.form.case(base.input, snippet)) if base else _command(stdin=snippet)
 
 
 def snippets_as_queries(context: MutationContext) -> Iterator[MutableCase]:
-    """The first line as an argument, and the second as the input."""
-    for snippet in context.generator.dictionary.examples.snippets:
+    """A snippet's first line as an argument, and its second as the input."""
+    for snippet in context.dictionary.examples.snippets:
         query, text, *_ = [line for line in snippet.split(b"\n") if not line.startswith(b"#")] + [b"", b""]
-        yield command(query, stdin=text + b"\n")
+        yield _command(query, stdin=text + b"\n")
 
 
+def _option_uses(base: Base, option: Option, dictionary: Dictionary) -> Iterator[MutableCase]:
+    name = from_name(option.name)
+    if not option.value:
+        yield _with_arguments(base, dictionary, name)
+    for value in likely_values(option, base.input.data, dictionary) if option.value else list[Value]():
+        words = [name + value.text] if option.value == "#" else [name, value.text]
+        mutable = _with_arguments(base, dictionary, *words)
+        mutable.files |= value.files
+        yield mutable
+
+
+def _with_arguments(base: Base, dictionary: Dictionary, *words: bytes) -> MutableCase:
+    mutable = MutableCase(base.execution.case)
+    _, start = dictionary.interface.locate(mutable.args)
+    mutable.args[start:start] = words
+    return mutable
+
+
+def _successful_case(context: MutationContext) -> MutableCase:
+    """One of the first cases that took input and succeeded."""
+    parents = [parent for parent in context.scheduler.parents[:FIRST_PARENTS] if parent.observation[-1].succeeded]
+    cases = [
+        MutableCase(case) for case in (*(each.case for each in parents), *(b.execution.case for b in context.bases))
+    ]
+    return context.rng.choice([mutable for mutable in cases if mutable.slots()] or [_command()])
+
+
+def _plain_uses(text: bytes, name: bytes = b"in.txt") -> Iterator[MutableCase]:
+    yield _command(stdin=text)
+    yield _command(name, files={name: Entry(data=text)})
+
+
+def _command(*args: bytes, stdin: bytes = b"", files: dict[bytes, Entry] | None = None) -> MutableCase:
+    return MutableCase(Case((Step(args, stdin),), files or {}))
+
+
+# These start when the bases have been found.
 SEED_SOURCES = (
-    option_uses,
-    option_values,
-    subcommand_uses,
+    options_on_bases,
+    samples_on_bases,
+    random_option_uses,
+    described_values,
     documented_commands,
     example_files,
     snippets_as_input,
