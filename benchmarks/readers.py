@@ -76,7 +76,9 @@ def breeder_for(task: Task, build: Build) -> Breeder:
 def compare(task: Task, build: Build, sandbox: Sandbox, cases: int) -> int:
     """Prints a row of the table, and returns how many lines were missed."""
     reader = build.reader
-    assert isinstance(reader, CalibratedReader) and not reader.survey.slow_because, "the fast reader is not in use"
+    assert isinstance(reader, CalibratedReader) and not reader.calibration.fallback_reason, (
+        "the fast reader is not in use"
+    )
 
     def lines(reading: Coverage | None) -> frozenset[int]:
         return frozenset(n for n in (reading.points.tolist() if reading else ()) if reader.points[n].branch is None)
@@ -96,7 +98,7 @@ def compare(task: Task, build: Build, sandbox: Sandbox, cases: int) -> int:
             (run,) = worker.replay(ReplayRequest(program, [case]))
             started = time.perf_counter()
             ours, between = reader.read(run.counters), time.perf_counter()
-            if not (theirs := lines(reader.read_officially(run.counters))):
+            if not (theirs := lines(reader.read_with_official_tool(run.counters))):
                 assert not ours, "the official tool cannot read what the fast reader can"
                 continue
             fast.append(between - started)

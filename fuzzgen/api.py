@@ -18,9 +18,9 @@ def run(task: Path | str, *, watcher: Watcher | None = None, **settings: Any) ->
     return run_task(load_task(Path(task)), parse_settings(**settings), watcher or Watcher())
 
 
-def run_task(task: Task, settings: Settings, watcher: Watcher, trusted: bool = False) -> RunResult:
+def run_task(task: Task, settings: Settings, watcher: Watcher, allow_missing_tools: bool = False) -> RunResult:
     if not settings.cluster:
-        return run_campaign(CampaignRequest.of(task, settings), watcher, trusted)
+        return run_campaign(CampaignRequest.of(task, settings), watcher, allow_missing_tools)
     outcomes: list[RunResult | FuzzgenError] = []
     run_batch([task], settings, watcher, lambda _, outcome: outcomes.append(outcome))
     if not outcomes:

@@ -72,7 +72,7 @@ def _command_strings(step: Step) -> Iterator[bytes]:
         yield step.argv0
 
 
-def follow(path: str, links: Mapping[str, str]) -> str:
+def resolve_symlinks(path: str, links: Mapping[str, str]) -> str:
     """Resolves an absolute path. `links` maps the absolute path of each symlink to its target."""
     resolved = "/"
     remaining = path.split("/")[::-1]
@@ -115,7 +115,7 @@ def check_files(files: Files) -> None:
     with_parents(files)
     links = symlinks(files, work="/\0work", home="/\0home")  # folders that no target can name
     for link, target in links.items():
-        if follow(link, links).split("/")[1] != link.split("/")[1]:
+        if resolve_symlinks(link, links).split("/")[1] != link.split("/")[1]:
             raise ValueError(f"the symlink to {target!r:.60} leads outside its folder: point it at a file of the case")
 
 

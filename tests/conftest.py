@@ -139,10 +139,16 @@ def invoke(*args, cwd="."):
     Use `cli` where the process itself matters: its environment, input or signals, or what its children print.
     """
     from fuzzgen.cli.commands import app
-    from fuzzgen.cli.failure import explained
+    from fuzzgen.cli.errors import exit_on_error
 
     stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
-    with chdir(cwd), redirect_stdout(stdout), redirect_stderr(stderr), pytest.raises(SystemExit) as ended, explained():
+    with (
+        chdir(cwd),
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+        pytest.raises(SystemExit) as ended,
+        exit_on_error(),
+    ):
         app(list(map(str, args)), prog_name="fuzzgen")
     printed = (stream.buffer.getvalue().decode() for stream in (stdout, stderr))
     done = subprocess.CompletedProcess(args, ended.value.code or 0, *printed)

@@ -20,7 +20,7 @@ from fuzzgen.fuzzer.loop import Evaluator
 from fuzzgen.fuzzer.progress import Watcher
 from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.fuzzer.workspace import open_workspace
-from fuzzgen.proposers.agent import Agent, channel, connect, generators
+from fuzzgen.proposers.agent import Agent, client, connect, generators
 from fuzzgen.proposers.proposer import ProposerContext
 from fuzzgen.report import write_index
 from fuzzgen.suite.folder import read_suite
@@ -305,7 +305,7 @@ def test_rate_limits_and_overload_are_waited_out_at_no_cost(start_agent, model):
 @both_formats
 def test_a_call_that_times_out_is_tried_again_and_is_still_charged(start_agent, monkeypatch, model):
     driver = start_agent(Hang(), cases(RIGHT), model=model)
-    monkeypatch.setattr(channel, "CALL_SECONDS", 1.0)
+    monkeypatch.setattr(client, "CALL_SECONDS", 1.0)
     driver.step()
     assert driver.kept == ["right answer"]
     assert driver.log[1]["estimated"] and driver.spent.output_tokens > driver.script.requests[0]["max_tokens"]
@@ -318,7 +318,7 @@ def test_a_call_that_times_out_is_tried_again_and_is_still_charged(start_agent, 
 def test_the_agent_gives_up_on_a_failing_provider_and_never_repeats_the_key(start_agent, status, stop_reason, model):
     driver = start_agent(Fail(status, f"no service for {KEY}"), model=model)
     assert driver.steps(10) == stop_reason
-    assert len(driver.script.requests) <= channel.ATTEMPTS
+    assert len(driver.script.requests) <= client.ATTEMPTS
     assert "no service" in driver.messages[0] and "no service" in driver.log[-1]["error"]
     assert KEY not in str([driver.messages, driver.log])
 
@@ -390,7 +390,7 @@ def test_a_missing_key_is_named_unless_the_server_is_the_users_own(monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", script.url)
         with pytest.raises(InputError, match="OPENAI_API_KEY"):
             connect(OPENAI, None)
-        assert connect(UNKNOWN, script.url).greeting.output_tokens == 1
+        assert connect(UNKNOWN, script.url).probe_usage.output_tokens == 1
 
 
 def test_a_name_without_a_provider_is_refused():

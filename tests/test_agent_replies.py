@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fuzzgen.proposers.agent.drafts import read_draft
 from fuzzgen.proposers.agent.prompts import quoted
-from fuzzgen.proposers.agent.replies import Call, find_calls
+from fuzzgen.proposers.agent.replies import ToolCall, find_calls
 
 A, B = {"name": "a", "args": ["-a"]}, {"name": "b", "stdin": "[{"}
 BOTH = json.dumps({"cases": [A, B]})
@@ -28,12 +28,12 @@ BOTH = json.dumps({"cases": [A, B]})
     ],
 )
 def test_cases_are_found_however_they_are_wrapped(content):
-    assert find_calls({"content": content}) == [Call("try_cases", {"cases": [A, B]})]
+    assert find_calls({"content": content}) == [ToolCall("try_cases", {"cases": [A, B]})]
 
 
 def test_a_json_reply_can_call_the_other_tools_too():
     content = json.dumps({"cases": [A], "calls": [{"tool": "read", "arguments": {"path": "x"}}, {"tool": "gaps"}]})
-    expected = [Call("try_cases", {"cases": [A]}), Call("read", {"path": "x"}), Call("gaps", {})]
+    expected = [ToolCall("try_cases", {"cases": [A]}), ToolCall("read", {"path": "x"}), ToolCall("gaps", {})]
     assert find_calls({"content": content}) == expected
 
 

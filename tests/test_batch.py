@@ -9,7 +9,7 @@ import pytest
 from conftest import VERBS, cli, invoke, processes_naming, running, stored, until, write_cases, write_tasks
 from scripted_model import Say, scripted_model
 
-from fuzzgen.batch.ledger import Ledger
+from fuzzgen.batch.cost_allocator import CostAllocator
 from fuzzgen.fuzzer.settings import Settings
 
 pytestmark = pytest.mark.slow
@@ -98,7 +98,7 @@ def test_total_spend_holds_across_tasks_and_runs(tmp_path, monkeypatch):
 
 
 def test_what_a_task_leaves_of_its_share_goes_to_those_that_follow(tmp_path):
-    ledger = Ledger("abcd", Settings(out=tmp_path, total_cost=8, cost=2.5))
+    ledger = CostAllocator("abcd", Settings(out=tmp_path, total_cost=8, cost=2.5))
     assert [ledger.grant("a"), ledger.grant("b"), ledger.grant("a")] == [2, 2, 2]
     ledger.settle("a")
     assert [ledger.grant("c"), ledger.grant("d")] == [2.5, 2.5]

@@ -96,14 +96,14 @@ def test_a_task_goes_on_with_its_budget_and_the_key_of_its_worker(tmp_path, sche
     out, keyless = tmp_path / "out", {name: value for name, value in os.environ.items() if "API_KEY" not in name}
     with scripted_model(cases({"args": ["two"]})) as script, ExitStack() as stack:
         first = stack.enter_context(worker(scheduler, tmp_path / "w1", OPENAI_API_KEY="sk-of-the-worker"))
-        flags = ("--time", "5m", "--jobs", 1, "--fresh", "--json", "--out", out)
+        flags = ("--time", "60s", "--jobs", 1, "--fresh", "--json", "--out", out)
         model = ("--model", "openai/gpt-4o", "--api-base", script.url, "--tokens", 20_000)
         command = ("run", task, "--cluster", scheduler, *model, *flags)
         process = stack.enter_context(running(*command, env=keyless))
         until(lambda: len(script.requests) >= 3)
         first.kill()
         stack.enter_context(worker(scheduler, tmp_path / "w2", OPENAI_API_KEY="sk-of-the-worker"))
-        for awaited in ("begins at w2", "the model has finished"):
+        for awaited in ("goes on at w2", "the model has finished"):
             assert any(awaited in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
         result = json.loads(process.communicate(timeout=200)[0])

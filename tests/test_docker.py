@@ -20,7 +20,7 @@ import fuzzgen
 from fuzzgen.errors import InputError
 from fuzzgen.sandbox import Command, Mount, SandboxSpec, SystemRequirements, Worker, open_sandbox
 from fuzzgen.sandbox.client import WorkerDied
-from fuzzgen.sandbox.docker_container import FRAME, OWNER, Output
+from fuzzgen.sandbox.docker_container import FRAME, OWNER, AttachStream
 from fuzzgen.suite.folder import read_suite
 
 
@@ -183,7 +183,7 @@ def test_a_sandbox_on_the_host_says_that_it_ignores_the_image(choice):
 
 @given(st.lists(st.tuples(st.sampled_from([1, 2]), st.binary(max_size=40))), st.integers(1, 50))
 def test_output_is_separated_from_errors_however_it_is_framed(frames, buffer_size):
-    output = Output(io.BytesIO(b"".join(FRAME.pack(stream, len(data)) + data for stream, data in frames)))
+    output = AttachStream(io.BytesIO(b"".join(FRAME.pack(stream, len(data)) + data for stream, data in frames)))
     reader = io.BufferedReader(output, buffer_size)
     assert b"".join(iter(lambda: reader.read(7), b"")) == b"".join(data for stream, data in frames if stream == 1)
     assert output.errors == b"".join(data for stream, data in frames if stream == 2)

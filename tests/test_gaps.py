@@ -110,7 +110,7 @@ def test_control_characters_in_the_source_never_reach_the_terminal(workspace):
 def test_a_gap_that_was_tried_in_vain_is_ranked_lower(workspace):
     keep(workspace, ["ann"])
     finder = GapFinder(workspace.view)
-    finder.tried(finder.find(1))
+    finder.record_attempt(finder.find(1))
     assert [gap.function for gap in GapFinder(workspace.view).find()] == ["main", "greet"]
 
 

@@ -242,7 +242,7 @@ def test_the_report_is_what_gcovr_says_when_run_by_hand(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "patch", [(notes, "OLDEST_GCC", 99), (reader.Reader, "read", lambda *_: None)], ids=["version", "mismatch"]
+    "patch", [(notes, "MIN_GCC_VERSION", 99), (reader.GcdaReader, "read", lambda *_: None)], ids=["version", "mismatch"]
 )
 @pytest.mark.usefixtures("no_build_cache")
 @pytest.mark.slow

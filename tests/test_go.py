@@ -18,7 +18,7 @@ from test_gcc import (
 )
 
 from fuzzgen.coverage.go import Go, formats
-from fuzzgen.coverage.leb128 import Stream, all_numbers
+from fuzzgen.coverage.leb128 import Leb128Reader, decode_all
 from fuzzgen.errors import InputError
 
 pytestmark = pytest.mark.slow
@@ -161,9 +161,9 @@ def test_a_report_has_statements_and_no_branches_even_of_no_runs(build, sandbox)
 
 def test_covdata_reads_each_case_when_the_fast_reader_cannot(build, go, tmp_path, sandbox, monkeypatch):
     monkeypatch.setattr(formats, "META_START", b"a later version")
-    site, messages = replace(build.reader.site, store=tmp_path), []
-    go.calibrate(site)
-    slow, counters = go.reader(site, messages.append), counters_of(build, sandbox, "WT")
+    build, messages = replace(build.reader.build, store=tmp_path), []
+    go.calibrate(build)
+    slow, counters = go.reader(build, messages.append), counters_of(build, sandbox, "WT")
     assert "covdata will read every case" in messages[0]
     assert slow.read(counters).points.tolist() == build.reader.read(counters).points.tolist()
 
@@ -185,4 +185,4 @@ def encoded(number):
 @given(st.lists(st.integers(0, 2**63 - 1)))
 def test_numbers_decode_alike_one_by_one_and_all_at_once(numbers):
     data = b"".join(map(encoded, numbers))
-    assert all_numbers(data).tolist() == Stream(data).numbers(len(numbers)) == numbers
+    assert decode_all(data).tolist() == Leb128Reader(data).numbers(len(numbers)) == numbers

@@ -14,11 +14,11 @@ from needs import need
 from scripted_model import Fail, Say, scripted_model
 
 from fuzzgen.build import prepare
+from fuzzgen.init.detection import find_exclusions, find_program_files
 from fuzzgen.init.packages import build_depends
-from fuzzgen.init.pinning import name_of
 from fuzzgen.init.project import Project
 from fuzzgen.init.rendering import as_toml
-from fuzzgen.init.survey import find_exclusions, find_program_files
+from fuzzgen.init.source_pin import task_name_for
 from fuzzgen.init.systems import find_plans
 from fuzzgen.task import load_task
 
@@ -244,4 +244,4 @@ def test_names_come_from_the_source():
         "git@example.test:a/tool.git",
         "https://example.test/tool-1.2.zip",
     ]
-    assert set(map(name_of, sources)) == {"tool"}
+    assert set(map(task_name_for, sources)) == {"tool"}

@@ -216,7 +216,7 @@ def test_a_report_of_no_runs_still_knows_the_totals_and_rust_has_no_branches(rus
 
 def test_lost_or_partial_counters_are_unknown_rather_than_empty(c_build, sandbox):
     ((name, data),) = counters_of(c_build, sandbox, "a").items()
-    for read in (c_build.reader.read, c_build.reader.read_officially):
+    for read in (c_build.reader.read, c_build.reader.read_with_official_tool):
         assert read({}) is read({name: b""}) is read({name: data[:200]}) is None
 
 

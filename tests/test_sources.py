@@ -15,7 +15,7 @@ from functools import partial
 import pytest
 from conftest import write_task
 
-from fuzzgen.build.sources import refile, require_apart, snapshot
+from fuzzgen.build.sources import move_to_exact_pin, require_source_outside, snapshot
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.task import Task, load_task
 
@@ -83,7 +83,7 @@ def test_an_asset_is_source_even_if_it_looks_like_cases(tmp_path):
 
 def test_output_may_not_be_written_over_the_source(tmp_path):
     with pytest.raises(InputError, match="another --out"):
-        require_apart(task_of(path=tmp_path / "tool"), tmp_path / "tool")
+        require_source_outside(task_of(path=tmp_path / "tool"), tmp_path / "tool")
 
 
 def test_symlinks_stay_only_if_they_lead_inside(tmp_path):
@@ -180,7 +180,7 @@ def test_a_debian_source_comes_through_apt_and_tells_its_version(tmp_path):
     assert (found.tree / "figlet.c").is_file()
     assert found.revision["debian"].startswith("figlet=2.")
     pinned, messages = task_of(debian=found.revision["debian"]), []
-    assert refile(found, pinned.source, tmp_path / "out/tool") == snapshot(
+    assert move_to_exact_pin(found, pinned.source, tmp_path / "out/tool") == snapshot(
         pinned, tmp_path / "out/tool", messages.append
     )
     assert messages == []

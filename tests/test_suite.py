@@ -10,7 +10,7 @@ from conftest import bare_pytest, invoke, write_cases, write_task
 import fuzzgen
 from fuzzgen.harness import Case, Entry, Outcome, Step
 from fuzzgen.manual import Manual, plain_text
-from fuzzgen.suite.folder import _seal, read_suite
+from fuzzgen.suite.folder import _manifest_checksum, read_suite
 from fuzzgen.suite.tags import is_opaque
 
 SOURCE = r"""
@@ -138,7 +138,7 @@ def test_a_resealed_suite_still_cannot_reach_outside(result, suite, asset):
     (suite.parent / "outside").write_text("mine")
     manifest = json.loads((suite / "manifest.json").read_text())
     manifest["assets"] |= asset
-    (suite / "manifest.json").write_text(json.dumps({**manifest, "seal": _seal(manifest)}))
+    (suite / "manifest.json").write_text(json.dumps({**manifest, "seal": _manifest_checksum(manifest)}))
     with pytest.raises(fuzzgen.InputError, match=r"relative path|outside its folder"):
         fuzzgen.check(suite, result.gold)
 

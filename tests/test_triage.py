@@ -9,9 +9,9 @@ from conftest import VERBS, cli, write_task
 
 from fuzzgen.case import parse_case
 from fuzzgen.executor.conditions import DEFLAKE_RUNS, VARIATIONS
-from fuzzgen.fuzzer.finalize import select_verified_tests
 from fuzzgen.fuzzer.progress import Watcher
 from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.fuzzer.verify_selection import select_verified_tests
 from fuzzgen.fuzzer.workspace import open_workspace
 from fuzzgen.proposers import policies
 from fuzzgen.task import load_task
@@ -160,7 +160,7 @@ def test_a_case_that_ignores_generated_cases_replaces_what_search_found(tmp_path
     with puppet_workspace(tmp_path) as workspace:
         assert workspace.evaluator.evaluate(list(map(policies.bulk, [found])))[0].kept
         assert evaluate(workspace, proposed).reason == "no-gain"
-        assert evaluate(workspace, proposed, ignore_generated=True).kept
+        assert evaluate(workspace, proposed, ignore_search_coverage=True).kept
         assert [kept.case.origin for kept in select_verified_tests(workspace.evaluator, workspace.triage, 1)] == [
             "agent"
         ]
@@ -170,7 +170,7 @@ def test_a_case_that_ignores_generated_cases_survives_a_change_of_the_task(tmp_p
     task, out = write_task(tmp_path, {"tool.c": VERBS}), tmp_path / "out"
     found, proposed = (parse_case({"args": ["one", who], "origin": who}) for who in ("search", "agent"))
     with open_workspace(load_task(task), Settings(out=out), Watcher(), exclusive=True) as workspace:
-        assert evaluate(workspace, found).kept and evaluate(workspace, proposed, ignore_generated=True).kept
+        assert evaluate(workspace, found).kept and evaluate(workspace, proposed, ignore_search_coverage=True).kept
     task.write_text(task.read_text() + "[program]\ntimeout = 7\n")
     with open_workspace(load_task(task), Settings(out=out), Watcher(), exclusive=True) as workspace:
         assert [kept.case.origin for kept in workspace.corpus.entries] == ["search", "agent"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from fuzzgen.adopt.invocations import as_case
-from fuzzgen.adopt.recording import Tests, record
+from fuzzgen.adopt.recording import ExistingSuite, record
 from fuzzgen.case import case_id
 from fuzzgen.coverage.model import OfficialReport, Point, Share
 from fuzzgen.errors import FuzzgenError
@@ -48,7 +48,7 @@ class Adoption:
         return asdict(self)
 
 
-def adopt(workspace: Workspace, tests: Tests, keep_all: bool, progress: Callable[[float], None]) -> Adoption:
+def adopt(workspace: Workspace, tests: ExistingSuite, keep_all: bool, progress: Callable[[float], None]) -> Adoption:
     """Records the tests, and evaluates their cases as if they had come before search.
 
     With `keep_all`, the cases are stored as inherited, and need no new coverage.
@@ -68,7 +68,7 @@ def adopt(workspace: Workspace, tests: Tests, keep_all: bool, progress: Callable
             if invocation.problem:
                 verdict = Verdict(Execution(case), RefusalReason.INVALID, invocation.problem)
             else:
-                candidate = policies.single(case, "inherited" if keep_all else "coverage", ignore_generated=True)
+                candidate = policies.single(case, "inherited" if keep_all else "coverage", ignore_search_coverage=True)
                 verdict = workspace.evaluator.evaluate_one(candidate)
             verdicts[case_id(case)] = replace(verdict, execution=Execution(case, coverage=verdict.execution.coverage))
     apply_retirements(workspace.evaluator, target.task.retired)

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from fuzzgen.adopt.invocations import Invocation, read_invocation
 from fuzzgen.build import trees
-from fuzzgen.build.compiling import GOLD, end_of_log
-from fuzzgen.build.unpacking import is_archive, scratch_folder, unpack
-from fuzzgen.coverage import every_compiler
+from fuzzgen.build.archives import is_archive, scratch_folder, unpack
+from fuzzgen.build.builder import GOLD, log_tail
+from fuzzgen.coverage import offline_build_environment
 from fuzzgen.errors import InputError
 from fuzzgen.sandbox import BUILD_LIMITS, Command, Counters, Mount, SandboxSpec, Worker
-from fuzzgen.sandbox.libraries import LIBRARIES, lend
+from fuzzgen.sandbox.libraries import LIBRARIES, library_mounts
 from fuzzgen.sandbox.worker import take_files
 from fuzzgen.target import FuzzTarget
 from fuzzgen.templating import Templates
@@ -36,7 +36,7 @@ PYTEST_DISTRIBUTIONS = (
 
 
 @dataclass(frozen=True)
-class Tests:
+class ExistingSuite:
     """An existing suite.
 
     With a `command`, `files` are copied over the built source; without one, they are a ProgramBench archive.
@@ -66,20 +66,20 @@ class Recording:
 
 
 @contextmanager
-def record(target: FuzzTarget, tests: Tests, log: Path) -> Iterator[Recording]:
+def record(target: FuzzTarget, tests: ExistingSuite, log: Path) -> Iterator[Recording]:
     sandbox = target.sandbox
     build = target.build
     with scratch_folder() as scratch:
         workspace = Mount(scratch / "workspace", "/workspace", writable=True)
         output = Mount(scratch / "notes", "/opt/notes", writable=True)
         given = Mount(scratch / "given", "/opt/given")
-        script = Mount(Path(shutil.copy(Path(__file__).with_name("stand_in.py"), scratch)), "/opt/stand_in.py")
+        script = Mount(Path(shutil.copy(Path(__file__).with_name("recorder.py"), scratch)), "/opt/recorder.py")
         program = Mount(build.instrumented, "/opt/instrumented/executable")
         _prepare_workspace(target, tests, workspace.source, given.source)
         for part in ("records", "counters"):
             (output.source / part).mkdir(parents=True)
-        libraries = list(lend(*PYTEST_DISTRIBUTIONS))
-        (compilers, env) = every_compiler(sandbox)
+        libraries = list(library_mounts(*PYTEST_DISTRIBUTIONS))
+        (compilers, env) = offline_build_environment(sandbox)
         spec = SandboxSpec((workspace, output, given, script, program, *libraries, *compilers), limits=BUILD_LIMITS)
         with Worker(sandbox, spec) as worker:
             root = sandbox.locate(workspace)
@@ -101,17 +101,17 @@ def record(target: FuzzTarget, tests: Tests, log: Path) -> Iterator[Recording]:
                 python=sandbox.python,
                 tools=tools,
                 libraries=[LIBRARIES] if sandbox.isolates else sorted({str(each.source.parent) for each in libraries}),
-                stand_in=f'#!/bin/sh\nexec {wrapper} "$0" "$@"\n',
+                recorder=f'#!/bin/sh\nexec {wrapper} "$0" "$@"\n',
                 places=["executable", *([target.task.build.executable] if tests.command else [])],
                 command=tests.command or f"chmod +x {RUN_SH} && ./{RUN_SH}",
             )
             result = worker.run(Command(["sh", "-ec", start], root, env, TIMEOUT))
         log.write_bytes(result.stdout)
         trees.confine(output.source)
-        yield Recording(output.source, result.status, end_of_log(result.stdout))
+        yield Recording(output.source, result.status, log_tail(result.stdout))
 
 
-def _prepare_workspace(target: FuzzTarget, tests: Tests, workspace: Path, given: Path) -> None:
+def _prepare_workspace(target: FuzzTarget, tests: ExistingSuite, workspace: Path, given: Path) -> None:
     """Creates the workspace and unpacks the tests.
 
     For a command, the workspace is the built tree, with mtimes that leave make nothing to do. For an archive, it holds

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from fuzzgen.batch.child import Directive, TaskEvent, TaskOutcome
-from fuzzgen.batch.ledger import Ledger
+from fuzzgen.batch.cost_allocator import CostAllocator
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.fuzzer.progress import Status, Watcher
 from fuzzgen.fuzzer.request import CampaignRequest, corpus_parts
@@ -28,7 +28,7 @@ class Coordinator:
         self.settings = settings
         self.watcher = watcher
         self.directive = Directive.CONTINUE
-        self._allocator = Ledger(names, settings)
+        self._allocator = CostAllocator(names, settings)
         self._on_end = on_end
         self._lock = threading.Lock()
         self._per_task_corpora = {path for path in settings.corpus if corpus_parts(path, names)}

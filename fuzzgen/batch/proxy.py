@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from fuzzgen.batch.child import TaskOutcome
 from fuzzgen.batch.messages import ProgressUpdate, TaskFinished, TaskPayload, pack, unpack
 from fuzzgen.build import cache
-from fuzzgen.build.sources import Snapshot, require_apart, snapshot
+from fuzzgen.build.sources import Snapshot, require_source_outside, snapshot
 from fuzzgen.case import case_id
 from fuzzgen.corpus import CorpusStore
 from fuzzgen.corpus.mirror import Mirror
@@ -42,7 +42,7 @@ class TaskProxy:
         self.attempt = ""
         self._has_begun = False
         with ExitStack() as stack:
-            require_apart(task, self.folder)
+            require_source_outside(task, self.folder)
             stack.enter_context(claim_folder(self.folder))
             self._corpus = stack.enter_context(closing(CorpusStore(self.folder / CORPUS)))
             self._source = self._local_source()

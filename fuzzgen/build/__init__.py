@@ -6,13 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from fuzzgen.build.builder import (
+    CALIBRATION_FOLDER,
+    FILLED,
+    GOLD,
+    INSTRUMENTED,
+    build_all,
+    instrumented_build_at,
+    recipes_digest,
+)
 from fuzzgen.build.cache import digest, discard_all_but, finish, is_finished, locked, start
-from fuzzgen.build.compiling import CALIBRATION_FOLDER, FILLED, GOLD, INSTRUMENTED, build_all, recipes_digest, site_of
 from fuzzgen.build.shared_cache import copy_or_build
-from fuzzgen.build.sources import require_apart, snapshot
+from fuzzgen.build.sources import require_source_outside, snapshot
 from fuzzgen.coverage import find_toolchain
+from fuzzgen.coverage.calibration import Calibration
 from fuzzgen.coverage.model import CoverageReader, Point
-from fuzzgen.coverage.survey import Survey
 from fuzzgen.errors import InputError
 from fuzzgen.sandbox import Mount, Sandbox
 from fuzzgen.task import Task
@@ -48,7 +56,7 @@ class Build(StoredBuild):
 def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], None]) -> Build:
     """The task's build, from below `folder` if it is there already. Safe to interrupt, and to call twice at once."""
     folder = folder.resolve()
-    require_apart(task, folder)
+    require_source_outside(task, folder)
     toolchain = find_toolchain(task, sandbox)
     with locked(folder / "build", lambda: say("waiting for another fuzzgen, which is building this task")):
         source = snapshot(task, folder, say)
@@ -59,7 +67,7 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
         key = digest(LAYOUT, source.digest, settings, sandbox.system, toolchain.version, recipes_digest(toolchain))
         # A binary remembers the path that it was built at, and not every sandbox can show it the same one.
         home = folder / "build" / digest(key, sandbox.locate(Mount(folder, "/")))
-        site = site_of(task, home, sandbox)
+        instrumented = instrumented_build_at(task, home, sandbox)
 
         def build() -> None:
             say(f"building with {toolchain.version}")
@@ -73,14 +81,14 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
                 build()
             finish(home)
 
-    _require("program.docs", task.program.docs, source.tree, site.tree.source)
+    _require("program.docs", task.program.docs, source.tree, instrumented.tree.source)
     excluded = tuple(path for path in task.coverage.exclude if set(path).isdisjoint("*?["))
-    _require("coverage.exclude", excluded, source.tree, site.tree.source)
-    reader = toolchain.reader(site, say)
+    _require("coverage.exclude", excluded, source.tree, instrumented.tree.source)
+    reader = toolchain.reader(instrumented, say)
     return Build(
         key=key,
         source=source.tree,
-        tree=site.tree.source,
+        tree=instrumented.tree.source,
         revision=source.revision,
         toolchain=toolchain.version,
         gold=home / GOLD.name,
@@ -124,7 +132,7 @@ def load_build(task: Task, folder: Path, record: BuildRecord, say: Callable[[str
         revision=source.revision,
         toolchain=record.toolchain,
         gold=home / GOLD.name,
-        points=Survey.load(home / CALIBRATION_FOLDER).points,
+        points=Calibration.load(home / CALIBRATION_FOLDER).points,
         inputs_key=digest(source.digest, _settings(task)),
     )
 

@@ -26,7 +26,7 @@ class Snapshot:
     outward_links: dict[str, str]  # symlinks that lead outside: builds get them, but `tree` does not
 
 
-def require_apart(task: Task, folder: Path) -> None:
+def require_source_outside(task: Task, folder: Path) -> None:
     """Raises InputError if the source is inside the output folder."""
     if task.source.path and task.source.path.resolve().is_relative_to(folder):
         raise InputError(f"source.path lies in {folder}, where fuzzgen would write its output: choose another --out")
@@ -42,7 +42,7 @@ def snapshot(task: Task, folder: Path, say: Callable[[str], None]) -> Snapshot:
     return Snapshot(entry / "tree", **cache.facts_of(entry))
 
 
-def refile(fetched: Snapshot, pin: Source, folder: Path) -> Snapshot:
+def move_to_exact_pin(fetched: Snapshot, pin: Source, folder: Path) -> Snapshot:
     """Moves a snapshot that was fetched by an inexact pin to the entry of its exact pin, to avoid a second fetch."""
     entry = _cache_entry(pin, folder)
     if not cache.is_finished(entry):

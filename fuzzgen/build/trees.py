@@ -32,7 +32,7 @@ def content_hash(root: Path, listing: Iterable[TreeEntry]) -> str:
     for name, mode in listing:
         if stat.S_ISREG(mode):
             with (root / name).open("rb") as file:
-                content = b"%o " % plain(mode) + hashlib.file_digest(file, "sha256").hexdigest().encode()
+                content = b"%o " % normalized_mode(mode) + hashlib.file_digest(file, "sha256").hexdigest().encode()
         elif stat.S_ISLNK(mode):
             content = b"link " + os.fsencode(os.readlink(root / name))
         elif stat.S_ISDIR(mode):
@@ -55,7 +55,7 @@ def copy(root: Path, listing: Iterable[TreeEntry], target: Path) -> None:
             (target / name).chmod(0o755)
         elif stat.S_ISREG(mode):
             shutil.copyfile(root / name, target / name, follow_symlinks=False)
-            (target / name).chmod(plain(mode))
+            (target / name).chmod(normalized_mode(mode))
 
 
 def backdate(root: Path, timestamp: float) -> None:
@@ -92,8 +92,8 @@ def confine(root: Path, mounted_at: str | None = None) -> dict[str, str]:
                 path.symlink_to(os.path.relpath(target, (Path(mounted_at) / name).parent))
         elif not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
             path.unlink()
-        elif stat.S_IMODE(mode) != plain(mode):
-            path.chmod(plain(mode))
+        elif stat.S_IMODE(mode) != normalized_mode(mode):
+            path.chmod(normalized_mode(mode))
     outward = {name: os.readlink(root / name) for name in links if not _resolves_inside(root, root / name)}
     for name in outward:
         (root / name).unlink()
@@ -110,6 +110,6 @@ def _resolves_inside(root: Path, link: Path) -> bool:
     return Path(resolved).is_relative_to(root) and not link.readlink().is_absolute()
 
 
-def plain(mode: int) -> int:
+def normalized_mode(mode: int) -> int:
     """Returns the normalized permissions: 755 for a folder or an executable, and otherwise 644."""
     return 0o755 if stat.S_ISDIR(mode) or mode & stat.S_IXUSR else 0o644

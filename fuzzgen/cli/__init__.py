@@ -3,7 +3,7 @@
 import signal
 
 from fuzzgen.cli.commands import app
-from fuzzgen.cli.failure import explained
+from fuzzgen.cli.errors import exit_on_error
 from fuzzgen.process import tune
 
 
@@ -11,5 +11,5 @@ def main() -> None:
     tune()
     for number in (signal.SIGINT, signal.SIGTERM):  # a scheduler's SIGTERM freezes the suite, like Ctrl-C
         signal.signal(number, signal.default_int_handler)
-    with explained():
+    with exit_on_error():
         app(prog_name="fuzzgen")

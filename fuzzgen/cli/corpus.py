@@ -21,10 +21,10 @@ def add(
     from fuzzgen.cli.results import print_json, verdict_json
     from fuzzgen.cli.workspace import open_shared_workspace
     from fuzzgen.fuzzer.campaign import import_cases
-    from fuzzgen.fuzzer.request import read_corpus
+    from fuzzgen.fuzzer.request import read_given_cases
     from fuzzgen.harness import printable
 
-    given = read_corpus(Path("/dev/stdin") if str(cases) == "-" else cases)
+    given = read_given_cases(Path("/dev/stdin") if str(cases) == "-" else cases)
     kept = 0
     with open_shared_workspace(task, out, sandbox) as workspace:
         for number, verdict in enumerate(import_cases(workspace, given), 1):

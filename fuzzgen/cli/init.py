@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from fuzzgen.cli.failure import print_error
+from fuzzgen.cli.errors import print_error
 from fuzzgen.cli.flags import DEFAULT_OUT, ApiBase, AsJson, Out, SandboxChoice
 
 if TYPE_CHECKING:
-    from fuzzgen.init.init import Written
+    from fuzzgen.init.init import InitResult
 
 MAX_OTHER_EXECUTABLES = 8
 
@@ -55,7 +55,9 @@ def init(
     say = MessagePrinter().say
     budget = RepairBudget(settings.cost, settings.tokens)
     repair_model = connect(model, api_base) if model else None
-    written = task_init.init(source, task_init.Wishes(file, force, executable, out, sandbox), repair_model, budget, say)
+    written = task_init.init(
+        source, task_init.InitOptions(file, force, executable, out, sandbox), repair_model, budget, say
+    )
     attempt = written.attempt
     spent = asdict(budget.spent)
     dollars = spent.pop("dollars")
@@ -85,7 +87,7 @@ def init(
     raise Exit(1 if attempt.failure else 0)
 
 
-def _summary(written: "Written", out: Path) -> str:
+def _summary(written: "InitResult", out: Path) -> str:
     from fuzzgen.harness import printable
 
     task = written.attempt.task
@@ -108,11 +110,11 @@ def _summary(written: "Written", out: Path) -> str:
     )
 
 
-def _advice(written: "Written", has_model: bool) -> str:
+def _advice(written: "InitResult", has_model: bool) -> str:
     draft = f"{written.file} is a draft."
     if written.missing:
         install = f"apt-get install {' '.join(written.missing)}"
         return (
             f"{draft} The build may need packages that are not installed: {install}\nThen run init again with --force."
         )
-    return f"{draft} Mend its [build]" + ("." if has_model else ", or run init again with --force and --model NAME.")
+    return f"{draft} Fix its [build]" + ("." if has_model else ", or run init again with --force and --model NAME.")

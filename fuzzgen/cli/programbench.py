@@ -42,12 +42,12 @@ def adopt(
 ) -> None:
     """Measure existing tests, and take their invocations as cases."""
     from fuzzgen.adopt import adopt
-    from fuzzgen.adopt.recording import Tests
+    from fuzzgen.adopt.recording import ExistingSuite
     from fuzzgen.cli.display import ProgressDisplay
     from fuzzgen.cli.results import adoption_summary, print_json
     from fuzzgen.cli.workspace import open_shared_workspace
 
-    given = Tests(tests, command)
+    given = ExistingSuite(tests, command)
     with ProgressDisplay() as display, open_shared_workspace(task, out, sandbox, display) as workspace:
 
         def progress(done: float) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from fuzzgen.cli.failure import print_error
+from fuzzgen.cli.errors import print_error
 from fuzzgen.cli.flags import (
     DEFAULT_OUT,
     ApiBase,

@@ -19,7 +19,7 @@ from fuzzgen.proposers.candidate import Verdict
 
 if TYPE_CHECKING:
     from fuzzgen.adopt import Adoption
-    from fuzzgen.export.programbench import Exported
+    from fuzzgen.export.programbench import ExportResult
     from fuzzgen.grade.leaderboard import Standing
     from fuzzgen.mutation_testing.score import MutationResult
     from fuzzgen.report import Summary
@@ -139,7 +139,7 @@ def leaderboard_table(standings: Sequence["Standing"]) -> str:
     return _table(rows)
 
 
-def export_summary(exported: "Exported") -> str:
+def export_summary(exported: "ExportResult") -> str:
     image = f'"${{PROGRAMBENCH_DOCKER_ORG:-programbench}}/{exported.image}"'
     rows = {
         "folder": exported.folder,

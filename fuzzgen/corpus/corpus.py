@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pyroaring import BitMap
 
-from fuzzgen.case import case_size
+from fuzzgen.case import case_id, case_size
 from fuzzgen.corpus.entries import CorpusEntry, RefusedCase
 from fuzzgen.corpus.metadata import Metadata
 from fuzzgen.corpus.store import CorpusStore
@@ -33,7 +33,10 @@ class CorpusView(Protocol):
 
 
 class Corpus:
-    """The only writer of entries and coverage in its process. Thread-safe. Other processes may share the store."""
+    """Owns the entries and the coverage map of its process. Thread-safe. Other processes may share the store.
+
+    Code that removes or retires entries through `store` must call `reload` afterwards.
+    """
 
     def __init__(self, store: CorpusStore, points: Sequence[Point]) -> None:
         self.store = store
@@ -53,7 +56,9 @@ class Corpus:
             self._by_id = {entry.id: entry for entry in self.store.entries()}
             self.entries = tuple(self._by_id.values())
             self._retired_points = self._read_retired_points()
-            self.coverage.reset((entry.points for entry in self.entries), self._retired_points)
+            deflaked = [entry.points for entry in self.entries if entry.deflaked]
+            not_deflaked = [entry.points for entry in self.entries if not entry.deflaked]
+            self.coverage.reset(deflaked, not_deflaked, self._retired_points)
 
     def sync(self) -> None:
         """Reloads if another process has added, removed or retired a case."""
@@ -72,15 +77,15 @@ class Corpus:
     def refusals(self) -> list[RefusedCase]:
         return self.store.refusals()
 
-    def novel(self, features: Features, ignore_generated: bool = False) -> Features:
-        """The features that no entry has, or with `ignore_generated`, that no authored entry has."""
-        if not ignore_generated:
+    def novel(self, features: Features, ignore_search_coverage: bool = False) -> Features:
+        """The features that no entry has. With `ignore_search_coverage`, search's entries do not count."""
+        if not ignore_search_coverage:
             return self.coverage.novel(features)
         authored = [entry.points for entry in self.entries if entry.authored]
         return to_features(to_bitmap(features).difference(BitMap(), *authored, *self._retired_points))
 
     def replaces_retired_test(self, points: BitMap) -> bool:
-        """Whether the points include everything that only one retired test reached."""
+        """Whether the points include all the code that was unique to some test under the task's [retired]."""
         return any(retired <= points for retired in self._retired_points)
 
     def attempt_is_due(self, new: Features) -> bool:
@@ -98,7 +103,9 @@ class Corpus:
     def add_backup_if_needed(self, case: Case, features: Features) -> None:
         """Stores a case with no gain if it has a feature that would be lost should one entry fail deflaking."""
         with self.lock:
-            if self.coverage.claim_backup(features) and case_size(case) < MAX_BACKUP_SIZE:
+            could_replace = self.coverage.needs_backup(features) and case_size(case) < MAX_BACKUP_SIZE
+            if could_replace and not self.get(case_id(case)):
+                self.coverage.record_backup(features)
                 self.store.add_backup(case, to_bitmap(features))
 
     def _read_retired_points(self) -> list[BitMap]:

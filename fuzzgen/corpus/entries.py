@@ -40,7 +40,7 @@ class RetiredCase:
 
     id: str
     case: Case
-    points: BitMap | None  # what only this test reached. None until it is measured on the current build.
+    points: BitMap | None  # the code that was unique to it. None until it is measured on the current build.
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def find_toolchain(task: Task, sandbox: Sandbox) -> Toolchain:
     return TOOLCHAINS[task.build.compiler if task.language in ("c", "cpp") else task.language](sandbox)
 
 
-def every_compiler(sandbox: Sandbox) -> tuple[tuple[Mount, ...], dict[str, str]]:
+def offline_build_environment(sandbox: Sandbox) -> tuple[tuple[Mount, ...], dict[str, str]]:
     """Returns the mounts and variables for building offline in every language that has a compiler installed."""
     mounts: tuple[Mount, ...] = ()
     env = {"PATH": SYSTEM_PATH, "CARGO_NET_OFFLINE": "true", "GOPROXY": "off", "GOTOOLCHAIN": "local"}

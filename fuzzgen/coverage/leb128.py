@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Stream:
+class Leb128Reader:
     """Reads integers and strings in sequence. Raises IndexError at the end of the data."""
 
     def __init__(self, data: bytes, at: int = 0) -> None:
@@ -32,7 +32,7 @@ class Stream:
         return self.take(self.number())
 
 
-def all_numbers(data: bytes) -> NDArray[np.int64]:
+def decode_all(data: bytes) -> NDArray[np.int64]:
     """Decodes every complete integer in `data`. It is vectorized, with one pass for each byte of the longest."""
     raw = np.frombuffer(data, np.uint8)
     offsets = (raw < 0x80).nonzero()[0]

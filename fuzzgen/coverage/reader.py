@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
+from fuzzgen.coverage.calibration import Calibration, Location
 from fuzzgen.coverage.model import Coverage, OfficialReport, Point
 from fuzzgen.coverage.sums import Weights
-from fuzzgen.coverage.survey import Location, Survey
 from fuzzgen.coverage.tool_runner import ToolRunner
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
@@ -23,30 +23,30 @@ class CalibratedReader(ABC):
     tool: str
 
     def __init__(self, build: InstrumentedBuild, mounts: Sequence[Mount]) -> None:
-        self.site = build
-        self.survey = Survey.load(build.store)
+        self.build = build
+        self.calibration = Calibration.load(build.store)
         self._mounts = mounts
         self._thread_local = threading.local()
 
     @property
     def points(self) -> Sequence[Point]:
-        return self.survey.points
+        return self.calibration.points
 
     def warn_if_slow(self, say: Callable[[str], None]) -> Self:
         """Warns if the official tool will have to read every case. Returns this reader."""
-        if reason := self.survey.slow_because:
+        if reason := self.calibration.fallback_reason:
             say(f"{self.tool} will read every case, which is about a hundred times slower, because {reason}")
         return self
 
     def read(self, counters: Counters) -> Coverage | None:
-        return self.read_officially(counters) if self.survey.slow_because else self._read_fast(counters)
+        return self.read_with_official_tool(counters) if self.calibration.fallback_reason else self._read_fast(counters)
 
-    def read_officially(self, counters: Counters) -> Coverage | None:
+    def read_with_official_tool(self, counters: Counters) -> Coverage | None:
         """Does the same as `read`, but always with the official tool."""
         if not self._has_counters(counters):
             return None
         if not hasattr(self._thread_local, "runner"):
-            self._thread_local.runner = ToolRunner(self.site.sandbox, self._mounts)
+            self._thread_local.runner = ToolRunner(self.build.sandbox, self._mounts)
         try:
             reached = set(self._reached(self._thread_local.runner, counters))
         except FuzzgenError:  # the tool read this build during calibration, so the case corrupted its counters
@@ -55,7 +55,7 @@ class CalibratedReader(ABC):
         return Coverage(np.array(numbers, np.intp), work=len(numbers))
 
     def report(self, counters: Counters) -> OfficialReport:
-        with ToolRunner(self.site.sandbox, self._mounts) as runner:
+        with ToolRunner(self.build.sandbox, self._mounts) as runner:
             return self._report(runner, counters)
 
     @abstractmethod
@@ -73,7 +73,7 @@ class CalibratedReader(ABC):
 
     @cached_property
     def _weights(self) -> Weights:
-        return Weights.load(self.site.store)
+        return Weights.load(self.build.store)
 
     @cached_property
     def _point_numbers(self) -> Mapping[Location, int]:

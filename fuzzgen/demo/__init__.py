@@ -8,7 +8,7 @@ from fuzzgen.fuzzer.result import RunResult
 from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.grade.check import check
 from fuzzgen.grade.result import Grade
-from fuzzgen.sandbox import NoSandboxWorks, open_sandbox
+from fuzzgen.sandbox import NoSandboxAvailable, open_sandbox
 from fuzzgen.sandbox.spec import HOST_PYTHON
 from fuzzgen.task import load_task
 
@@ -21,13 +21,13 @@ def run_demo(settings: Settings, watcher: Watcher) -> tuple[RunResult, Grade]:
         settings = settings.model_copy(update={"time": DEMO_SECONDS})
     try:
         uses_host = open_sandbox(settings.sandbox).uses_host
-    except NoSandboxWorks as error:
+    except NoSandboxAvailable as error:
         if settings.sandbox != "auto":
             raise
         watcher.say(f"{error}\nThe demo is harmless, so it goes on with no sandbox")
         settings = settings.model_copy(update={"sandbox": "none"})
         uses_host = True
-    result = run_task(load_task(DEMO / "tally.toml"), settings, watcher, trusted=True)
+    result = run_task(load_task(DEMO / "tally.toml"), settings, watcher, allow_missing_tools=True)
 
     lookalike = result.suite.with_name("lookalike") / "executable"
     lookalike.parent.mkdir(exist_ok=True)

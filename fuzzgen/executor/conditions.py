@@ -1,4 +1,4 @@
-"""The conditions that may differ on a grader's machine. A test must give the same result under all of them."""
+"""The conditions that may differ on a machine that runs the suite. A test must not depend on them."""
 
 from dataclasses import dataclass, replace
 
@@ -33,8 +33,8 @@ _MACHINES = (
 _FOLDERS = ("graders/tmp/a-rather-long-name-for-a-folder", "z", "one more", "case")
 _CLOCK_STEP = ((157 * 24 + 7) * 60 + 11) * 60 + 13  # changes the year, month, weekday, hour, minute and second
 
-# The first differs from BASELINE in nearly every way, so that one run finds most faults.
+# The first differs from BASELINE in nearly every way, so that one run refuses most unfair cases.
 VARIATIONS = tuple(
     replace(_MACHINES[n % len(_MACHINES)], folder=_FOLDERS[n % len(_FOLDERS)], clock=(n + 3) * _CLOCK_STEP)
-    for n in range(DEFLAKE_RUNS - 1)  # the traced run, under BASELINE, is the last
+    for n in range(DEFLAKE_RUNS - 1)  # the traced run, under BASELINE, makes up the number
 )

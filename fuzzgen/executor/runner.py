@@ -75,7 +75,7 @@ class Runner:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), tempfile.gettempdir())
         return self._run(program, cases, conditions)
 
-    def run_filled(self, case: Case) -> Execution | None:
+    def run_with_filled_memory(self, case: Case) -> Execution | None:
         """Runs the build that fills uninitialized memory with a pattern. Returns None if there is no such build."""
         if not self._filled:
             return None

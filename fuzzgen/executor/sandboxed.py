@@ -12,7 +12,7 @@ from fuzzgen.target import FuzzTarget
 
 BATCH_MAX_OUTPUT = 256 << 10
 DETERMINISTIC_TIMEOUT_SCALE = 10
-TIMEOUT_MARGIN = 5  # a test may take this many times longer on a busy grader, so it may use only this part of the limit
+TIMEOUT_MARGIN = 5  # a test may use a fifth of the timeout, to allow for a busy machine
 
 
 class SandboxExecutor:
@@ -21,7 +21,7 @@ class SandboxExecutor:
     def __init__(self, target: FuzzTarget, deterministic: bool = False) -> None:
         self.runners = Pool(lambda: Runner(target, deterministic))
         self._target = target
-        self._slowest_test = target.task.program.timeout / TIMEOUT_MARGIN
+        self._max_test_seconds = target.task.program.timeout / TIMEOUT_MARGIN
         self._timeout = AdaptiveTimeout(
             target.task.program.timeout, DETERMINISTIC_TIMEOUT_SCALE if deterministic else 1
         )
@@ -39,7 +39,7 @@ class SandboxExecutor:
         with self.runners.borrow() as runner:
             executions = runner.run_instrumented(cases, timeout, BATCH_MAX_OUTPUT)
             self._timeout.record_batch([execution.seconds for execution in executions], timeout)
-            if timeout >= self._slowest_test:
+            if timeout >= self._max_test_seconds:
                 return executions
             return [self._retry_if_timed_out(runner, execution) for execution in executions]
 
@@ -59,7 +59,7 @@ class SandboxExecutor:
     def _retry_if_timed_out(self, runner: Runner, execution: Execution) -> Execution:
         if execution.observation[-1].fault != "hang" or not self._timeout.record_timeout():
             return execution
-        (retry,) = runner.run_instrumented([execution.case], self._slowest_test, BATCH_MAX_OUTPUT)
+        (retry,) = runner.run_instrumented([execution.case], self._max_test_seconds, BATCH_MAX_OUTPUT)
         if not retry.observation[-1].fault:
             self._timeout.record_finished(retry.seconds)
         return retry

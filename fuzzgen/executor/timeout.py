@@ -7,7 +7,7 @@ from collections.abc import Sequence
 MIN_SECONDS = 0.1  # what search finds within this is also fair to a rewrite in a slower language
 MEDIAN_FACTOR = 6  # leaves room for a program that is slow to start, or a machine that is busy
 SLOW_CASE_FACTOR = 2
-DECAY = 0.8  # at each hang, so that the raised timeout costs at most five times its own length in all
+DECAY = 0.8  # each timeout lowers the raised limit by this factor, so repeated hangs cost at most five times that limit
 
 
 class AdaptiveTimeout:

@@ -20,7 +20,7 @@ def read_folder(root: Path, prefix: bytes = b"") -> dict[bytes, Entry]:
         elif stat.S_ISDIR(mode):
             files[prefix + os.fsencode(name)] = FOLDER
         elif stat.S_ISREG(mode):
-            files[prefix + os.fsencode(name)] = Entry("file", (root / name).read_bytes(), trees.plain(mode))
+            files[prefix + os.fsencode(name)] = Entry("file", (root / name).read_bytes(), trees.normalized_mode(mode))
     return files
 
 

@@ -3,8 +3,8 @@
 import os
 
 from fuzzgen.build import network, trees
-from fuzzgen.build.compiling import BUILD_TIMEOUT, GOLD, end_of_log
-from fuzzgen.build.unpacking import scratch_folder
+from fuzzgen.build.archives import scratch_folder
+from fuzzgen.build.builder import BUILD_TIMEOUT, GOLD, log_tail
 from fuzzgen.coverage import BuildContext, Toolchain, find_toolchain
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.export.archives import read_folder
@@ -50,5 +50,5 @@ def _vendor(script: str, source: Mount, target: FuzzTarget, toolchain: Toolchain
         env = {"HOME": worker.scratch, **recipe.env, **settings}
         result = worker.run(Command(["sh", "-ec", script], root, env, BUILD_TIMEOUT))
     if result.status != 0:
-        raise FuzzgenError(f"cannot put the dependencies into the gold submission:\n{end_of_log(result.stderr)}")
+        raise FuzzgenError(f"cannot put the dependencies into the gold submission:\n{log_tail(result.stderr)}")
     trees.confine(source.source)

@@ -19,7 +19,7 @@ from fuzzgen.export.renderer import render
 from fuzzgen.harness import Case, Entry, Json
 from fuzzgen.suite.folder import MANIFEST, SUITE, Suite, Test, part_of_suite
 from fuzzgen.suite.freeze import current_suite
-from fuzzgen.suite.tags import refuse_misspelt
+from fuzzgen.suite.tags import reject_misspelled_tags
 from fuzzgen.target import FuzzTarget
 
 IMAGE_TAG = "task_cleanroom_v6"
@@ -27,7 +27,7 @@ LANGUAGES = {"c": "c", "cpp": "cpp", "rust": "rs", "go": "go"}
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportResult:
     instance: str
     folder: Path
     image: str  # without the organisation
@@ -38,7 +38,7 @@ class Exported:
 
 def export(
     target: FuzzTarget, folder: Path, to: Path, repository: str | None, commit: str | None, without: Collection[str]
-) -> Exported:
+) -> ExportResult:
     """Exports the suite in the task's output `folder`. Tests with a tag in `without` run, but are listed as ignored."""
     task = target.task
     suite = current_suite(target, folder)
@@ -63,7 +63,7 @@ def export(
     contents["gold/submission.tar.gz"] = tar_gz(gold_submission(target))
     files |= {name.encode(): Entry(data=data) for name, data in contents.items()}
     _write_export(to / instance, files | {b"suite/" + name: entry for name, entry in tests.items()})
-    return Exported(
+    return ExportResult(
         instance=instance,
         folder=to / instance,
         image=image,
@@ -91,7 +91,7 @@ def _repository_and_commit(revision: Mapping[str, str], repository: str | None, 
 
 def _test_listing(suite: Suite, without: Collection[str]) -> dict[str, Json]:
     """Returns the branch's entry in tests.json. As in ProgramBench's own tasks, "tests" includes the ignored ones."""
-    refuse_misspelt(without)
+    reject_misspelled_tags(without)
     inputs = {case_id(case): case for case in suite.retired}
     retired = [Test(id, inputs.get(id, Case()), ()) for id in suite.manifest["retired"]]
     reasons = {test.junit_name: [tag for tag in test.case.tags if tag in without] for test in suite.tests}

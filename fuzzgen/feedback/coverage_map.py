@@ -12,20 +12,24 @@ FREE_ATTEMPTS = 3  # how often a feature is triaged and refused before the attem
 
 
 class CoverageMap:
-    """Only an admitted case covers a feature, so a refused case never hides a gap. `Corpus` makes every change."""
+    """A feature is covered only while the corpus has an entry with it. `Corpus` makes every change."""
 
     def __init__(self, points: Sequence[Point]) -> None:
         self.is_line = np.array([point.branch is None for point in points], dtype=bool)
         self.all_lines = to_bitmap(self.is_line.nonzero()[0])
         self.covered = np.zeros(len(points), dtype=bool)
         self.wanted = np.ones(len(points), dtype=bool)  # neither covered nor excluded
-        self._needs_backup = np.zeros(len(points), dtype=bool)  # covered by one case only, which is not yet deflaked
+        self._needs_backup = np.zeros(len(points), dtype=bool)  # no deflaked entry has it, and no backup
         self._times_seen = np.zeros(len(points), dtype=np.int64)
 
-    def reset(self, covered: Iterable[BitMap], excluded: Iterable[BitMap]) -> None:
-        """`excluded` are the features that only a retired test reached."""
+    def reset(self, deflaked: Iterable[BitMap], not_deflaked: Iterable[BitMap], excluded: Iterable[BitMap]) -> None:
+        """Takes the features of each entry. `excluded` are those that were unique to a retired test."""
+        safe = BitMap().union(*deflaked)
+        at_risk = BitMap().union(*not_deflaked) - safe
         now_covered = np.zeros_like(self.covered)
-        now_covered[to_features(BitMap().union(*covered))] = True
+        now_covered[to_features(safe | at_risk)] = True
+        self._needs_backup[:] = False
+        self._needs_backup[to_features(at_risk)] = True
         now_wanted = ~now_covered
         now_wanted[to_features(BitMap().union(*excluded))] = False
         self.covered = now_covered
@@ -49,12 +53,11 @@ class CoverageMap:
         is_power_of_two = seen & (seen - 1) == 0
         return bool(((seen <= FREE_ATTEMPTS) | is_power_of_two).any())
 
-    def claim_backup(self, features: Features) -> bool:
-        """Returns whether any of the features needed a backup case, and records that they now have one."""
-        if not self._needs_backup[features].any():
-            return False
+    def needs_backup(self, features: Features) -> bool:
+        return bool(self._needs_backup[features].any())
+
+    def record_backup(self, features: Features) -> None:
         self._needs_backup[features] = False
-        return True
 
     def count(self, features: Features) -> tuple[int, int]:
         """Returns how many of the features are lines, and how many are branches."""

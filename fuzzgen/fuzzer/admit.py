@@ -27,13 +27,13 @@ from fuzzgen.triage.packed_cases import require_one_behaviour
 logger = logging.getLogger(__name__)
 
 MAX_LOGGED_REFUSALS = 20  # of each reason, for cases whose policy does not ask for all of them
-# Confirming a hang costs as much as thousands of runs, so it is done for very few bulk cases.
-RUNS_BEFORE_FIRST_HANG = 2_000
-RUNS_PER_HANG = 40_000
+# Waiting for a hang under the full timeout costs as much as thousands of cases, so very few bulk cases get that.
+CASES_BEFORE_FIRST_RERUN = 2_000
+CASES_PER_RERUN = 40_000
 
 NO_GAIN = "it reaches no new line or branch"
 NO_COUNTERS = "it ends without writing its coverage, as by _exit or exec"
-REPLACES_RETIRED = "it reaches all that only a retired test reached"
+REPLACES_RETIRED = "it covers all the code that was unique to a retired test"
 
 
 class Admission:
@@ -56,13 +56,13 @@ class Admission:
         self._feedback = feedback
         self._triage = triage
         self._corpus = corpus
-        self._points = points
+        self._point_table = points
         self._retired = retired
         self._times = times
         self._deferrable_seconds = 0.0 if deterministic else math.inf
         self._refusal_counts: Counter[RefusalReason] = Counter()
-        self._bulk_runs = 0
-        self._hangs_confirmed = 0
+        self._bulk_cases = 0
+        self._reruns_used = 0
         self._lock = threading.Lock()  # for the counts above
 
     def limit_deferred_deflaking(self, seconds: float) -> None:
@@ -96,6 +96,7 @@ class Admission:
         features = self._feedback.features(execution)
         if self._corpus.replaces_retired_test(to_bitmap(features)):
             raise Refusal(RefusalReason.RETIRED, REPLACES_RETIRED)
+        # A stored case is admitted again only to change why it is kept, as when it turns out to kill a mutant.
         stored = self._corpus.get(case_id(execution.case))
         if stored and policy.reason in (stored.reason, "coverage"):
             raise Refusal(RefusalReason.NO_GAIN, "the corpus has it already")
@@ -163,12 +164,13 @@ class Admission:
     def _stable_features(self, execution: Execution) -> Features:
         """Runs the case again, unless that is expensive, and returns the features that both runs have."""
         rerun = execution if execution.work > QUICK.work else self._executor.run(execution.case)
+        require_clean_end(rerun)
         _require_coverage(rerun)
         return np.intersect1d(self._feedback.features(execution), self._feedback.features(rerun), assume_unique=True)
 
     def _require_gain(self, features: Features, policy: Policy, otherwise: str) -> Features:
         """Returns the features that are still new."""
-        new = self._corpus.novel(features, policy.ignore_generated)
+        new = self._corpus.novel(features, policy.ignore_search_coverage)
         if not len(new) and not policy.keep_without_gain:
             raise Refusal(RefusalReason.NO_GAIN, otherwise)
         return new
@@ -182,17 +184,17 @@ class Admission:
             entry = replace(entry, reason=stored.reason)
         if entry.case.name:
             return entry
-        points = (self._points[number] for number in ([policy.mutant.point] if policy.mutant else new))
+        points = (self._point_table[number] for number in ([policy.mutant.point] if policy.mutant else new))
         return replace(entry, case=replace(entry.case, name=describe(entry.case, entry.observation, points)))
 
-    def should_rerun_with_full_limits(self, execution: Execution) -> bool:
-        """Counts a bulk execution. Returns True for the few that hit a batch's limits and are checked as findings."""
+    def claim_full_limit_rerun(self, execution: Execution) -> bool:
+        """Counts a bulk execution. Returns True if it hit a batch's limit on time or output, and a rerun is due."""
         with self._lock:
-            self._bulk_runs += 1
-            affordable = (self._bulk_runs - RUNS_BEFORE_FIRST_HANG) / RUNS_PER_HANG
-            if not execution.observation[-1].fault or self._hangs_confirmed > affordable:
+            self._bulk_cases += 1
+            affordable = (self._bulk_cases - CASES_BEFORE_FIRST_RERUN) / CASES_PER_RERUN
+            if not execution.observation[-1].fault or self._reruns_used > affordable:
                 return False
-            self._hangs_confirmed += 1
+            self._reruns_used += 1
             return True
 
     def drop_early(self, execution: Execution, new: Features, policy: Policy) -> Verdict | None:

@@ -19,7 +19,7 @@ PLATEAU_RUNS = 15_000
 class StopReason(StrEnum):
     TIME = "time"
     RUNS = "runs"
-    TARGET = "target"
+    TARGET = "target"  # the line coverage that --target asks for
     PLATEAU = "plateau"
     INTERRUPTED = "interrupted"
 
@@ -27,7 +27,7 @@ class StopReason(StrEnum):
 @dataclass
 class Spent:
     seconds: float = 0.0
-    runs: int = 0
+    runs: int = 0  # cases that were proposed, as --runs counts them. Triage's executions are extra.
     input_tokens: int = 0
     output_tokens: int = 0
     dollars: float = 0.0
@@ -49,8 +49,8 @@ class CampaignBudget:
         self.priced = priced
         self.on_charge: Callable[[], None] = lambda: None
         self.stopping = threading.Event()
-        self.all_jobs_free = threading.Event()  # clear while `occupy_job` lasts
-        self.all_jobs_free.set()
+        self.job_zero_may_run = threading.Event()  # clear while `occupy_job` lasts
+        self.job_zero_may_run.set()
         self._settings = settings
         self._metadata = metadata
         self._key = key
@@ -71,11 +71,11 @@ class CampaignBudget:
 
     @contextmanager
     def occupy_job(self) -> Iterator[None]:
-        self.all_jobs_free.clear()
+        self.job_zero_may_run.clear()
         try:
             yield
         finally:
-            self.all_jobs_free.set()
+            self.job_zero_may_run.set()
 
     def take_runs(self, wanted: int) -> int:
         with self._lock:

@@ -25,10 +25,12 @@ from fuzzgen.task import Task
 from fuzzgen.triage import RefusalReason
 
 
-def run_campaign(request: CampaignRequest, watcher: Watcher, trusted: bool = False) -> RunResult:
+def run_campaign(request: CampaignRequest, watcher: Watcher, allow_missing_tools: bool = False) -> RunResult:
     settings = request.settings
     model = connect_model(settings)
-    with open_workspace(request.task, settings, watcher, exclusive=True, trusted=trusted) as workspace:
+    with open_workspace(
+        request.task, settings, watcher, exclusive=True, allow_missing_tools=allow_missing_tools
+    ) as workspace:
         metadata = workspace.corpus.metadata
         if request.spent:
             metadata.set(SPENT, request.spent)

@@ -1,7 +1,6 @@
 """The end of a run: freezes the suite, and writes the refusals, the findings and the report."""
 
 import hashlib
-import shutil
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,14 +12,14 @@ from fuzzgen.corpus.history import HISTORY
 from fuzzgen.coverage.model import Share
 from fuzzgen.errors import InputError
 from fuzzgen.fuzzer.budget import SPENT
-from fuzzgen.fuzzer.finalize import Failures, select_verified_tests
 from fuzzgen.fuzzer.result import RunResult, RunSummary
 from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.fuzzer.verify_selection import Failures, select_verified_tests
 from fuzzgen.fuzzer.workspace import Workspace
 from fuzzgen.harness import Json, dumps, encode_case
 from fuzzgen.report import write_report
-from fuzzgen.suite.folder import DRAFT, SUITE, Suite
-from fuzzgen.suite.freeze import Draft, frozen_suite, install_draft, replay_on_gold, write_draft
+from fuzzgen.suite.folder import SUITE, Suite
+from fuzzgen.suite.freeze import Draft, frozen_suite, install_draft, recover, replay_on_gold, write_draft
 from fuzzgen.triage import FINDINGS
 
 REFUSALS_FILE = "refusals.jsonl"
@@ -93,7 +92,7 @@ def freeze(workspace: Workspace, jobs: int, provenance: Mapping[str, Json]) -> S
         select_verified_tests(workspace.evaluator, workspace.triage, jobs, write_and_replay, progress)
         install_draft(workspace.view, drafts[0])
     finally:
-        shutil.rmtree(workspace.folder / DRAFT, ignore_errors=True)
+        recover(workspace.folder)
     return drafts[0].suite
 
 

@@ -70,10 +70,10 @@ class Evaluator:
 
     def _judge(self, candidate: Candidate, execution: Execution) -> Verdict:
         policy = candidate.policy
-        if policy.bulk and self.admission.should_rerun_with_full_limits(execution):
+        if policy.bulk and self.admission.claim_full_limit_rerun(execution):
             execution = self.executor.run(candidate.case)
             policy = replace(policy, bulk=False)
-        new = self.corpus.novel(self.feedback.features(execution), policy.ignore_generated)
+        new = self.corpus.novel(self.feedback.features(execution), policy.ignore_search_coverage)
         if policy.bulk and (verdict := self.admission.drop_early(execution, new, policy)):
             return verdict
         return self.admission.admit(execution, new, policy)
@@ -95,13 +95,14 @@ def fuzz(
 ) -> LoopResult:
     """Runs the proposers until the budget is exhausted, all of them have finished, or the user interrupts.
 
-    Each proposer runs on its own threads. The calling thread reports progress, and alone decides the stop reason.
+    Each proposer runs on its own threads. The calling thread reports progress. Any thread can stop the loop,
+    but only the calling thread sets the stop reason, so an interruption is never overwritten.
     """
     corpus = evaluator.corpus
     finished: dict[str, str] = {}
 
     def exhausted() -> StopReason | None:
-        model_is_working = any(not proposer.parallel and proposer.name not in finished for proposer in proposers)
+        model_is_working = any(proposer.uses_model and proposer.name not in finished for proposer in proposers)
         budget.record_corpus_size(len(corpus.entries))
         return budget.exhausted(corpus.coverage.lines.percent, model_is_working)
 
@@ -111,7 +112,7 @@ def fuzz(
             if reason := exhausted():
                 budget.stopping.set()
                 return reason
-            if job == 0 and not budget.all_jobs_free.wait(TICK):
+            if job == 0 and not budget.job_zero_may_run.wait(TICK):  # it pauses while the model runs cases
                 continue
             if finish_reason := evaluator.evaluate_proposals(proposer.propose()):
                 finished[proposer.name] = finish_reason

@@ -11,7 +11,7 @@ from fuzzgen.fuzzer.progress import Watcher
 from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.fuzzer.workspace import Workspace, open_workspace
 from fuzzgen.proposers.agent.prompts import prompt
-from fuzzgen.proposers.agent.tools import Result, ToolContext, use_tool
+from fuzzgen.proposers.agent.tools import ToolContext, ToolResult, run_tool
 from fuzzgen.task import Task
 
 MAX_ANSWER = 30_000  # characters
@@ -28,23 +28,23 @@ class Service:
             "instructions",
             task=task,
             assets=task.program.assets,
-            list_room=MAX_ANSWER,
+            max_asset_chars=MAX_ANSWER,
             batch=BATCH,
             tools=None,
             documents="",
             served=True,
         )
 
-    def call(self, tool: str, arguments: Any) -> Future[Result]:
+    def call(self, tool: str, arguments: Any) -> Future[ToolResult]:
         return self._thread.submit(self._answer, tool, arguments)
 
-    def _answer(self, tool: str, arguments: Any) -> Result:
+    def _answer(self, tool: str, arguments: Any) -> ToolResult:
         try:
             workspace, context = self._opened.result()
             workspace.corpus.sync()
-            return workspace.evaluator.evaluate_proposals(use_tool(tool, arguments, context, MAX_ANSWER))
+            return workspace.evaluator.evaluate_proposals(run_tool(tool, arguments, context, MAX_ANSWER))
         except FuzzgenError as error:
-            return Result(str(error), failed=True)
+            return ToolResult(str(error), failed=True)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ SAMPLE_SPACING = 1.05  # each sample of the history is this much later than the 
 def fuzz_with_monitor(
     workspace: Workspace, budget: CampaignBudget, proposers: Sequence[Proposer], jobs: int, phase: str = EXPLORING
 ) -> LoopResult:
-    monitor = _Monitor(workspace, budget, phase, has_model=not all(proposer.parallel for proposer in proposers))
+    monitor = _Monitor(workspace, budget, phase, has_model=any(proposer.uses_model for proposer in proposers))
     budget.on_charge = monitor.show  # so that a batch's coordinator knows of a model's call before it is made
     if budget.seconds:  # so that freezing takes less time than exploring, however slow the program is
         workspace.evaluator.admission.limit_deferred_deflaking(jobs * (budget.seconds - budget.spent.seconds))
@@ -40,7 +40,7 @@ class _Monitor:
         self.show()
 
     def on_finish(self, proposer: Proposer, reason: str) -> None:
-        if not proposer.parallel:
+        if proposer.uses_model:
             self._workspace.watcher.say(f"the model has finished ({reason})")
 
     def record_sample(self) -> None:

@@ -15,7 +15,7 @@ class Status:
     lines: Share
     branches: Share
     cases: int
-    runs: int  # of either binary, since this process began the task
+    runs: int  # executions of any binary, since this process began the task
     done: float | None = None  # how far the phase has got, from 0 to 1
     dollars: float | None = None  # None without a model, or where its price is unknown
     tokens: int | None = None

@@ -30,7 +30,7 @@ class CampaignRequest:
     @classmethod
     def of(cls, task: Task, settings: Settings) -> Self:
         paths = (part for path in settings.corpus for part in corpus_parts(path, [task.name]) or [path])
-        return cls(task, settings, [case for path in paths for case in read_corpus(path)])
+        return cls(task, settings, [case for path in paths for case in read_given_cases(path)])
 
 
 def corpus_parts(path: Path, names: Iterable[str]) -> list[Path]:
@@ -40,7 +40,7 @@ def corpus_parts(path: Path, names: Iterable[str]) -> list[Path]:
     return [part for name in names for part in (path / name / SUITE, path / f"{name}.jsonl") if part.exists()]
 
 
-def read_corpus(path: Path) -> list[GivenCase]:
+def read_given_cases(path: Path) -> list[GivenCase]:
     """The cases of a cases file, or of an earlier suite, whose tests are inherited."""
     if not path.is_dir():
         return [(replace(case, origin=case.origin or "given"), "coverage") for case in read_cases(path)]

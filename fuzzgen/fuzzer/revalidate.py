@@ -15,7 +15,7 @@ from fuzzgen.triage.checks import TRIAGE_VERSION
 
 
 def revalidate(evaluator: Evaluator, retired: Mapping[str, str], say: Callable[[str], None]) -> None:
-    """Stale cases go first: what only a retired test reached is known only when the others have been measured."""
+    """Stale cases go first: what was unique to a retired test is known only when the others have been measured."""
     corpus = evaluator.corpus
     outdated = [entry for entry in corpus.entries if entry.triage_version < TRIAGE_VERSION]
     for entry in outdated:
@@ -31,7 +31,7 @@ def revalidate(evaluator: Evaluator, retired: Mapping[str, str], say: Callable[[
 
 
 def apply_retirements(evaluator: Evaluator, retired: Mapping[str, str]) -> None:
-    """Excludes what only a retired test reached, and marks as stale a test that the task no longer retires."""
+    """Excludes the code that was unique to each retired test. A test that is no longer retired becomes stale."""
     corpus = evaluator.corpus
     for entry in corpus.entries:
         if entry.id in retired:
@@ -43,7 +43,10 @@ def apply_retirements(evaluator: Evaluator, retired: Mapping[str, str]) -> None:
         if test.id not in retired:
             corpus.store.mark_stale(test.id)
         elif test.points is None:
-            reached = to_bitmap(evaluator.feedback.features(evaluator.executor.run(test.case)))
+            execution = evaluator.executor.run(test.case)
+            if execution.harness_error:  # it is measured again the next time
+                continue
+            reached = to_bitmap(evaluator.feedback.features(execution))
             corpus.store.retire(test.case, reached.difference(BitMap(), *(entry.points for entry in tests)))
     corpus.reload()
     for entry in corpus.entries:

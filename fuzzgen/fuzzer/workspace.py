@@ -75,13 +75,13 @@ def open_workspace(
     watcher: Watcher,
     *,
     exclusive: bool,
-    trusted: bool = False,
+    allow_missing_tools: bool = False,
     require_unchanged: bool = False,
 ) -> Iterator[Workspace]:
     """Builds the task if necessary, and brings the corpus up to date with it.
 
     Only one process may open a task as `exclusive`. Others may read its corpus and add to it meanwhile.
-    A `trusted` task goes on without strace or libfaketime if they are missing.
+    With `allow_missing_tools`, triage goes on without strace or libfaketime.
     With `require_unchanged`, a task that has changed since its last run raises InputError. Its corpus is left alone.
     """
     folder = settings.out.absolute() / task.name
@@ -93,7 +93,7 @@ def open_workspace(
             stack.enter_context(claim_folder(folder))
         with times.measure("build"):
             sandbox = open_sandbox(settings.sandbox, SystemRequirements.of(task), watcher.say)
-            tools = find_triage_tools(sandbox, warn=watcher.say if trusted else None)
+            tools = find_triage_tools(sandbox, warn=watcher.say if allow_missing_tools else None)
             target = make_target(task, prepare(task, folder, sandbox, watcher.say), sandbox, tools)
         store = stack.enter_context(closing(CorpusStore(folder / CORPUS)))
         executor = stack.enter_context(closing(SandboxExecutor(target, settings.deterministic)))

@@ -47,7 +47,7 @@ class GapFinder:
             if within in definition.file or within in definition.name:
                 yield self._make_gap(ranked, frontier, call_paths)
 
-    def tried(self, gaps: Iterable[Gap]) -> None:
+    def record_attempt(self, gaps: Iterable[Gap]) -> None:
         """Records an attempt on these gaps, which lowers the weight of the lines that stay uncovered."""
         attempts = self._attempts()
         lines = set[str]()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from fuzzgen.build.unpacking import is_archive
+from fuzzgen.build.archives import is_archive
 from fuzzgen.errors import InputError
 from fuzzgen.grade.behaviours import behaviours_of
 from fuzzgen.grade.result import Grade, TestResult
@@ -17,7 +17,7 @@ from fuzzgen.harness import to_name
 from fuzzgen.sandbox import Mount, Sandbox, SystemRequirements, open_sandbox
 from fuzzgen.suite.folder import PREVIOUS, Suite, Test, read_suite
 from fuzzgen.suite.replay import PROGRAM_FOLDER, replay_tests
-from fuzzgen.suite.tags import refuse_misspelt
+from fuzzgen.suite.tags import reject_misspelled_tags
 
 MAX_SIBLINGS = 200
 
@@ -73,12 +73,12 @@ def sandbox_for(suite: Suite, choice: str) -> Sandbox:
     """
     build = suite.manifest["build"]
     return open_sandbox(
-        choice, SystemRequirements(build["image"], tuple(build["packages"]), build["compiler"]), insist=False
+        choice, SystemRequirements(build["image"], tuple(build["packages"]), build["compiler"]), require_packages=False
     )
 
 
 def _selected_tests(suite: Suite, without: Collection[str]) -> list[Test]:
-    refuse_misspelt(without)
+    reject_misspelled_tags(without)
     return [test for test in suite.tests if not any(tag in without for tag in test.case.tags)]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from fuzzgen.build.unpacking import ARCHIVES, is_archive
+from fuzzgen.build.archives import ARCHIVES, is_archive
 from fuzzgen.errors import InputError
 from fuzzgen.grade.check import grade, sandbox_for
 from fuzzgen.grade.result import Grade

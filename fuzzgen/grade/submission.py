@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from fuzzgen.build import trees
-from fuzzgen.build.compiling import end_of_log
-from fuzzgen.build.unpacking import scratch_folder, unpack
-from fuzzgen.coverage import every_compiler
+from fuzzgen.build.archives import scratch_folder, unpack
+from fuzzgen.build.builder import log_tail
+from fuzzgen.coverage import offline_build_environment
 from fuzzgen.errors import InputError
 from fuzzgen.harness import printable
 from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Sandbox, SandboxSpec, Worker
@@ -71,13 +71,13 @@ def _compile(workspace: Mount, sandbox: Sandbox) -> str | None:
     if not os.path.lexists(root / "compile.sh"):
         nested = next((name for name in _files(root) if name.endswith("/compile.sh")), None)
         return "it has no compile.sh at its root" + (f", only {printable(nested)}" if nested else "")
-    mounts, env = every_compiler(sandbox)
+    mounts, env = offline_build_environment(sandbox)
     with Worker(sandbox, SandboxSpec((workspace, *mounts), limits=BUILD_LIMITS)) as worker:
         env |= {"HOME": worker.scratch, "LANG": "C.UTF-8"}
         finished = worker.run(Command(["bash", "-c", COMPILE_SCRIPT], sandbox.locate(workspace), env, COMPILE_SECONDS))
         if finished.status != 0:
             reason = "ran out of time" if finished.status is None else f"failed with status {finished.status}"
-            return f"compile.sh {reason}:\n{end_of_log(finished.stdout)}".strip()
+            return f"compile.sh {reason}:\n{log_tail(finished.stdout)}".strip()
         executable_check = worker.run(
             Command(["sh", "-c", "test -f executable && chmod a+rx executable"], sandbox.locate(workspace))
         )
@@ -92,7 +92,7 @@ def _make_readable(root: Path) -> None:
     root.chmod(0o755)
     for name, mode in trees.walk(root):
         if stat.S_ISDIR(mode) or stat.S_ISREG(mode):
-            (root / name).chmod(trees.plain(mode))
+            (root / name).chmod(trees.normalized_mode(mode))
 
 
 def _files(root: Path) -> Iterator[str]:

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from fuzzgen.build import prepare
 from fuzzgen.build.sources import Snapshot
 from fuzzgen.errors import FuzzgenError, InputError
+from fuzzgen.init.detection import find_exclusions, find_program_files, manual_pages
 from fuzzgen.init.project import Project, RelativePath
-from fuzzgen.init.survey import find_exclusions, find_program_files, manual_pages
 from fuzzgen.init.systems import BuildTarget, Plan
 from fuzzgen.init.target_ranking import rank
 from fuzzgen.init.trial_build import built_programs, trial_build

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fuzzgen.build.cache import locked
-from fuzzgen.build.sources import Snapshot, refile, require_apart, snapshot
+from fuzzgen.build.sources import Snapshot, move_to_exact_pin, require_source_outside, snapshot
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.init.attempt import Attempt, InitContext, try_plan
 from fuzzgen.init.packages import build_depends
-from fuzzgen.init.pinning import name_of, pin
 from fuzzgen.init.project import Project
 from fuzzgen.init.rendering import render
 from fuzzgen.init.repair import RepairBudget, repair
+from fuzzgen.init.source_pin import pin, task_name_for
 from fuzzgen.init.systems import Plan, find_plans
 from fuzzgen.proposers.agent import Model
 from fuzzgen.sandbox import open_sandbox
@@ -24,7 +24,7 @@ UNKNOWN_BUILD = BuildSettings(command="true", executable="unknown")
 
 
 @dataclass(frozen=True)
-class Wishes:
+class InitOptions:
     """The flags of `fuzzgen init`."""
 
     file: Path | None
@@ -35,7 +35,7 @@ class Wishes:
 
 
 @dataclass(frozen=True)
-class Written:
+class InitResult:
     """The result of `init`: the task file that it wrote, and the build attempt behind it."""
 
     file: Path
@@ -44,9 +44,11 @@ class Written:
     missing: tuple[str, ...]  # packages that this machine lacks, if the build failed
 
 
-def init(given: str, options: Wishes, model: Model | None, budget: RepairBudget, say: Callable[[str], None]) -> Written:
+def init(
+    given: str, options: InitOptions, model: Model | None, budget: RepairBudget, say: Callable[[str], None]
+) -> InitResult:
     """Writes the task file for the source `given`. If the build fails, the file is written as a draft."""
-    name = name_of(given)
+    name = task_name_for(given)
     file = options.file or Path(f"{name}.toml")
     folder = (options.out / name).resolve()
     _require_writable_name(file, options.force)
@@ -76,7 +78,7 @@ def init(given: str, options: Wishes, model: Model | None, budget: RepairBudget,
         attempt = repair(context, unrepaired, missing, model, budget) if unrepaired.failure and model else unrepaired
     if attempt.failure:
         attempt = _with_packages(attempt, missing)
-    written = Written(
+    written = InitResult(
         file=file,
         attempt=attempt,
         repaired=bool(unrepaired.failure and not attempt.failure),
@@ -97,11 +99,11 @@ def _require_writable_name(file: Path, force: bool) -> None:
 def _fetch(name: str, source: Source, folder: Path, say: Callable[[str], None]) -> tuple[Source, Snapshot]:
     """Fetches the source. Returns it with its pin made exact, and its snapshot."""
     placeholder = Task(name=name, language="c", source=source, build=UNKNOWN_BUILD)
-    require_apart(placeholder, folder)
+    require_source_outside(placeholder, folder)
     with locked(folder / "build", lambda: say("waiting for another fuzzgen, which is building this task")):
         fetched = snapshot(placeholder, folder, say)
         exact = source.model_copy(update={k: v for k, v in fetched.revision.items() if k in ("debian", "commit")})
-        return exact, fetched if exact == source else refile(fetched, exact, folder)
+        return exact, fetched if exact == source else move_to_exact_pin(fetched, exact, folder)
 
 
 def _plans(project: Project) -> list[Plan]:
@@ -135,7 +137,7 @@ def _with_packages(attempt: Attempt, packages: tuple[str, ...]) -> Attempt:
     return replace(attempt, task=attempt.task.model_copy(update={"build": build}))
 
 
-def _render_task_file(written: Written) -> str:
+def _render_task_file(written: InitResult) -> str:
     attempt = written.attempt
     source = attempt.task.source.model_dump(exclude_none=True)
     if "path" in source:

@@ -12,8 +12,8 @@ from fuzzgen.init.project import RelativePath
 from fuzzgen.init.rendering import render
 from fuzzgen.init.systems import BuildTarget
 from fuzzgen.init.systems.native import BUILD_FILES, MAKEFILES
-from fuzzgen.proposers.agent.channel import Channel, Unaffordable
-from fuzzgen.proposers.agent.model import Failure, Message, Model, Request, Spend
+from fuzzgen.proposers.agent.client import ModelClient, OverBudget
+from fuzzgen.proposers.agent.model import Message, Model, ModelError, Request, Usage
 from fuzzgen.schema import describe
 from fuzzgen.task import SourcePath, Text
 
@@ -28,7 +28,7 @@ class RepairBudget:
 
     dollars: float
     tokens: int | None
-    spent: Spend = field(default_factory=Spend)
+    spent: Usage = field(default_factory=Usage)
     stopping: threading.Event = field(default_factory=threading.Event)
 
     def tokens_left(self) -> int | None:
@@ -39,7 +39,7 @@ class RepairBudget:
 
     def charge(self, input_tokens: int, output_tokens: int, dollars: float) -> None:
         before = self.spent
-        self.spent = Spend(
+        self.spent = Usage(
             before.input_tokens + input_tokens, before.output_tokens + output_tokens, before.dollars + dollars
         )
 
@@ -53,16 +53,16 @@ def repair(
     context: InitContext, failed: Attempt, missing: Sequence[str], model: Model, budget: RepairBudget
 ) -> Attempt:
     """Returns the first repaired attempt that builds, or else `failed`, which is a better draft than a wrong guess."""
-    channel = Channel(model, budget, context.folder / "repair.jsonl")
+    channel = ModelClient(model, budget, context.folder / "repair.jsonl")
     messages: list[Message] = [{"role": "user", "content": _first_prompt(context, failed, missing)}]
     for number in range(1, MAX_ROUNDS + 1):
         context.say(f"asking {model.name} to repair the build ({number} of {MAX_ROUNDS})")
         try:
             reply = channel.ask(Request(tuple(messages), min(MAX_REPLY_TOKENS, model.max_output or MAX_REPLY_TOKENS)))
-        except Unaffordable as budget:
+        except OverBudget as budget:
             context.say(f"the model's budget is spent: raise --{budget}")
             break
-        except Failure as failure:
+        except ModelError as failure:
             context.say(f"the model gave no reply: {failure}")
             break
         reply_text = str(reply.message.get("content") or "(nothing)")

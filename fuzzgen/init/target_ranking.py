@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from fuzzgen.errors import InputError
+from fuzzgen.init.detection import manual_pages
 from fuzzgen.init.project import AUXILIARY_FOLDERS, Project, RelativePath, is_inside
-from fuzzgen.init.survey import manual_pages
 from fuzzgen.init.systems import BuildTarget
 
 

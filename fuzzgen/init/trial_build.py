@@ -8,7 +8,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from fuzzgen.build import cache, trees
-from fuzzgen.build.compiling import BUILD_TIMEOUT, GOLD, end_of_log
+from fuzzgen.build.builder import BUILD_TIMEOUT, GOLD, log_tail
 from fuzzgen.build.sources import Snapshot
 from fuzzgen.coverage import SYSTEM_PATH
 from fuzzgen.errors import FuzzgenError
@@ -36,7 +36,7 @@ def trial_build(command: str, source: Snapshot, folder: Path, sandbox: Sandbox) 
         output = result.stdout + result.stderr
         log.write_bytes(output)
         if result.status != 0:
-            raise FuzzgenError(f"the build failed:\n{end_of_log(output)}")
+            raise FuzzgenError(f"the build failed:\n{log_tail(output)}")
         trees.confine(tree.source, root)
         yield tree.source
     finally:

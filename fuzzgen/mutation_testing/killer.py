@@ -58,6 +58,7 @@ class MutantKiller:
 
     name = "search"
     parallel = True
+    uses_model = False
 
     def __init__(
         self,

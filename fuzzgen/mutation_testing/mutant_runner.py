@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from fuzzgen.build.rebuilding import Rebuilder
+from fuzzgen.build.rebuilder import Rebuilder
 from fuzzgen.build.sources import Snapshot
 from fuzzgen.corpus import CorpusEntry
 from fuzzgen.errors import FuzzgenError
@@ -53,7 +53,7 @@ class MutantRunner:
         name = f"{hash(mutant):x}".lstrip("-")
         if (self._binaries.source / name).exists():
             return name
-        binary = self._rebuilder.with_change(mutant.file, mutant.source)
+        binary = self._rebuilder.build_with_change(mutant.file, mutant.source)
         if binary is None or binary == self._rebuilder.unchanged:
             raise InvalidMutant(SAME_BINARY if binary else DOES_NOT_COMPILE)
         return self._store(name, binary)

@@ -22,13 +22,13 @@ class KillsMutant:
 class Policy:
     """How much checking and minimizing a candidate gets before it is stored. The default suits a user's case."""
 
-    reason: KeepReason = "coverage"
+    reason: KeepReason = "coverage"  # why it would be kept
     bulk: bool = False  # runs in a batch with a short timeout, and is dropped early if it has nothing new
     effort: Effort = THOROUGH  # for minimizing
-    preserve_intent: bool = False  # minimizing keeps the case's name true, and a packed case is refused
+    preserve_intent: bool = False  # minimizing keeps arguments and messages; a bundle of many checks is refused
     defer_deflaking: bool = False  # the deflaking runs may wait until the suite is frozen
     authored: bool = True  # a person or a model wrote it, so selection prefers it to a case that search generated
-    ignore_generated: bool = False  # a feature counts as new if only generated cases have it
+    ignore_search_coverage: bool = False  # features that only search's cases cover still count as new
     always_log_refusal: bool = True  # otherwise only the first few refusals of each reason are stored
     mutant: KillsMutant | None = None  # minimizing keeps the case killing it
 
@@ -48,7 +48,7 @@ class Verdict:
     """The result of evaluating a candidate."""
 
     execution: Execution  # of a kept case as it was stored, minimized and named; of any other as it was proposed
-    reason: RefusalReason | None = None  # None if the case was kept
+    reason: RefusalReason | None = None  # why it was refused. None if the case was kept.
     detail: str = ""
     lines: int = 0  # new lines that it covers, or would have covered
     branches: int = 0

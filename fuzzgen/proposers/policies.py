@@ -1,4 +1,4 @@
-"""The admission policy for each source of cases. No other module chooses behaviour by a case's `origin`."""
+"""The admission policy for each source of cases. The fuzzer itself never looks at a case's `origin`."""
 
 from dataclasses import replace
 
@@ -8,13 +8,13 @@ from fuzzgen.proposers.candidate import Candidate, KillsMutant, Policy
 from fuzzgen.triage.minimize import NO_EFFORT, QUICK
 
 
-def single(case: Case, reason: KeepReason = "coverage", ignore_generated: bool = False) -> Candidate:
+def single(case: Case, reason: KeepReason = "coverage", ignore_search_coverage: bool = False) -> Candidate:
     """A case that is evaluated by itself, with every check at once. An inherited test is not minimized."""
     policy = Policy(
         reason=reason,
         authored=case.origin != "search",
         preserve_intent=case.origin == "agent",
-        ignore_generated=ignore_generated,
+        ignore_search_coverage=ignore_search_coverage,
     )
     return Candidate(case, replace(policy, effort=NO_EFFORT) if reason == "inherited" else policy)
 
@@ -36,7 +36,7 @@ def given(case: Case, reason: KeepReason, freezing_follows: bool) -> Candidate:
 def stale(case: Case, reason: KeepReason) -> Candidate:
     """A case that was kept for another build, or by an older triage. It is not minimized again, so it keeps its id."""
     policy = single(case, reason).policy
-    return Candidate(case, replace(policy, effort=NO_EFFORT, ignore_generated=policy.authored))
+    return Candidate(case, replace(policy, effort=NO_EFFORT, ignore_search_coverage=policy.authored))
 
 
 def kills_mutant(case: Case, mutant: KillsMutant) -> Candidate:

@@ -19,6 +19,7 @@ Proposals = Generator[Sequence[Candidate], Sequence[Verdict], T]
 class Proposer(Protocol):
     name: str  # the origin of its cases
     parallel: bool  # whether every job calls `propose`. Otherwise the proposer gets one thread, beside the jobs.
+    uses_model: bool  # whether it calls a language model
 
     def propose(self) -> Proposals[str | None]:
         """Does one short round of work, and returns promptly once the budget is stopping.

@@ -19,7 +19,7 @@ __all__ = [
     "CommandResult",
     "Counters",
     "Mount",
-    "NoSandboxWorks",
+    "NoSandboxAvailable",
     "ReplayRequest",
     "Run",
     "Sandbox",
@@ -51,7 +51,7 @@ INSTALL_ADVICE = (
 )
 
 
-class NoSandboxWorks(InputError):
+class NoSandboxAvailable(InputError):
     pass
 
 
@@ -64,12 +64,15 @@ def _to_stderr(message: str) -> None:
 
 
 def open_sandbox(
-    choice: str = "auto", requirements: SystemRequirements | None = None, say: Logger = _to_stderr, insist: bool = True
+    choice: str = "auto",
+    requirements: SystemRequirements | None = None,
+    say: Logger = _to_stderr,
+    require_packages: bool = True,
 ) -> Sandbox:
     """Returns the first sandbox that matches `choice` and can start a worker.
 
     "auto" means Docker for a task with an image, and otherwise bubblewrap before Docker. It never means "none". With
-    `insist`, it is an error if the sandbox uses the host and the host lacks the required packages.
+    `require_packages`, it is an error if the sandbox uses the host and the host lacks the required packages.
     """
     if choice != "auto" and choice not in SANDBOXES:
         raise InputError(f"there is no sandbox {choice!r}: choose from auto, {', '.join(SANDBOXES)}")
@@ -88,10 +91,10 @@ def open_sandbox(
         if sandbox.uses_host:
             if requirements.image:
                 say(f"--sandbox {name} ignores build.image, and uses this machine's programs and libraries instead")
-            require_on_host(requirements.packages if insist else ())
+            require_on_host(requirements.packages if require_packages else ())
         return sandbox
     if "bwrap" in names:
         failures.append(INSTALL_ADVICE)
     elif requirements.image:
         failures.append("To do without build.image, pass --sandbox bwrap.")
-    raise NoSandboxWorks("\n".join(["no sandbox works here:", *failures]))
+    raise NoSandboxAvailable("\n".join(["no sandbox works here:", *failures]))

@@ -43,7 +43,7 @@ class Container:
             raise
         self._socket = _raw_socket(self._attached)
         self._socket.settimeout(None)
-        self._output = Output(self._socket.makefile("rb"))
+        self._output = AttachStream(self._socket.makefile("rb"))
         self.requests: IO[bytes] = self._socket.makefile("wb")
         self.replies: IO[bytes] = io.BufferedReader(self._output)
 
@@ -66,7 +66,7 @@ def _raw_socket(attached: Any) -> socket.socket:
     return attached if isinstance(attached, socket.socket) else attached._sock
 
 
-class Output(io.RawIOBase):
+class AttachStream(io.RawIOBase):
     """Demultiplexes an attach stream.
 
     Stdout is read straight into the caller's buffer, and stderr is kept in `errors`.

@@ -9,7 +9,7 @@ from fuzzgen.sandbox.spec import Mount
 LIBRARIES = "/opt/libraries"
 
 
-def lend(*distributions: str) -> Iterator[Mount]:
+def library_mounts(*distributions: str) -> Iterator[Mount]:
     """Yields mounts for the distributions, below LIBRARIES.
 
     Any that is not installed is skipped, because a library's dependencies vary.

@@ -96,13 +96,13 @@ def write_suite(suite: Suite, folder: Path, licences: Mapping[str, bytes]) -> No
         "tests": dict(sorted((test.stem, list(test.case.tags)) for test in suite.tests)),
         "checksums": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(files.items())},
     }
-    files[MANIFEST] = dumps({**manifest, "seal": _seal(manifest)}, 1) + b"\n"
+    files[MANIFEST] = dumps({**manifest, "seal": _manifest_checksum(manifest)}, 1) + b"\n"
     for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
 
 
-def _seal(manifest: Mapping[str, Json]) -> str:
+def _manifest_checksum(manifest: Mapping[str, Json]) -> str:
     """Returns the manifest's checksum, which is stored in it under "seal"."""
     return hashlib.sha256(dumps({key: value for key, value in manifest.items() if key != "seal"})).hexdigest()
 
@@ -170,7 +170,7 @@ def _checksums(root: Path, folder: Path) -> Iterator[tuple[str, str]]:
 
 def _require_unchanged(folder: Path, manifest: Mapping[str, Json], present: Mapping[str, str]) -> None:
     frozen = manifest["checksums"]
-    changes = [f"{MANIFEST} was edited"] if manifest["seal"] != _seal(manifest) else []
+    changes = [f"{MANIFEST} was edited"] if manifest["seal"] != _manifest_checksum(manifest) else []
     for name in sorted({*frozen, *present}):
         if frozen.get(name) != present.get(name):
             change = "removed" if name not in present else "edited" if name in frozen else "added"

@@ -22,6 +22,7 @@ from fuzzgen.target import FuzzTarget, TargetInfo
 from fuzzgen.triage import Refusal, RefusalReason
 from fuzzgen.view import TaskView
 
+UNCHANGED = "same-suite"  # where a suite waits while an identical draft replaces it
 _LICENCE = re.compile(r"(licen[cs]e|copying|copyright|notice|unlicense)([-._].*)?", re.IGNORECASE)
 
 
@@ -115,24 +116,26 @@ def current_suite(target: TargetInfo, folder: Path) -> Suite:
 
 
 def recover(folder: Path) -> None:
-    """Finishes a replacement that was cut short between its two renames, and clears away any other draft."""
-    if (folder / DRAFT).exists() and not (folder / SUITE).exists() and (folder / PREVIOUS).exists():
-        (folder / PREVIOUS).rename(folder / SUITE)
-    shutil.rmtree(folder / DRAFT, ignore_errors=True)
+    """Undoes a replacement that was cut short between its two renames, and removes any draft."""
+    if (folder / DRAFT).exists() and not (folder / SUITE).exists():
+        moved_away = next((name for name in (UNCHANGED, PREVIOUS) if (folder / name).exists()), None)
+        if moved_away:
+            (folder / moved_away).rename(folder / SUITE)
+    for leftover in (DRAFT, UNCHANGED):
+        shutil.rmtree(folder / leftover, ignore_errors=True)
 
 
 def install(folder: Path) -> None:
-    """Renames the draft to be the suite, and the old suite to be the previous one."""
+    """Renames the draft to be the suite. The old suite becomes the previous one, unless the draft is the same."""
     suite = folder / SUITE
-    previous = folder / PREVIOUS
     draft = folder / DRAFT
     if suite.exists():
-        if (suite / MANIFEST).is_file() and (suite / MANIFEST).read_bytes() == (draft / MANIFEST).read_bytes():
-            previous = folder / "same-suite"  # nothing new: the previous suite stays the last one that differed
-        shutil.rmtree(previous, ignore_errors=True)
-        suite.rename(previous)
+        is_same = (suite / MANIFEST).is_file() and (suite / MANIFEST).read_bytes() == (draft / MANIFEST).read_bytes()
+        old = folder / (UNCHANGED if is_same else PREVIOUS)
+        shutil.rmtree(old, ignore_errors=True)
+        suite.rename(old)
     draft.rename(suite)
-    shutil.rmtree(folder / "same-suite", ignore_errors=True)
+    shutil.rmtree(folder / UNCHANGED, ignore_errors=True)
 
 
 def _manifest(

@@ -27,7 +27,7 @@ def tags_for(case: Case, observation: Observation, manual: Manual, assets: Files
     return tuple(dict.fromkeys([case.origin or "given", *given, *(tag for tag in DERIVED_TAGS if found[tag])]))
 
 
-def refuse_misspelt(tags: Iterable[str]) -> None:
+def reject_misspelled_tags(tags: Iterable[str]) -> None:
     """Raises InputError for a near miss of a derived tag.
 
     Any word may be a tag, so a typo would otherwise exclude nothing, silently.

@@ -1,7 +1,7 @@
 """The checks that make a case a fair test.
 
 `require_clean_end` and `require_no_simple_dummy` look at one execution. `screen` takes a few runs of the gold
-binary, and finds most faults. `deflake` takes enough further runs to find a rare flake.
+binary, and refuses most unfair cases. `deflake` takes enough further runs to find a rare flake.
 """
 
 import re
@@ -22,7 +22,7 @@ from fuzzgen.triage.host_leaks import forbid_host_leaks
 from fuzzgen.triage.refusal import Refusal, RefusalReason
 from fuzzgen.triage.strace import read_trace
 
-# Stored with each corpus entry. Raise it when a check becomes stricter, and older entries are triaged again.
+# Stored with each corpus entry. Increment it when a check becomes stricter, and older entries are triaged again.
 TRIAGE_VERSION = 2
 
 DIAGNOSIS_RUNS = 8  # a result that is a coin toss looks constant over these one time in 128
@@ -72,7 +72,7 @@ class SandboxTriage:
         with self._runners.borrow() as runner:
             _check_for_source(runner, execution)
             screening = _check_trace(runner, execution) if runner.target.tools.strace else Screening()
-            seconds = _check_against_gold(runner, execution)  # as root, so only after the trace showed it is harmless
+            seconds = _check_against_gold(runner, execution)  # this runs as root, so it must follow the trace check
             forbid_host_leaks(runner.target, execution.case, execution.observation)
             _check_uninitialized_memory(runner, execution)
             _check_real_dummies(runner, execution)
@@ -94,9 +94,7 @@ class SandboxTriage:
 
 def require_clean_end(execution: Execution) -> None:
     """Refuses a case that hung, flooded, crashed or left a process running, or that fuzzgen failed to run."""
-    if execution.harness_error:
-        detail = f"fuzzgen could not run it, and this is not a crash of the program: {execution.harness_error}"
-        raise Refusal(RefusalReason.HARNESS_ERROR, detail)
+    _require_no_harness_error(execution)
     last = execution.observation[-1]
     if last.fault:
         raise Refusal(RefusalReason(last.fault), f"it {ending(last)}")
@@ -113,6 +111,13 @@ def require_no_simple_dummy(execution: Execution) -> None:
         raise Refusal(RefusalReason.DUMMY, f"{dummy} would pass it")
 
 
+def _require_no_harness_error(*executions: Execution) -> None:
+    for execution in executions:
+        if execution.harness_error:
+            detail = f"fuzzgen could not run it, and this is not a crash of the program: {execution.harness_error}"
+            raise Refusal(RefusalReason.HARNESS_ERROR, detail)
+
+
 def _check_for_source(runner: Runner, execution: Execution) -> None:
     if copied := runner.target.source_index.files_copied_in(input_text(execution.case).replace(b"\0", b"\n")):
         raise Refusal(RefusalReason.SOURCE, f"it holds much of the program's own source file {printable(copied[0])}")
@@ -123,8 +128,7 @@ def _check_trace(runner: Runner, execution: Execution) -> Screening:
     target = runner.target
     case = execution.case
     trace = runner.trace(case)
-    if trace.execution.harness_error:
-        require_clean_end(trace.execution)
+    _require_no_harness_error(trace.execution)
     if not trace.log:
         raise Refusal(RefusalReason.UNMEASURED, "it makes too many system calls to be traced")
     links = symlinks({**target.assets, **case.files}, f"{trace.root}/work", f"{trace.root}/home")
@@ -141,6 +145,7 @@ def _check_trace(runner: Runner, execution: Execution) -> Screening:
         raise _diagnose(runner, execution, trace.execution, VARIATIONS[0])
     if host_files:
         without_them = runner.trace(case, hidden=host_files)
+        _require_no_harness_error(without_them.execution)
         if without_them.execution.observation != execution.observation or b"(INJECTED)" not in without_them.log:
             raise syscall_policy.depends_on(host_files)
     for name in syscall_policy.STANDARD_PROGRAMS.intersection(programs):
@@ -163,11 +168,10 @@ def _check_against_gold(runner: Runner, execution: Execution) -> float:
 
 
 def _check_uninitialized_memory(runner: Runner, execution: Execution) -> None:
-    filled = runner.run_filled(execution.case)
+    filled = runner.run_with_filled_memory(execution.case)
     if filled is None or filled.observation == execution.observation:
         return
-    if filled.harness_error:
-        require_clean_end(filled)
+    _require_no_harness_error(filled)
     difference = _first_difference(execution.observation, filled.observation)
     reruns = runner.run_gold([execution.case] * DIAGNOSIS_RUNS)
     if any(rerun.observation != execution.observation for rerun in reruns):
@@ -200,7 +204,9 @@ def _diagnose(runner: Runner, expected: Execution, rerun: Execution, conditions:
     forbid_host_leaks(runner.target, case, expected.observation)  # or a ticking clock would be reported as a flake
     difference = _first_difference(expected.observation, rerun.observation)
     flaky = Refusal(RefusalReason.FLAKY, f"{VARIES}: {difference}")
-    baseline, *others = (run.observation for run in runner.run_gold([case] * DIAGNOSIS_RUNS))
+    reruns = runner.run_gold([case] * DIAGNOSIS_RUNS)
+    _require_no_harness_error(*reruns)
+    baseline, *others = (run.observation for run in reruns)
     if any(other != baseline for other in others):
         return flaky
     if baseline != expected.observation:

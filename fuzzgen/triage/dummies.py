@@ -1,4 +1,4 @@
-"""Programs that do no work. A test that one of them passes says nothing about a solver."""
+"""Programs that do no work. A test that one of them passes says nothing about a rewrite."""
 
 from collections.abc import Callable
 

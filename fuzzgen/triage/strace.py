@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from fuzzgen.case import follow
+from fuzzgen.case import resolve_symlinks
 from fuzzgen.harness import to_name
 
 _CALL = re.compile(r"^(\d+) +(\w+)\((.*)\) += (\S+)(?: (E[A-Z0-9]+))?", re.MULTILINE)
@@ -77,7 +77,9 @@ def read_trace(trace: bytes, program: set[str], work: str, links: Mapping[str, s
 def _resolve(raw: tuple[str, str, str], folder: str, links: Mapping[str, str]) -> PathOperand:
     base, written, file = map(_text, raw)
     path = posixpath.join(file or base or folder, written)
-    return PathOperand(written, follow(path, links) if path.startswith("/") else "")  # a pipe or a socket has no path
+    return PathOperand(
+        written, resolve_symlinks(path, links) if path.startswith("/") else ""
+    )  # a pipe or a socket has no path
 
 
 def _moved(links: Mapping[str, str], old: str, new: str) -> dict[str, str]:

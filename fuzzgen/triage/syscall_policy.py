@@ -27,7 +27,8 @@ _ACTS_ON_PROCESS = re.compile(r"t?g?kill|rt_(tg)?sigqueueinfo|prlimit64|setprior
 _NETWORK = re.compile(r"AF_(INET|PACKET|VSOCK|BLUETOOTH)|sun_path=@")
 _DEVICES = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|std(in|out|err)|(fd|pts)/\d+)|/proc/self/(exe|fd/\d+)")
 
-# What the loader, libc and the runtimes of Rust and Go look at unasked. Triage varies the parts that results show.
+# What the loader, libc and the runtimes of Rust and Go read by themselves. These reads are allowed: the reruns under
+# other conditions catch any effect on the output.
 _READ_BY_RUNTIMES = re.compile(
     r"/etc/(ld\.so\..*|nsswitch\.conf|passwd|group|localtime|locale\.alias|selinux/config)|(/var)?/run/nscd/socket"
     r"|/usr/(lib|share)/locale(-langpack)?(/.*)?|/usr/lib.*/gconv/.*|/usr/share/zoneinfo/(Etc/)?UTC|/(sys/fs/)?selinux"

@@ -57,8 +57,8 @@ def test_a_case_that_kills_a_mutant_needs_no_gain_and_is_minimized_to_what_kills
 def test_code_that_only_search_has_reached_can_count_as_new(fuzzer):
     fuzzer.search("1 2")
     assert fuzzer.add("1").reason == "no-gain"
-    assert fuzzer.evaluator.evaluate_one(policies.single(case("1"), ignore_generated=True)).kept
-    assert not fuzzer.evaluator.evaluate_one(policies.single(case("1 again"), ignore_generated=True)).kept
+    assert fuzzer.evaluator.evaluate_one(policies.single(case("1"), ignore_search_coverage=True)).kept
+    assert not fuzzer.evaluator.evaluate_one(policies.single(case("1 again"), ignore_search_coverage=True)).kept
 
 
 def test_minimizing_keeps_the_gain_and_the_exit_status_and_nothing_else(fuzzer):
@@ -170,14 +170,14 @@ def test_search_backs_off_from_code_that_only_refused_cases_reach(fuzzer):
 
 
 def test_search_waits_for_only_a_few_of_the_cases_that_time_out(fuzzer, monkeypatch):
-    monkeypatch.setattr(admit, "RUNS_BEFORE_FIRST_HANG", 3)
-    monkeypatch.setattr(admit, "RUNS_PER_HANG", 4)
+    monkeypatch.setattr(admit, "CASES_BEFORE_FIRST_RERUN", 3)
+    monkeypatch.setattr(admit, "CASES_PER_RERUN", 4)
     reasons = [verdict.reason for verdict in fuzzer.search(*["hang"] * 8)]
     assert reasons == ["slow", "slow", "hang", "slow", "slow", "slow", "hang", "slow"]
 
 
 def test_a_slow_case_that_search_waits_for_can_be_kept(fuzzer, monkeypatch):
-    monkeypatch.setattr(admit, "RUNS_BEFORE_FIRST_HANG", 0)
+    monkeypatch.setattr(admit, "CASES_BEFORE_FIRST_RERUN", 0)
     assert fuzzer.search("1 slow")[0].kept
 
 

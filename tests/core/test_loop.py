@@ -37,6 +37,7 @@ class ListProposer:
     commands: object
     name: str = "list"
     parallel: bool = True
+    uses_model: bool = False
     verdicts: list = field(default_factory=list)
 
     def __post_init__(self):
@@ -58,6 +59,7 @@ class FunctionProposer:
     function: object
     name: str = "function"
     parallel: bool = True
+    uses_model: bool = False
 
     def propose(self):
         yield []

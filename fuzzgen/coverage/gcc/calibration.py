@@ -5,17 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from fuzzgen.coverage.gcc.flow import solve_object
-from fuzzgen.coverage.gcc.gcda import Reader, records
-from fuzzgen.coverage.gcc.gcov import notes_of, run_gcov
-from fuzzgen.coverage.gcc.gcovr import run_gcovr
-from fuzzgen.coverage.gcc.notes import Function, parse_notes, stamp
-from fuzzgen.coverage.gcc.reader import counters_environment
-from fuzzgen.coverage.sums import Sum, add
-from fuzzgen.coverage.survey import (
+from fuzzgen.coverage.calibration import (
+    Calibration,
     LineFunctions,
     Location,
-    Survey,
     UnknownFormat,
     nearest_functions,
     probe,
@@ -23,6 +16,13 @@ from fuzzgen.coverage.survey import (
     sums_at,
     validate_reader,
 )
+from fuzzgen.coverage.gcc.flow import solve_object
+from fuzzgen.coverage.gcc.gcda import GcdaReader, records
+from fuzzgen.coverage.gcc.gcov import notes_of, run_gcov
+from fuzzgen.coverage.gcc.gcovr import run_gcovr
+from fuzzgen.coverage.gcc.notes import Function, parse_notes, stamp
+from fuzzgen.coverage.gcc.reader import counters_environment
+from fuzzgen.coverage.sums import Sum, add
 from fuzzgen.coverage.tool_runner import ToolRunner, demangle
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
@@ -39,19 +39,19 @@ def calibrate(build: InstrumentedBuild) -> None:
     with ToolRunner(build.sandbox, (build.tree,)) as runner:
         gcovr_result = run_gcovr(run_gcov(build, runner, objects))
     locations = sort_locations(gcovr_result.counts)
-    slow_because = None
+    fallback_reason = None
     try:
         graphs = {path: parse_notes(data) for path, data in notes.items()}
-        reader = Reader.of(list(objects.values()), _sums(build, objects, graphs, locations))
+        reader = GcdaReader.of(list(objects.values()), _sums(build, objects, graphs, locations))
         validate_reader(reader.read(b"".join(objects.values())), locations, gcovr_result.counts, "gcov")
     except UnknownFormat as reason:
         owners = nearest_functions(locations, gcovr_result.functions)
-        slow_because = str(reason)
+        fallback_reason = str(reason)
     else:
         reader.save(build.store)
         owners = _owning_functions(build, graphs)
     stamps = {path: stamp(data).hex() for path, data in objects.items()}
-    Survey.of(locations, owners, slow_because, stamps).save(build.store)
+    Calibration.of(locations, owners, fallback_reason, stamps).save(build.store)
 
 
 def _probe(build: InstrumentedBuild) -> dict[str, bytes]:

@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fuzzgen.coverage.calibration import Location, UnknownFormat
 from fuzzgen.coverage.gcc.notes import ENTRY, EXIT, Function
 from fuzzgen.coverage.sums import Sum, add
-from fuzzgen.coverage.survey import Location, UnknownFormat
 
 
 @dataclass

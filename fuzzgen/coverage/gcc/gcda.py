@@ -36,7 +36,7 @@ def records(data: bytes) -> Iterator[Record]:
 
 
 @dataclass(frozen=True)
-class Reader:
+class GcdaReader:
     """Reads the .gcda files of one executable, concatenated in a fixed order."""
 
     sizes: NDArray[np.intp]  # how many counters each record has

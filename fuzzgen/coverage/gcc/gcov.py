@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from fuzzgen.coverage.calibration import Location
 from fuzzgen.coverage.gcc.notes import gcc_major
-from fuzzgen.coverage.survey import Location
 from fuzzgen.coverage.tool_runner import ToolRunner
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError

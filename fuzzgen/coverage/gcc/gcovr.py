@@ -10,9 +10,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from fuzzgen.coverage.calibration import NO_MEASURED_LINES, Location
 from fuzzgen.coverage.gcc.gcov import Listing
 from fuzzgen.coverage.model import OfficialReport, Share
-from fuzzgen.coverage.survey import NO_MEASURED_LINES, Location
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import printable
 

@@ -4,7 +4,7 @@ import os
 import struct
 from dataclasses import dataclass, field
 
-from fuzzgen.coverage.survey import UnknownFormat
+from fuzzgen.coverage.calibration import UnknownFormat
 
 FUNCTION = 0x01000000
 BLOCKS = 0x01410000
@@ -15,7 +15,7 @@ ON_TREE = 1
 FAKE = 2
 ENTRY = 0
 EXIT = 1
-OLDEST_GCC = 9
+MIN_GCC_VERSION = 9
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +57,8 @@ class Cursor:
 
     def __init__(self, data: bytes) -> None:
         major = gcc_major(data)
-        if data[:4] not in (b"oncg", b"adcg") or major < OLDEST_GCC:
-            raise UnknownFormat(f"the fast reader knows only little-endian files of gcc {OLDEST_GCC} and later")
+        if data[:4] not in (b"oncg", b"adcg") or major < MIN_GCC_VERSION:
+            raise UnknownFormat(f"the fast reader knows only little-endian files of gcc {MIN_GCC_VERSION} and later")
         self.data = data
         self.unit, self.at = (1, 16) if major >= 12 else (4, 12)  # gcc 12 counts lengths in bytes, and adds a checksum
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from fuzzgen.coverage.gcc.gcda import Reader
+from fuzzgen.coverage.calibration import Location
+from fuzzgen.coverage.gcc.gcda import GcdaReader
 from fuzzgen.coverage.gcc.gcov import run_gcov
 from fuzzgen.coverage.gcc.gcovr import run_gcovr
 from fuzzgen.coverage.gcc.notes import stamp
 from fuzzgen.coverage.model import Coverage, OfficialReport
 from fuzzgen.coverage.reader import CalibratedReader
-from fuzzgen.coverage.survey import Location
 from fuzzgen.coverage.tool_runner import ToolRunner
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
@@ -31,7 +31,7 @@ class GccCoverageReader(CalibratedReader):
     def __init__(self, build: InstrumentedBuild) -> None:
         super().__init__(build, (build.tree,))
         self._stamps: Mapping[str, str] = (
-            self.survey.metadata
+            self.calibration.metadata
         )  # of each linked object, by its counters' path in the tree
         self._names = {path: f"{build.root.lstrip('/')}/{path}" for path in self._stamps}
 
@@ -51,13 +51,13 @@ class GccCoverageReader(CalibratedReader):
             return None
 
     def _report(self, runner: ToolRunner, counters: Counters) -> OfficialReport:
-        return run_gcovr(run_gcov(self.site, runner, self._objects(counters))).report
+        return run_gcovr(run_gcov(self.build, runner, self._objects(counters))).report
 
     def _reached(self, runner: ToolRunner, counters: Counters) -> Iterable[Location]:
         """Uses gcov alone, which is thirty times as fast as gcovr."""
         return (
             location
-            for listing in run_gcov(self.site, runner, self._objects(counters))
+            for listing in run_gcov(self.build, runner, self._objects(counters))
             for location in listing.reached()
         )
 
@@ -72,5 +72,5 @@ class GccCoverageReader(CalibratedReader):
         return objects
 
     @cached_property
-    def _reader(self) -> Reader:
-        return Reader.load(self.site.store)
+    def _reader(self) -> GcdaReader:
+        return GcdaReader.load(self.build.store)

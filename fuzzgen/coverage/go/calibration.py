@@ -7,22 +7,22 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from itertools import count
 
-from fuzzgen.coverage.go.covdata import report_of, run_covdata
-from fuzzgen.coverage.go.formats import META, parse_meta
-from fuzzgen.coverage.go.reader import counters_environment, read_counters
-from fuzzgen.coverage.ownership import is_first_party
-from fuzzgen.coverage.reader import line_counts
-from fuzzgen.coverage.sums import Sum, Weights
-from fuzzgen.coverage.survey import (
+from fuzzgen.coverage.calibration import (
     NO_MEASURED_LINES,
+    Calibration,
     Location,
-    Survey,
     UnknownFormat,
     probe,
     sort_locations,
     sums_at,
     validate_reader,
 )
+from fuzzgen.coverage.go.covdata import report_of, run_covdata
+from fuzzgen.coverage.go.formats import META, parse_meta
+from fuzzgen.coverage.go.reader import counters_environment, read_counters
+from fuzzgen.coverage.ownership import is_first_party
+from fuzzgen.coverage.reader import line_counts
+from fuzzgen.coverage.sums import Sum, Weights
 from fuzzgen.coverage.tool_runner import ToolRunner
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
@@ -44,10 +44,10 @@ def calibrate(build: InstrumentedBuild, version: str) -> None:
     (build.store / META).write_bytes(counters[meta])
     metadata = {"files": files, "meta": meta}
     try:
-        survey = _calibrate_fast_reader(build, counters, counters[meta], files, lines, metadata)
+        calibration = _calibrate_fast_reader(build, counters, counters[meta], files, lines, metadata)
     except UnknownFormat as reason:
-        survey = Survey.of(sort_locations(lines), {}, str(reason), metadata)
-    survey.save(build.store)
+        calibration = Calibration.of(sort_locations(lines), {}, str(reason), metadata)
+    calibration.save(build.store)
 
 
 def _calibrate_fast_reader(
@@ -57,7 +57,7 @@ def _calibrate_fast_reader(
     files: Mapping[str, str],
     lines: Mapping[Location, int],
     metadata: Mapping[str, object],
-) -> Survey:
+) -> Calibration:
     sums: defaultdict[Location, Sum] = defaultdict(dict)
     owners = {}
     first_counters = []
@@ -77,7 +77,7 @@ def _calibrate_fast_reader(
     weights = Weights.of(sums_at(locations, sums, "covdata"), total)
     validate_reader(read_counters(first_counters, weights, counters), locations, lines, "covdata")
     weights.save(build.store)
-    return Survey.of(locations, owners, None, {**metadata, "firsts": first_counters})
+    return Calibration.of(locations, owners, None, {**metadata, "firsts": first_counters})
 
 
 def _first_party_files(build: InstrumentedBuild, names: Collection[str]) -> Iterator[tuple[str, str]]:

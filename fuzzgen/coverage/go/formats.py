@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzgen.coverage.leb128 import Stream, all_numbers
-from fuzzgen.coverage.survey import UnknownFormat
+from fuzzgen.coverage.calibration import UnknownFormat
+from fuzzgen.coverage.leb128 import Leb128Reader, decode_all
 
 # The prefixes of the two files' names.
 META = "covmeta."
@@ -44,10 +44,10 @@ def parse_meta(data: bytes) -> list[list[Function]]:
 
 def _functions(data: bytes, start: int) -> Iterator[Function]:
     package, count = PACKAGE_HEADER.unpack_from(data, start)
-    table = Stream(data, start + PACKAGE_HEADER.size + 4 * count)
+    table = Leb128Reader(data, start + PACKAGE_HEADER.size + 4 * count)
     strings = [os.fsdecode(table.string()) for _ in range(table.number())]
     for offset in struct.unpack_from(f"<{count}I", data, start + PACKAGE_HEADER.size):
-        stream = Stream(data, start + offset)
+        stream = Leb128Reader(data, start + offset)
         size, name, file = stream.numbers(3)
         blocks = [range(first, last + 1) for first, _, last, _, _ in (stream.numbers(5) for _ in range(size))]
         yield Function(f"{strings[package]}.{strings[name].lstrip('*')}", strings[file], blocks)
@@ -61,7 +61,7 @@ def add_counts(data: bytes, firsts: Sequence[Sequence[int]], counts: NDArray[np.
     if len(data) < COUNTERS_HEADER.size or not data.startswith(COUNTERS_START) or not data.endswith(FOOTER):
         return False
     encoding, functions, strings, arguments = COUNTERS_HEADER.unpack_from(data)
-    numbers = all_numbers(data[COUNTERS_HEADER.size + strings + arguments : -len(FOOTER)])
+    numbers = decode_all(data[COUNTERS_HEADER.size + strings + arguments : -len(FOOTER)])
     words = numbers.tolist()
     at = 0
     shifts: list[int] = []

@@ -52,10 +52,12 @@ class GoCoverageReader(CalibratedReader):
         return any(name.startswith(COUNTERS) for name in counters)
 
     def _read_fast(self, counters: Counters) -> Coverage | None:
-        return read_counters(self.survey.metadata["firsts"], self._weights, counters)
+        return read_counters(self.calibration.metadata["firsts"], self._weights, counters)
 
     def _report(self, runner: ToolRunner, counters: Counters) -> OfficialReport:
-        meta = {self.survey.metadata["meta"]: (self.site.store / META).read_bytes()}  # which alone gives the totals
+        meta = {
+            self.calibration.metadata["meta"]: (self.build.store / META).read_bytes()
+        }  # which alone gives the totals
         return report_of(
-            run_covdata(self.site, runner, {**counters, **meta}), self.survey.metadata["files"], self._version
+            run_covdata(self.build, runner, {**counters, **meta}), self.calibration.metadata["files"], self._version
         )

@@ -6,6 +6,16 @@ import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 
+from fuzzgen.coverage.calibration import (
+    Calibration,
+    LineFunctions,
+    UnknownFormat,
+    nearest_functions,
+    probe,
+    sort_locations,
+    sums_at,
+    validate_reader,
+)
 from fuzzgen.coverage.llvm.cov import LcovExport, in_tree, mounts_for, run_cov
 from fuzzgen.coverage.llvm.lines import branch_sums, line_sums, owning_functions
 from fuzzgen.coverage.llvm.mapping import parse_mapping
@@ -14,16 +24,6 @@ from fuzzgen.coverage.llvm.reader import counters_environment, read_profile
 from fuzzgen.coverage.llvm.tools import LlvmTools
 from fuzzgen.coverage.reader import line_counts
 from fuzzgen.coverage.sums import Weights
-from fuzzgen.coverage.survey import (
-    LineFunctions,
-    Survey,
-    UnknownFormat,
-    nearest_functions,
-    probe,
-    sort_locations,
-    sums_at,
-    validate_reader,
-)
 from fuzzgen.coverage.tool_runner import ToolRunner, demangle
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.sandbox import Counters
@@ -34,16 +34,16 @@ def calibrate(build: InstrumentedBuild, tools: LlvmTools, is_measured: Callable[
     with ToolRunner(build.sandbox, mounts_for(build, tools)) as runner:
         export = run_cov(build, tools, runner, counters, is_measured)
     try:
-        survey = _calibrate_fast_reader(build, counters, export)
+        calibration = _calibrate_fast_reader(build, counters, export)
     except UnknownFormat as reason:
         locations = sort_locations(line_counts(export.report))
-        survey = Survey.of(
+        calibration = Calibration.of(
             locations, _demangled(build, nearest_functions(locations, export.functions)), str(reason), {}
         )
-    survey.save(build.store)
+    calibration.save(build.store)
 
 
-def _calibrate_fast_reader(build: InstrumentedBuild, counters: Counters, export: LcovExport) -> Survey:
+def _calibrate_fast_reader(build: InstrumentedBuild, counters: Counters, export: LcovExport) -> Calibration:
     try:
         profile = parse_profile(next(iter(counters.values())))
         functions = parse_mapping(build.executable, profile)
@@ -67,7 +67,7 @@ def _calibrate_fast_reader(build: InstrumentedBuild, counters: Counters, export:
     named = {line: profile.names.get(name) for line, name in owning_functions(functions, files).items()}
     nearest = nearest_functions(locations, export.functions)
     owners = {line: name or nearest.get(line, "") for line, name in named.items()}
-    return Survey.of(locations, _demangled(build, owners), None, asdict(profile.layout))
+    return Calibration.of(locations, _demangled(build, owners), None, asdict(profile.layout))
 
 
 def _demangled(build: InstrumentedBuild, owners: LineFunctions) -> LineFunctions:

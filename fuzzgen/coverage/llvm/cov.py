@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from fuzzgen.coverage.calibration import NO_MEASURED_LINES
 from fuzzgen.coverage.llvm.tools import LlvmTools
 from fuzzgen.coverage.model import OfficialReport, Share
-from fuzzgen.coverage.survey import NO_MEASURED_LINES
 from fuzzgen.coverage.tool_runner import ToolRunner
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from fuzzgen.coverage.calibration import Location
 from fuzzgen.coverage.llvm.mapping import Function, Kind, Position, Region
 from fuzzgen.coverage.sums import Sum, add
-from fuzzgen.coverage.survey import Location
 
 Files = Mapping[str, str]  # the files that count: each one's path in the tree, by the compiler's path for it
 BranchKey = tuple[tuple[tuple[Position, Position], ...], int]  # the macro uses and the condition, then its outcome

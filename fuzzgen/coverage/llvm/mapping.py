@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
-from fuzzgen.coverage.leb128 import Stream
+from fuzzgen.coverage.calibration import UnknownFormat
+from fuzzgen.coverage.leb128 import Leb128Reader
 from fuzzgen.coverage.llvm.profile import Profile, hash_of, unpack
 from fuzzgen.coverage.sums import Sum, add
-from fuzzgen.coverage.survey import UnknownFormat
 
 VERSIONS = (6, 7)  # LLVM 13 and later
 ZERO, COUNTER, SUBTRACTION, ADDITION = range(4)  # the two low bits of an encoded count
@@ -63,7 +63,7 @@ def parse_mapping(executable: Path, profile: Profile) -> list[Function]:
         at += FUNCTION_HEADER.size
         copies = profile.functions.get((name, checksum), ())
         if size and (copies or name not in functions):
-            functions[name] = _function(name, Stream(records, at), files[table], copies)
+            functions[name] = _function(name, Leb128Reader(records, at), files[table], copies)
         at = _aligned(at + size)
     return list(functions.values())
 
@@ -90,15 +90,15 @@ def _file_tables(data: bytes) -> Iterator[tuple[int, list[str]]]:
         size, version = TABLE_HEADER.unpack_from(data, at)
         if version + 1 not in VERSIONS:
             raise UnknownFormat(f"the fast reader does not know version {version + 1} of LLVM's coverage mapping")
-        table = Stream(data[at + TABLE_HEADER.size : at + TABLE_HEADER.size + size])
+        table = Leb128Reader(data[at + TABLE_HEADER.size : at + TABLE_HEADER.size + size])
         count = table.number()
-        strings = Stream(unpack(table))
+        strings = Leb128Reader(unpack(table))
         paths = [os.fsdecode(strings.string()) for _ in range(count)]
         yield hash_of(table.data), [posixpath.join(paths[0], path) for path in paths]
         at = _aligned(at + TABLE_HEADER.size + size)
 
 
-def _function(name: int, stream: Stream, table: Sequence[str], copies: Sequence[range]) -> Function:
+def _function(name: int, stream: Leb128Reader, table: Sequence[str], copies: Sequence[range]) -> Function:
     files = [table[number] for number in stream.numbers(stream.number())]
     counts = _Counts([stream.numbers(2) for _ in range(stream.number())], copies)
     regions = [region for file in range(len(files)) for region in _regions(stream, file, counts)]
@@ -143,7 +143,7 @@ class _Counts:
         return self._known[code]
 
 
-def _regions(stream: Stream, file: int, counts: _Counts) -> Iterator[Region]:
+def _regions(stream: Leb128Reader, file: int, counts: _Counts) -> Iterator[Region]:
     line = 0
     for _ in range(stream.number()):
         code = stream.number()

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzgen.coverage.leb128 import Stream
-from fuzzgen.coverage.survey import UnknownFormat
+from fuzzgen.coverage.calibration import UnknownFormat
+from fuzzgen.coverage.leb128 import Leb128Reader
 
 MAGIC = b"\x81rforpl\xff"
 _START = "magic version ids records before counters after"
@@ -71,14 +71,14 @@ def hash_of(data: bytes) -> int:
     return int.from_bytes(hashlib.md5(data, usedforsecurity=False).digest()[:8], "little")
 
 
-def unpack(stream: Stream) -> bytes:
+def unpack(stream: Leb128Reader) -> bytes:
     """Reads a block from the stream, and decompresses it if necessary."""
     size, packed = stream.numbers(2)
     return zlib.decompress(stream.take(packed)) if packed else stream.take(size)
 
 
 def _names(data: bytes) -> dict[int, str]:
-    stream = Stream(data)
+    stream = Leb128Reader(data)
     names = []
     while stream.at < len(data):
         if data[stream.at]:

@@ -57,8 +57,8 @@ class LlvmCoverageReader(CalibratedReader):
         return read_profile(self._layout, self._weights, counters)
 
     def _report(self, runner: ToolRunner, counters: Counters) -> OfficialReport:
-        return run_cov(self.site, self._tools, runner, counters, self._files.__contains__).report
+        return run_cov(self.build, self._tools, runner, counters, self._files.__contains__).report
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout(**self.survey.metadata)
+        return Layout(**self.calibration.metadata)

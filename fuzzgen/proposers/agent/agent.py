@@ -1,12 +1,12 @@
 """The agent's loop: send a request to the model, run the tools that it calls, and send it their results."""
 
 from fuzzgen.harness import printable
-from fuzzgen.proposers.agent.channel import Channel, RunStopped, Unaffordable
+from fuzzgen.proposers.agent.client import ModelClient, OverBudget, RunStopped
 from fuzzgen.proposers.agent.conversation import DONE, Conversation
-from fuzzgen.proposers.agent.model import Failure, Model, Reply
+from fuzzgen.proposers.agent.model import Model, ModelError, Reply
 from fuzzgen.proposers.agent.prompts import prompt
-from fuzzgen.proposers.agent.replies import Call, find_calls
-from fuzzgen.proposers.agent.tools import Result, ToolContext, use_tool
+from fuzzgen.proposers.agent.replies import ToolCall, find_calls
+from fuzzgen.proposers.agent.tools import ToolContext, ToolResult, run_tool
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 
 EXCHANGES_FILE = "exchanges.jsonl"
@@ -21,10 +21,11 @@ MAX_WASTED_REPLIES = 2
 class Agent:
     name = "agent"
     parallel = False
+    uses_model = True
 
     def __init__(self, context: ProposerContext, model: Model) -> None:
         self._context = ToolContext.of(context)
-        self._client = Channel(model, context.budget, context.folder / EXCHANGES_FILE)
+        self._client = ModelClient(model, context.budget, context.folder / EXCHANGES_FILE)
         self._conversation = Conversation(self._context, context.manual, model)
         self._last_calls: list[tuple[str, object]] = []
         self._exchanges_without_gain = 0
@@ -41,9 +42,9 @@ class Agent:
             reply = self._client.ask(self._conversation.request())
         except RunStopped:
             return "provider-down" if self._client.failures > 1 else None
-        except Unaffordable as budget:
+        except OverBudget as budget:
             return None if self._conversation.start_over() or self._conversation.shrink_window() else str(budget)
-        except Failure as failure:
+        except ModelError as failure:
             return self._recover(failure)
         if self._context.survivors and _gives_up(reply):  # it gave up only on the survivors that it was shown
             self._conversation.start_over()
@@ -74,7 +75,7 @@ class Agent:
             self._wasted_replies = 0
             self._conversation.start_over()
 
-    def _run_calls(self, calls: list[Call]) -> Proposals[list[Result]]:
+    def _run_calls(self, calls: list[ToolCall]) -> Proposals[list[ToolResult]]:
         """Runs the calls. Returns a result even for those over the limit, as providers require one for every call."""
         allowed = calls[:MAX_CALLS]
         max_chars = self._conversation.max_result_chars
@@ -82,11 +83,13 @@ class Agent:
         for position, call in enumerate(allowed):
             calls_left = len(allowed) - position
             share = max_chars // 2 if call.tool == "try_cases" and calls_left > 2 else max_chars // calls_left
-            results.append((yield from use_tool(call.tool, call.arguments, self._context, share)))
+            results.append((yield from run_tool(call.tool, call.arguments, self._context, share)))
             max_chars = max(max_chars - len(results[-1].text), 0)
-        return results + [Result(f"Not run: make {MAX_CALLS} calls at most.", failed=True) for _ in calls[MAX_CALLS:]]
+        return results + [
+            ToolResult(f"Not run: make {MAX_CALLS} calls at most.", failed=True) for _ in calls[MAX_CALLS:]
+        ]
 
-    def _recover(self, failure: Failure) -> str | None:
+    def _recover(self, failure: ModelError) -> str | None:
         """Adjusts the next request after an error, or returns a finish reason.
 
         Each adjustment can be made only a few times, so the agent finishes if the provider refuses everything.

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any
 
 from fuzzgen.proposers.agent.model import Message
-from fuzzgen.proposers.agent.replies import Call
+from fuzzgen.proposers.agent.replies import ToolCall
 from fuzzgen.proposers.agent.tools import TOOLS, TryCases
 
 
@@ -35,7 +35,7 @@ class CallFormat(Enum):
             return {"response_format": {"type": "json_schema", "json_schema": schema}}
         return {}
 
-    def turn(self, reply: Message, calls: Sequence[Call], tool_results: Sequence[str], note: str) -> list[Message]:
+    def turn(self, reply: Message, calls: Sequence[ToolCall], tool_results: Sequence[str], note: str) -> list[Message]:
         """Returns a reply and its tool results as messages that the provider will accept in the next request.
 
         The reply is sent back whole, including its thinking, but with its arguments as they were parsed. Providers

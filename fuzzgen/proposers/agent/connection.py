@@ -9,7 +9,7 @@ from typing import Any
 
 from fuzzgen.errors import InputError
 from fuzzgen.harness import printable
-from fuzzgen.proposers.agent.model import Failure, Model, Price, Request, load_litellm, redact
+from fuzzgen.proposers.agent.model import Model, ModelError, Price, Request, load_litellm, redact
 
 PROBE_REQUEST = Request([{"role": "user", "content": "Hi"}], max_output=1)
 PROBE_SECONDS = 10
@@ -26,7 +26,7 @@ def connect(name: str, api_base: str | None) -> Model:
     model = _look_up(name, api_base)
     try:
         reply = model.complete(PROBE_REQUEST, PROBE_SECONDS)
-    except Failure as failure:
+    except ModelError as failure:
         detail = printable(str(failure))
         if failure.kind == "bad-key":
             raise InputError(f"--model {name}: the provider refuses the API key: set a valid one. {detail}") from None
@@ -34,7 +34,7 @@ def connect(name: str, api_base: str | None) -> Model:
             raise InputError(f"--model {name}: no such model: check its name, and any --api-base. {detail}") from None
         return model
     window = model.window or (_server_context_size(api_base, name.partition("/")[2]) if api_base else None)
-    return replace(model, window=window, greeting=reply.spend or model.greeting)
+    return replace(model, window=window, probe_usage=reply.spend or model.probe_usage)
 
 
 def _look_up(name: str, api_base: str | None) -> Model:

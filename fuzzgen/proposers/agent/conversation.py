@@ -13,7 +13,7 @@ from fuzzgen.manual import Manual
 from fuzzgen.proposers.agent.call_formats import CallFormat
 from fuzzgen.proposers.agent.model import Message, Model, Request
 from fuzzgen.proposers.agent.prompts import TRUNCATION_MARKER, clip, prompt
-from fuzzgen.proposers.agent.replies import Call
+from fuzzgen.proposers.agent.replies import ToolCall
 from fuzzgen.proposers.agent.tools import TOOLS, ShowGaps, ToolContext
 
 MAX_WINDOW = 40_000  # tokens, even if the model has more: every request pays for the whole context again
@@ -61,7 +61,7 @@ class Conversation:
             self._messages, min(output, self.model.max_output or output), self.call_format.options(self._batch_size)
         )
 
-    def add(self, reply: Message, calls: Sequence[Call], tool_results: Sequence[str], note: str) -> None:
+    def add(self, reply: Message, calls: Sequence[ToolCall], tool_results: Sequence[str], note: str) -> None:
         """Appends a turn. If it tried cases or does not fit, the next request starts with a new briefing instead."""
         tried = any(call.tool in TOOLS and TOOLS[call.tool].tries_cases for call in calls)
         self.may_finish |= tried
@@ -116,7 +116,7 @@ class Conversation:
             "instructions",
             task=target.task,
             assets=[to_name(name) for name, entry in target.assets.items() if entry.kind != "folder"],
-            list_room=self.max_result_chars // 8,
+            max_asset_chars=self.max_result_chars // 8,
             max_result_chars=self.max_result_chars,
             batch=self._batch_size,
             tools=None if self.call_format is CallFormat.TOOLS else TOOLS,

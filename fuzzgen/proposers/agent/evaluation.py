@@ -38,7 +38,7 @@ def propose_each(drafts: Iterable[Any], context: ProposerContext) -> Proposals[l
         elif context.budget.stopping.is_set() or not context.budget.take_runs(1):
             break
         else:
-            verdicts += yield from _propose([policies.single(case, ignore_generated=first_batch)], context)
+            verdicts += yield from _propose([policies.single(case, ignore_search_coverage=first_batch)], context)
     return verdicts
 
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 from fuzzgen.sandbox import Command, Sandbox, SandboxSpec, Worker
-from fuzzgen.sandbox.libraries import LIBRARIES, lend
+from fuzzgen.sandbox.libraries import LIBRARIES, library_mounts
 from fuzzgen.sandbox.messages import Limits
 
 SECONDS = 20.0
@@ -36,7 +36,7 @@ def run_generator(code: str, count: int, seed: int, sandbox: Sandbox) -> Generat
     if not sandbox.isolates:
         return GeneratorOutput([], f"generators are not run under --sandbox {sandbox.name}: use try_cases")
     runner = (files(__package__) / "generator_runner.py").read_text()
-    mounts = tuple(lend(*DISTRIBUTIONS)) if sandbox.uses_host else ()  # an image has its own copies
+    mounts = tuple(library_mounts(*DISTRIBUTIONS)) if sandbox.uses_host else ()  # an image has its own copies
     with Worker(sandbox, SandboxSpec(mounts, limits=LIMITS)) as worker:
         env = {"HOME": worker.scratch, "PYTHONPATH": LIBRARIES, "PYTHONUTF8": "1", "PYTHONHASHSEED": "0"}
         argv = [sandbox.python, "-sBc", runner, code, str(count), str(seed)]

@@ -20,7 +20,7 @@ _BAD_KEY = re.compile(r"(invalid|incorrect) (x-)?api[ _-]key|api key not valid",
 _BAD_MODEL = re.compile(r"model.{0,80}(not[ _]found|not exist)|(invalid|unknown|not a valid) model", re.IGNORECASE)
 
 
-class Failure(Exception):
+class ModelError(Exception):
     """A call returned no reply. API keys are redacted from the message."""
 
     def __init__(self, kind: ErrorKind, detail: str, retry_after: float | None = None) -> None:
@@ -35,7 +35,7 @@ class Failure(Exception):
 
 
 @dataclass(frozen=True)
-class Spend:
+class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
     dollars: float = 0.0
@@ -52,7 +52,7 @@ class Request:
 class Reply:
     message: Message
     cut_off: bool
-    spend: Spend | None  # None if the provider did not report usage
+    spend: Usage | None  # None if the provider did not report usage
 
 
 @dataclass(frozen=True)
@@ -73,18 +73,18 @@ class Model:
     max_output: int | None = None
     supports_tools: bool = False
     needs_cache_markers: bool = False  # whether the provider caches only what a request marks
-    greeting: Spend = Spend()  # the cost of checking the key, which happens before there is a budget to charge
+    probe_usage: Usage = Usage()  # the cost of checking the key, which happens before there is a budget to charge
 
     @property
     def priced(self) -> bool:
         """Whether the price is known. litellm reports some unknown prices as zero, so zero counts as unknown."""
         return self.price != Price()
 
-    def max_spend(self, input_tokens: int, output_tokens: int) -> Spend:
-        return Spend(input_tokens, output_tokens, input_tokens * self.price.input + output_tokens * self.price.output)
+    def max_spend(self, input_tokens: int, output_tokens: int) -> Usage:
+        return Usage(input_tokens, output_tokens, input_tokens * self.price.input + output_tokens * self.price.output)
 
     def complete(self, request: Request, timeout: float) -> Reply:
-        """Makes one call, and raises `Failure` if it fails.
+        """Makes one call, and raises `ModelError` if it fails.
 
         litellm's own retries are off, because they do not back off or distinguish between errors.
         """
@@ -104,18 +104,18 @@ class Model:
             )
         # Litellm's errors have no common base, and its parsers' errors propagate too.
         except Exception as error:
-            raise Failure(_classify_error(error), str(error), _retry_after(error)) from None
+            raise ModelError(_classify_error(error), str(error), _retry_after(error)) from None
         spend = self._spend(getattr(response, "usage", None))
         if not response.choices:
             return Reply({"role": "assistant"}, False, spend)
         choice = response.choices[0]
         return Reply(choice.message.model_dump(exclude_none=True), choice.finish_reason == "length", spend)
 
-    def _spend(self, usage: Any) -> Spend | None:
+    def _spend(self, usage: Any) -> Usage | None:
         if not usage or usage.prompt_tokens <= 0 or usage.completion_tokens < 0:
             return None
         costs = load_litellm().cost_per_token(model=self.name, usage_object=usage) if self.priced else ()
-        return Spend(usage.prompt_tokens, usage.completion_tokens, sum(costs))
+        return Usage(usage.prompt_tokens, usage.completion_tokens, sum(costs))
 
 
 @cache

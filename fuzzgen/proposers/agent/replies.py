@@ -19,13 +19,13 @@ _BETWEEN_CASES = re.compile(r"[\s,]*(?=\{)")
 
 
 @dataclass(frozen=True)
-class Call:
+class ToolCall:
     tool: str
     arguments: Any  # not yet validated
     id: str | None = None  # the provider's id, if this was a native tool call
 
 
-def find_calls(message: Message) -> list[Call]:
+def find_calls(message: Message) -> list[ToolCall]:
     """Returns the native tool calls if there are any, and otherwise the calls found as JSON in the text."""
     if native := message.get("tool_calls"):
         functions = [(call.get("function", {}), call["id"]) for call in native]
@@ -34,18 +34,18 @@ def find_calls(message: Message) -> list[Call]:
     return _extract_calls(list(_json_values(text)))
 
 
-def _parse_call(tool: Any, arguments: Any, id: str | None = None) -> Call:
+def _parse_call(tool: Any, arguments: Any, id: str | None = None) -> ToolCall:
     if tool == "try_cases":
-        return Call(tool, {"cases": _extract_cases(arguments)}, id)
+        return ToolCall(tool, {"cases": _extract_cases(arguments)}, id)
     if isinstance(arguments, str):
         arguments = next(_json_values(arguments), None)
-    return Call(str(tool), arguments if isinstance(arguments, dict) else {}, id)
+    return ToolCall(str(tool), arguments if isinstance(arguments, dict) else {}, id)
 
 
-def _extract_calls(values: list[Any]) -> list[Call]:
+def _extract_calls(values: list[Any]) -> list[ToolCall]:
     """Returns the calls in the JSON values. Cases outside any call become one `try_cases` call, which comes first."""
     cases = [case for value in values for case in _extract_cases(value)]
-    calls = [Call("try_cases", {"cases": cases})] if cases else []
+    calls = [ToolCall("try_cases", {"cases": cases})] if cases else []
     for value in values:
         listed = value.get("calls", [value]) if isinstance(value, dict) else value
         for call in listed if isinstance(listed, list) else [listed]:

@@ -43,7 +43,7 @@ class ToolContext(ProposerContext):
 
 
 @dataclass(frozen=True)
-class Result:
+class ToolResult:
     text: str
     kept: int = 0  # the number of cases that the call added to the corpus
     failed: bool = False  # whether the call was invalid
@@ -67,7 +67,7 @@ class Tool(BaseModel):
 
 
 class LookupTool(Tool):
-    def run(self, context: ToolContext, max_chars: int) -> Result:
+    def run(self, context: ToolContext, max_chars: int) -> ToolResult:
         """Returns a result of at most about `max_chars` characters."""
         raise NotImplementedError
 
@@ -75,7 +75,7 @@ class LookupTool(Tool):
 class CaseTool(Tool):
     tries_cases = True
 
-    def propose(self, context: ToolContext, max_chars: int) -> Proposals[Result]:
+    def propose(self, context: ToolContext, max_chars: int) -> Proposals[ToolResult]:
         """Proposes cases, and describes their verdicts in about `max_chars` characters at most."""
         raise NotImplementedError
 
@@ -87,7 +87,7 @@ class ShowGaps(LookupTool):
     skip: int = Field(0, ge=0, description="how many of the best to pass over")
     limit: int = Field(20, ge=1, le=500)
 
-    def run(self, context: ToolContext, max_chars: int) -> Result:
+    def run(self, context: ToolContext, max_chars: int) -> ToolResult:
         gaps: list[Gap] = []
         left = max_chars
         for gap in islice(context.finder.all(self.within), self.skip, self.skip + self.limit):
@@ -96,9 +96,9 @@ class ShowGaps(LookupTool):
                 break
             gaps.append(gap)
         if not gaps and (self.within or self.skip):
-            return Result("No gap matches.")
+            return ToolResult("No gap matches.")
         context.shown.extend(gaps)
-        return Result(quoted(clip(render_gaps(gaps), max_chars)))
+        return ToolResult(quoted(clip(render_gaps(gaps), max_chars)))
 
 
 class Read(LookupTool):
@@ -108,7 +108,7 @@ class Read(LookupTool):
     line: int = Field(1, ge=1, description="the first line to show")
     count: int = Field(120, ge=1)
 
-    def run(self, context: ToolContext, max_chars: int) -> Result:
+    def run(self, context: ToolContext, max_chars: int) -> ToolResult:
         name = self.path.removeprefix("./").rstrip("/")
         names = context.file_index.entries
         if name in names:
@@ -118,9 +118,9 @@ class Read(LookupTool):
             if not lines:
                 matches = difflib.get_close_matches(name[:200], names, n=1)
                 hint = "".join(f" Did you mean {other!r}?" for other in matches)
-                return Result(f"The source has no {self.path!r:.200}.{hint}", failed=True)
+                return ToolResult(f"The source has no {self.path!r:.200}.{hint}", failed=True)
         shown = "\n".join(lines[self.line - 1 : self.line - 1 + self.count])
-        return Result(f"It has {len(lines):,} lines of text.\n{quoted(clip(shown, max_chars))}")
+        return ToolResult(f"It has {len(lines):,} lines of text.\n{quoted(clip(shown, max_chars))}")
 
 
 class FindText(LookupTool):
@@ -129,13 +129,13 @@ class FindText(LookupTool):
     text: str = Field(min_length=1)
     within: str = Field("", description="part of a file's name")
 
-    def run(self, context: ToolContext, max_chars: int) -> Result:
+    def run(self, context: ToolContext, max_chars: int) -> ToolResult:
         found = islice(context.file_index.find(self.text, self.within), MAX_MATCHES + 1)
         lines = [f"{name}:{number}: {line.strip()[:LINE_WIDTH]}" for name, number, line in found]
         if not lines:
-            return Result("No line holds that text.")
+            return ToolResult("No line holds that text.")
         more = "\nThere are more: narrow the search." if len(lines) > MAX_MATCHES else ""
-        return Result(quoted(clip("\n".join(lines[:MAX_MATCHES]), max_chars)) + more)
+        return ToolResult(quoted(clip("\n".join(lines[:MAX_MATCHES]), max_chars)) + more)
 
 
 class TryCases(CaseTool):
@@ -144,13 +144,13 @@ class TryCases(CaseTool):
     # Each case is validated separately, so that one mistake does not lose the whole batch.
     cases: list[Annotated[Any, WithJsonSchema(CASE_SCHEMA)]] = Field(min_length=1)
 
-    def propose(self, context: ToolContext, max_chars: int) -> Proposals[Result]:
+    def propose(self, context: ToolContext, max_chars: int) -> Proposals[ToolResult]:
         verdicts = yield from evaluation.propose_each(self.cases[:MAX_BATCH], context)
         kept = sum(verdict.kept for verdict in verdicts)
         untried = len(self.cases) - len(verdicts)
         descriptions = evaluation.describe_verdicts(verdicts, context.target, max_chars)
         text = prompt("tried", descriptions=descriptions, kept=kept, untried=untried, coverage=context.corpus.coverage)
-        return Result(text, kept)
+        return ToolResult(text, kept)
 
 
 class Generate(CaseTool):
@@ -162,7 +162,7 @@ class Generate(CaseTool):
     code: str = Field(min_length=1, max_length=MAX_CODE, pattern=r"^[^\x00]*$")
     draws: int = Field(1_000, ge=1, le=10_000, description="the most cases to take")
 
-    def propose(self, context: ToolContext, max_chars: int) -> Proposals[Result]:
+    def propose(self, context: ToolContext, max_chars: int) -> Proposals[ToolResult]:
         generated = generators.run_generator(self.code, self.draws, len(context.corpus.entries), context.target.sandbox)
         propose = evaluation.propose_each if len(generated.lines) <= MAX_BATCH else evaluation.propose_in_bulk
         counts, samples = evaluation.summarize_verdicts((yield from propose(generated.drafts(), context)), max_chars)
@@ -170,7 +170,7 @@ class Generate(CaseTool):
         text = prompt(
             "generated", generated=generated, counts=counts, descriptions=descriptions, coverage=context.corpus.coverage
         )
-        return Result(text, counts["kept"], failed=not generated.lines)
+        return ToolResult(text, counts["kept"], failed=not generated.lines)
 
 
 TOOLS: Mapping[str, type[LookupTool | CaseTool]] = {
@@ -182,16 +182,16 @@ TOOLS: Mapping[str, type[LookupTool | CaseTool]] = {
 }
 
 
-def use_tool(name: str, arguments: Any, context: ToolContext, max_chars: int) -> Proposals[Result]:
+def run_tool(name: str, arguments: Any, context: ToolContext, max_chars: int) -> Proposals[ToolResult]:
     """Runs one tool call. An invalid call gets a result that says what to change."""
     if name not in TOOLS:
-        return Result(f"There is no tool {name!r:.60}. The tools are {', '.join(TOOLS)}.", failed=True)
+        return ToolResult(f"There is no tool {name!r:.60}. The tools are {', '.join(TOOLS)}.", failed=True)
     try:
         tool = TOOLS[name].model_validate(arguments)
     except ValidationError as error:
-        return Result(f"The arguments of {name} are wrong: {printable(describe(error))}", failed=True)
+        return ToolResult(f"The arguments of {name} are wrong: {printable(describe(error))}", failed=True)
     if isinstance(tool, LookupTool):
         return tool.run(context, max_chars)
-    context.finder.tried(context.shown)
+    context.finder.record_attempt(context.shown)
     context.shown.clear()
     return (yield from tool.propose(context, max_chars))

@@ -59,6 +59,7 @@ class Generated:
 class Search:
     name = "search"
     parallel = True
+    uses_model = False
 
     def __init__(self, context: ProposerContext) -> None:
         set_hypothesis_home_dir(user_cache_path("fuzzgen") / "hypothesis")  # which takes seconds to fill

@@ -23,7 +23,7 @@ _VERSION_AND_SUFFIX = re.compile(r"([-_]v?\d+\.[\d.]*\d)?(\.git|\.tar(\.\w+)?|\.
 _EMPTY_PACKAGE = '[workspace]\n[package]\nname = "fuzzgen-pin"\nversion = "0.0.0"\n[lib]\npath = "empty.rs"\n'
 
 
-def name_of(given: str) -> str:
+def task_name_for(given: str) -> str:
     """Returns a valid task name for the source, without fetching anything."""
     if package := re.match(r"(?:crate|debian):([^@=]*)", given):
         name = package[1]

@@ -51,7 +51,7 @@ INSTRUMENTED = BuildVariant("instrumented", datetime(2024, 11, 27, 18, 41, 7, tz
 FILLED = replace(GOLD, name="filled")  # fills uninitialized variables with a pattern
 
 
-def site_of(task: Task, home: Path, sandbox: Sandbox) -> InstrumentedBuild:
+def instrumented_build_at(task: Task, home: Path, sandbox: Sandbox) -> InstrumentedBuild:
     return InstrumentedBuild(
         sandbox=sandbox,
         tree=INSTRUMENTED.tree(home),
@@ -95,14 +95,14 @@ def build_all(
                 (home / FILLED.name).unlink(missing_ok=True)
                 say(f"tests will not be checked for unset memory, as the build for that failed: see {job.log}")
         cache.remove(job.cache.source)
-    instrumented_build = site_of(task, home, sandbox)
+    instrumented_build = instrumented_build_at(task, home, sandbox)
     instrumented_build.store.mkdir()
     toolchain.calibrate(instrumented_build)
     for temporary in (gold.tree, gold.cache, FILLED.tree(home)):
         cache.remove(temporary.source)
 
 
-def end_of_log(output: bytes) -> str:
+def log_tail(output: bytes) -> str:
     """Returns the last lines of a build's output, made safe to print."""
     return printable(b"\n".join(output[-LOG_BYTES:].splitlines()[-LOG_LINES:]), keep="\n\t")
 
@@ -204,7 +204,7 @@ class BuildJob:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.home))
         failure = "ran out of time" if result.status is None else f"failed with status {result.status}"
         raise FuzzgenError(
-            f"the {self.variant.name} build {failure}:\n{end_of_log(output)}\nThe whole log is in {self.log}"
+            f"the {self.variant.name} build {failure}:\n{log_tail(output)}\nThe whole log is in {self.log}"
         )
 
     def install(self) -> None:

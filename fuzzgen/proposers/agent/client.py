@@ -12,7 +12,7 @@ from typing import Any
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_exponential_jitter
 
 from fuzzgen.harness import dumps
-from fuzzgen.proposers.agent.model import Failure, Message, Model, Reply, Request, Spend, redact
+from fuzzgen.proposers.agent.model import Message, Model, ModelError, Reply, Request, Usage, redact
 from fuzzgen.proposers.proposer import ModelBudget
 
 ATTEMPTS = 6  # with the delays between them, these take more than half a minute
@@ -27,11 +27,11 @@ class RunStopped(Exception):
     """The run stopped before the model replied."""
 
 
-class Unaffordable(Exception):
+class OverBudget(Exception):
     """The request might exceed a budget. The message names the budget: "tokens" or "cost"."""
 
 
-class Channel:
+class ModelClient:
     def __init__(self, model: Model, budget: ModelBudget, log: Path) -> None:
         self.model = model
         self.budget = budget
@@ -40,17 +40,17 @@ class Channel:
         self._logged: Sequence[Message] = ()
         self._last_counted: tuple[Request, int] | None = None  # the last request whose input the provider counted
         self._overhead_tokens = OVERHEAD_TOKENS
-        if model.greeting != Spend():
-            self._charge(model.greeting)
-            self._log_call((), model.greeting, purpose="checking the key")
+        if model.probe_usage != Usage():
+            self._charge(model.probe_usage)
+            self._log_call((), model.probe_usage, purpose="checking the key")
 
     def ask(self, request: Request) -> Reply:
         """Returns the model's reply.
 
-        Raises Stopped, Unaffordable, or a `Failure` that retrying did not or cannot fix.
+        Raises Stopped, Unaffordable, or a `ModelError` that retrying did not or cannot fix.
         """
         retrying = Retrying(
-            retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.is_transient),
+            retry=retry_if_exception(lambda error: isinstance(error, ModelError) and error.is_transient),
             stop=stop_after_attempt(ATTEMPTS),
             wait=_retry_delay,
             sleep=self._sleep,
@@ -77,9 +77,9 @@ class Channel:
         except RunStopped:
             self._log_call(request.messages, reserved, error="abandoned, as the run ended", estimated=True)
             raise
-        except Failure as failure:
+        except ModelError as failure:
             self.failures += 1
-            spend = reserved if failure.kind == "timeout" else Spend()
+            spend = reserved if failure.kind == "timeout" else Usage()
             self._charge(spend, instead_of=reserved)
             self._log_call(request.messages, spend, error=f"{failure.kind}: {failure}", estimated=spend is reserved)
             raise
@@ -120,7 +120,7 @@ class Channel:
             limits["cost"] = 0
         for budget, limit in limits.items():
             if limit < min(MIN_OUTPUT_TOKENS, wanted):
-                raise Unaffordable(budget)
+                raise OverBudget(budget)
         return min([wanted, *limits.values()])
 
     def _call_interruptibly(self, request: Request) -> Reply:
@@ -140,15 +140,15 @@ class Channel:
                 raise RunStopped
         return future.result()
 
-    def _charge(self, spend: Spend, instead_of: Spend | None = None) -> None:
-        reserved = instead_of or Spend()
+    def _charge(self, spend: Usage, instead_of: Usage | None = None) -> None:
+        reserved = instead_of or Usage()
         self.budget.charge(
             spend.input_tokens - reserved.input_tokens,
             spend.output_tokens - reserved.output_tokens,
             spend.dollars - reserved.dollars,
         )
 
-    def _log_call(self, messages: Sequence[Message], spend: Spend, **details: Any) -> None:
+    def _log_call(self, messages: Sequence[Message], spend: Usage, **details: Any) -> None:
         """Appends a call to the log. Leading messages that repeat the previous request are only counted."""
         repeated = _common_prefix_length(self._logged, messages)
         self._logged = messages
@@ -167,7 +167,7 @@ class Channel:
 
 def _retry_delay(state: RetryCallState) -> float:
     failure = state.outcome.exception() if state.outcome else None
-    if isinstance(failure, Failure) and failure.retry_after is not None:
+    if isinstance(failure, ModelError) and failure.retry_after is not None:
         return min(failure.retry_after, MAX_RETRY_DELAY)
     return wait_exponential_jitter(max=MAX_RETRY_DELAY)(state)
 

@@ -34,28 +34,32 @@ class UnknownFormat(Exception):
 
 
 @dataclass(frozen=True)
-class Survey:
+class Calibration:
     """The result of calibration, apart from the fast reader's weights."""
 
     points: Sequence[Point]
-    slow_because: str | None  # why the fast reader is not to be used
+    fallback_reason: str | None  # why the fast reader is not to be used
     metadata: Mapping[str, Any]  # toolchain-specific data, as JSON
 
     @classmethod
     def of(
-        cls, locations: Iterable[Location], owners: LineFunctions, slow_because: str | None, metadata: Mapping[str, Any]
+        cls,
+        locations: Iterable[Location],
+        owners: LineFunctions,
+        fallback_reason: str | None,
+        metadata: Mapping[str, Any],
     ) -> Self:
         points = [Point(file, line, owners.get((file, line), ""), branch) for file, line, branch in locations]
-        return cls(points, slow_because, metadata)
+        return cls(points, fallback_reason, metadata)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        points, slow_because, metadata = json.loads((folder / "survey.json").read_bytes())
-        return cls([Point(*point) for point in points], slow_because, metadata)
+        points, fallback_reason, metadata = json.loads((folder / "survey.json").read_bytes())
+        return cls([Point(*point) for point in points], fallback_reason, metadata)
 
     def save(self, folder: Path) -> None:
         points = [(point.file, point.line, point.function, point.branch) for point in self.points]
-        (folder / "survey.json").write_text(json.dumps([points, self.slow_because, self.metadata]))
+        (folder / "survey.json").write_text(json.dumps([points, self.fallback_reason, self.metadata]))
 
 
 def probe(build: InstrumentedBuild, environment: Callable[[str], Mapping[str, str]], advice: str) -> Counters:

@@ -15,7 +15,7 @@ def print_error(message: str) -> None:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def exit_on_error() -> Iterator[None]:
     try:
         yield
     except FuzzgenError as error:

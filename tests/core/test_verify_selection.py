@@ -3,7 +3,7 @@
 import pytest
 from fakes import case, command_of, make_fuzzer
 
-from fuzzgen.fuzzer.finalize import DEFLAKE_BATCH, select_verified_tests
+from fuzzgen.fuzzer.verify_selection import DEFLAKE_BATCH, select_verified_tests
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate, KillsMutant, Policy
 from fuzzgen.triage import Refusal, RefusalReason
@@ -17,7 +17,7 @@ def fuzzer():
 
 def store_whole(fuzzer, command, authored=False):
     """Admits a case without minimizing or deflaking it, even if generated cases reach all that it does."""
-    policy = Policy(effort=NO_EFFORT, defer_deflaking=True, authored=authored, ignore_generated=True)
+    policy = Policy(effort=NO_EFFORT, defer_deflaking=True, authored=authored, ignore_search_coverage=True)
     assert fuzzer.evaluator.evaluate_one(Candidate(case(command), policy)).kept
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fuzzgen.build import cache
-from fuzzgen.build.compiling import BUILD_TIMEOUT, GOLD, BuildJob, end_of_log
+from fuzzgen.build.builder import BUILD_TIMEOUT, GOLD, BuildJob, log_tail
 from fuzzgen.build.sources import Snapshot
 from fuzzgen.coverage import SYSTEM_PATH, Recipe, find_toolchain
 from fuzzgen.coverage.tool_runner import script_output
@@ -76,9 +76,9 @@ class Rebuilder(BuildJob):
         if not self._in_place:
             result = self._rebuild()
             if result.status != 0:
-                raise FuzzgenError(f"the program cannot be built a second time:\n{end_of_log(result.stderr)}")
+                raise FuzzgenError(f"the program cannot be built a second time:\n{log_tail(result.stderr)}")
 
-    def with_change(self, file: str, text: bytes) -> bytes | None:
+    def build_with_change(self, file: str, text: bytes) -> bytes | None:
         """Builds with `file` replaced by `text`. Returns the stripped executable, or None if the build fails."""
         texts = {name: (self.source.tree / name).read_bytes() for name in self._changed} | {file: text}
         self._changed = [file]

@@ -11,7 +11,7 @@ from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.fuzzer.workspace import CORPUS
 
 
-class Ledger:
+class CostAllocator:
     """Divides the total budget among the tasks.
 
     A task gets an equal share of what is left when it starts, and returns the unused part when it ends. So tasks need
