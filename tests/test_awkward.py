@@ -10,6 +10,8 @@ from conftest import AWKWARD, bare_pytest, processes_naming
 import fuzzgen
 from fuzzgen.suite.folder import read_suite
 
+pytestmark = pytest.mark.slow
+
 REPRODUCIBLE = ["warn", "refuse", "bytes", "crlf", "write", "script", "remove", "link", "remember", "where"]
 
 

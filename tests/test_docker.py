@@ -23,6 +23,8 @@ from fuzzgen.sandbox.client import WorkerDied
 from fuzzgen.sandbox.docker_container import FRAME, OWNER, AttachStream
 from fuzzgen.suite.folder import read_suite
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def base():
@@ -126,8 +128,6 @@ def test_closing_a_worker_ends_its_command(engine, docker_sandbox):
 def test_after_kill_9_a_busy_container_ends_by_itself_and_takes_its_volume(engine, docker_sandbox, tmp_path):
     script = f"""
 from fuzzgen.sandbox import *
-
-pytestmark = pytest.mark.slow
 Worker(open_sandbox("docker"), SandboxSpec((Mount({str(tmp_path)!r}, SCRATCH, True),))).run(Command(["sleep", "600"]))
 """
 

@@ -12,6 +12,8 @@ from needs import need
 
 import fuzzgen
 
+pytestmark = pytest.mark.slow
+
 VERSION_IN = {
     "rust": {"compile.sh": "rustc -o executable main.rs", "main.rs": 'fn main() { println!("tally 1.0"); }'},
     "go": {
@@ -34,9 +36,7 @@ def test_a_submission_is_built_in_a_copy_and_graded(result, tmp_path, name):
     assert not list(tmp_path.rglob("executable"))
 
 
-@pytest.mark.parametrize(
-    "language", [pytest.param(name, marks=[] if name == "shell" else pytest.mark.slow) for name in VERSION_IN]
-)
+@pytest.mark.parametrize("language", VERSION_IN)
 def test_a_submission_may_be_in_any_language(result, tmp_path, language):
     need(language == "shell" or shutil.which({"rust": "rustc"}.get(language, language)), language)
     grade = fuzzgen.check(result.suite, tally.write_submission(tmp_path / "it", VERSION_IN[language]))

@@ -125,7 +125,7 @@ def test_a_program_cannot_kill_its_worker(worker):
 
 def test_with_no_sandbox_a_killed_worker_is_replaced():
     with Worker(open_sandbox("none"), SandboxSpec()) as worker:
-        assert bash(worker, "kill -9 $PPID").observation[0].status == -9
+        assert "it was killed" in bash(worker, "kill -9 $PPID").harness_error
         assert bash(worker, "setsid sleep 4322 & sleep 0.1").lingered
         assert not processes_naming("sleep 4322")
 
