@@ -17,8 +17,7 @@ demo: .venv/installed
 # The tests that are not marked as slow. They need no toolchain but gcc.
 test-fast: .venv/installed
 	@scripts/install-packages gcc g++ libc6-dev bubblewrap strace faketime git procps
-	$(BIN)/pytest -n $(CORES) --dist loadscope -m "not slow" \
-		--ignore tests/test_release_compatibility.py --ignore tests/test_core_with_sandbox.py $(ARGS)
+	$(BIN)/pytest -n $(CORES) --dist loadscope -m "not slow" $(ARGS)
 
 test: .venv/installed
 	@scripts/install-packages gcc g++ libc6-dev bubblewrap strace faketime git dpkg-dev procps

@@ -53,6 +53,20 @@ def merge_options(first: Mapping[str, Option], second: Mapping[str, Option]) -> 
     return merged
 
 
+def is_lookalike(name: str, options: Mapping[str, Option]) -> bool:
+    """Whether a name is a negative number, a word between dashes, or joined short options, as in -xvf or -w80."""
+    if len(name) == 2 or name.startswith("--") or options[name].aliases:
+        return False
+    if name[1:].isdigit() or name.endswith("-"):
+        return True
+    for letter in name[1:]:
+        if f"-{letter}" not in options:
+            return False
+        if options[f"-{letter}"].value:
+            return not options[name].words or not name[2:].isalpha()
+    return True
+
+
 def find_options(text: str) -> dict[str, Option]:
     """Returns the options by each spelling, in the order of their first mention."""
     text = re.sub(r"[`*]|(?<= )_|_(?= |$)", "", text, flags=re.MULTILINE)

@@ -2,9 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
@@ -13,6 +13,7 @@ from fuzzgen.build import Build, StoredBuild
 from fuzzgen.case import MAX_FILE, check_case, check_files
 from fuzzgen.errors import InputError
 from fuzzgen.harness import FOLDER, Case, Entry, Files, Json, Program, decode_program, dumps, encode_files, with_parents
+from fuzzgen.interface import Interface
 from fuzzgen.manual import Manual, read_manual
 from fuzzgen.sandbox import Command, Mount, Sandbox, SandboxSpec, Worker
 from fuzzgen.source_index import SourceIndex
@@ -57,6 +58,14 @@ class TargetInfo:
         """A hash of everything about the target that a stored verdict depends on."""
         parts = [self.build.key, self.settings, encode_files(self.assets), self.checks]
         return hashlib.sha256(dumps(parts)).hexdigest()
+
+    def interface(self, help_texts: Mapping[str, str]) -> Interface:
+        """Parses the help texts with the manual. The last result is cached."""
+        return self._parse_interface(tuple(help_texts.items()))
+
+    @cached_property
+    def _parse_interface(self) -> Callable[[tuple[tuple[str, str], ...]], Interface]:
+        return lru_cache(maxsize=1)(lambda texts: Interface(self.manual, self.program_names, dict(texts)))
 
     def check_case(self, case: Case) -> None:
         """Raises ValueError if the case is past a limit, or cannot be laid out beside the assets."""

@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fuzzgen.corpus import CorpusView
+from fuzzgen.corpus import CorpusView, MetadataKey
+from fuzzgen.interface import Interface
 from fuzzgen.manual import Manual
 from fuzzgen.target import TargetInfo
+
+# What the program and each of its subcommands print as help, by the words of the subcommand.
+HELP_TEXTS = MetadataKey[dict[str, str]]("help", dict[str, str], "{}")
 
 
 @dataclass(frozen=True)
@@ -19,3 +23,8 @@ class TaskView:
     @property
     def manual(self) -> Manual:
         return self.target.manual
+
+    @property
+    def interface(self) -> Interface:
+        """The program's subcommands and options, from the manual and from the help that search has stored."""
+        return self.target.interface(self.corpus.metadata.get(HELP_TEXTS))

@@ -18,6 +18,8 @@ from fuzzgen.proposers import policies
 from fuzzgen.sandbox import ReplayRequest, Worker
 from fuzzgen.task import load_task
 
+pytestmark = pytest.mark.slow
+
 PUPPET = {"puppet.c": (Path(__file__).parent / "programs/puppet.c").read_text()}
 
 

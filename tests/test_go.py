@@ -161,9 +161,9 @@ def test_a_report_has_statements_and_no_branches_even_of_no_runs(build, sandbox)
 
 def test_covdata_reads_each_case_when_the_fast_reader_cannot(build, go, tmp_path, sandbox, monkeypatch):
     monkeypatch.setattr(formats, "META_START", b"a later version")
-    build, messages = replace(build.reader.build, store=tmp_path), []
-    go.calibrate(build)
-    slow, counters = go.reader(build, messages.append), counters_of(build, sandbox, "WT")
+    instrumented, messages = replace(build.reader.build, store=tmp_path), []
+    go.calibrate(instrumented)
+    slow, counters = go.reader(instrumented, messages.append), counters_of(build, sandbox, "WT")
     assert "covdata will read every case" in messages[0]
     assert slow.read(counters).points.tolist() == build.reader.read(counters).points.tolist()
 

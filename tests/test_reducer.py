@@ -55,7 +55,7 @@ def entry(number, points, reason="coverage", status=0):
 @given(st.lists(st.tuples(st.sets(st.integers(0, 20)), st.sampled_from(["coverage", "coverage", "inherited"]))))
 def test_selection_loses_no_point_and_keeps_no_case_without_a_reason(rows):
     corpus = [entry(number, *row) for number, row in enumerate(rows)]
-    chosen = select_tests(corpus)
+    chosen = select_tests(corpus, size=None)
 
     def reach(cases):
         return {point for case in cases for point in case.points}
@@ -68,9 +68,9 @@ def test_selection_loses_no_point_and_keeps_no_case_without_a_reason(rows):
 
 def test_a_case_that_kills_a_mutant_displaces_no_other():
     corpus = [entry(1, {1}), entry(2, {1, 2}, "mutant")]
-    assert select_tests(corpus) == corpus
+    assert select_tests(corpus, size=None) == corpus
 
 
 def test_selection_prefers_small_successes():
     failure, small, other, large = entry(1, {1}, status=1), entry(2, {1}), entry(3, {2}), entry(90, {1, 2})
-    assert select_tests([large, failure, small, other]) == [small, other]
+    assert select_tests([large, failure, small, other], size=None) == [small, other]

@@ -39,7 +39,7 @@ def old():
 
 @pytest.fixture(scope="module")
 def new(tmp_path_factory, old):
-    return regenerate(tmp_path_factory.mktemp("new"), old, EDITS, runs=200, seed=1, jobs=1)
+    return regenerate(tmp_path_factory.mktemp("new"), old, EDITS, runs=500, seed=1, jobs=1)
 
 
 def test_every_id_stays_and_only_the_changed_message_is_expected_differently(old, new):

@@ -16,6 +16,8 @@ from needs import need
 
 import fuzzgen
 
+pytestmark = pytest.mark.slow
+
 RELEASE = "32fb3dc"
 ROOT = Path(__file__).parent.parent
 RUNS = 4

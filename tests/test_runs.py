@@ -101,7 +101,8 @@ def test_add_says_what_each_case_gained_and_freeze_writes_the_suite(tmp_path):
     added = cli("add", task, "-", *out, input='{"name": "one", "args": ["one"]}\n{"args": ["one", "more"]}\n')
     assert added.stdout.splitlines() == [
         "one: kept: +4 lines, +2 branches",
-        "case 2: refused (no-gain): it reaches no new line or branch",
+        "case 2: refused (no-gain): it reaches no new line or branch, and shows no new behaviour. "
+        "Use --keep to make it a test anyway",
     ]
     assert json.loads(invoke("freeze", task, "--json", *out).stdout)["lines"] == {"covered": 4, "total": 7}
 

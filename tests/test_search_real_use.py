@@ -13,6 +13,8 @@ from fuzzgen.proposers.search.literals import split_unit_tests, string_literals
 from fuzzgen.proposers.search.stages import StageRunner
 from fuzzgen.suite.folder import read_suite
 
+pytestmark = pytest.mark.slow
+
 # Its records have a checksum, so only the unit test's strings are valid. Its help is all that names --limit.
 NOTES = r"""
 #include <stdio.h>

@@ -2,6 +2,7 @@
 
 import socket
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from fuzzgen.fuzzer.workspace import open_workspace
 from fuzzgen.proposers import policies
 from fuzzgen.task import load_task
 from fuzzgen.triage.checks import Screening
+from fuzzgen.triage.minimize import REALISTIC_INPUT
 
 PUPPET = {"puppet.c": (Path(__file__).parent / "programs/puppet.c").read_text()}
 
@@ -159,8 +161,8 @@ def test_a_case_that_ignores_generated_cases_replaces_what_search_found(tmp_path
     found, proposed = (parse_case({"args": ["greet", who], "origin": who}) for who in ("search", "agent"))
     with puppet_workspace(tmp_path) as workspace:
         assert workspace.evaluator.evaluate(list(map(policies.bulk, [found])))[0].kept
-        assert evaluate(workspace, proposed).reason == "no-gain"
-        assert evaluate(workspace, proposed, ignore_search_coverage=True).kept
+        assert evaluate(workspace, replace(proposed, origin="search")).reason == "no-gain"
+        assert evaluate(workspace, proposed, ignore_search_coverage=True).lines
         assert [kept.case.origin for kept in select_verified_tests(workspace.evaluator, workspace.triage, 1)] == [
             "agent"
         ]
@@ -182,8 +184,10 @@ def test_a_kept_case_is_minimized_and_named(tmp_path):
     with puppet_workspace(tmp_path) as workspace:
         assert evaluate(workspace, parse_case({"args": ["greet", "you"]})).kept
         verdict = evaluate(workspace, parse_case({"args": ["greet", "me", "read", "a"], "files": files, **padding}))
-    assert verdict.case == parse_case({"args": ["read", "a"], "files": {"a": "first line\n"}})
-    assert verdict.case.name == "act with read prints"
+    assert verdict.case.steps == parse_case({"args": ["read", "a"]}).steps
+    assert list(verdict.case.files) == [b"a"]
+    assert REALISTIC_INPUT <= len(verdict.case.files[b"a"].data) < 2 * REALISTIC_INPUT
+    assert verdict.case.name == "tool reads a file"
 
 
 def test_a_models_case_keeps_the_arguments_that_its_name_describes(tmp_path):

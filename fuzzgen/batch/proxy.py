@@ -118,6 +118,7 @@ class TaskProxy:
             self.task.model_dump(mode="json"),
             self._source and self._source.digest,
             request.settings.limits,
+            [request.settings.tests, request.settings.minimal],
             [(case_id(case), reason) for case, reason in request.given],
             self._corpus.keep_reasons(),
             (self.folder / SUITE / MANIFEST).read_text(encoding="utf-8"),

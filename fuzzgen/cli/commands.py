@@ -9,7 +9,18 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 from fuzzgen.cli.corpus import add, cases, gaps, mcp
-from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Jobs, Out, SandboxChoice, TaskFile, takes_run_flags, takes_verbose
+from fuzzgen.cli.flags import (
+    DEFAULT_OUT,
+    AsJson,
+    Jobs,
+    Minimal,
+    Out,
+    SandboxChoice,
+    TaskFile,
+    Tests,
+    takes_run_flags,
+    takes_verbose,
+)
 from fuzzgen.cli.grading import check, diff, leaderboard
 from fuzzgen.cli.init import init
 from fuzzgen.cli.programbench import adopt, export
@@ -86,7 +97,13 @@ def run(
 
 
 def freeze(
-    task: TaskFile, jobs: Jobs = None, sandbox: SandboxChoice = "auto", out: Out = DEFAULT_OUT, as_json: AsJson = False
+    task: TaskFile,
+    tests: Tests = None,
+    minimal: Minimal = False,
+    jobs: Jobs = None,
+    sandbox: SandboxChoice = "auto",
+    out: Out = DEFAULT_OUT,
+    as_json: AsJson = False,
 ) -> None:
     """Write the suite from the stored cases."""
     from fuzzgen.cli.display import ProgressDisplay
@@ -95,8 +112,9 @@ def freeze(
     from fuzzgen.fuzzer.settings import parse_settings
     from fuzzgen.task import load_task
 
+    settings = parse_settings(out=out, sandbox=sandbox, jobs=jobs, tests=tests, minimal=minimal)
     with ProgressDisplay() as display:
-        result = freeze_task(load_task(task), parse_settings(out=out, sandbox=sandbox, jobs=jobs), display)
+        result = freeze_task(load_task(task), settings, display)
     if as_json:
         print_json(result.as_json())
     else:

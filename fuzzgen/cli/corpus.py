@@ -13,6 +13,7 @@ from fuzzgen.errors import InputError
 def add(
     task: TaskFile,
     cases: Annotated[Path, Argument(metavar="CASES", help="A cases file, - for standard input, or an earlier suite.")],
+    keep: Annotated[bool, Option("--keep", help="Keep every fair case, unminimized, even with no gain.")] = False,
     sandbox: SandboxChoice = "auto",
     out: Out = DEFAULT_OUT,
     as_json: AsJson = False,
@@ -23,8 +24,9 @@ def add(
     from fuzzgen.fuzzer.campaign import import_cases
     from fuzzgen.fuzzer.request import read_given_cases
     from fuzzgen.harness import printable
+    from fuzzgen.triage import RefusalReason
 
-    given = read_given_cases(Path("/dev/stdin") if str(cases) == "-" else cases)
+    given = read_given_cases(Path("/dev/stdin") if str(cases) == "-" else cases, pin=keep)
     kept = 0
     with open_shared_workspace(task, out, sandbox) as workspace:
         for number, verdict in enumerate(import_cases(workspace, given), 1):
@@ -32,7 +34,11 @@ def add(
             if as_json:
                 print_json(verdict_json(verdict))
             else:
-                print(printable(f"{verdict.case.name or f'case {number}'}: {verdict}"), flush=True)
+                _, kept_for = given[number - 1]
+                text = verdict.describe(kept_for)
+                if verdict.reason is RefusalReason.NO_GAIN and kept_for == "coverage":
+                    text += ". Use --keep to make it a test anyway"
+                print(printable(f"{verdict.case.name or f'case {number}'}: {text}"), flush=True)
         covered = workspace.corpus.coverage.lines
         workspace.watcher.say(f"kept {kept} of {len(given)}; the corpus covers {covered} of the lines")
 

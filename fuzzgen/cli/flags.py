@@ -23,6 +23,11 @@ ModelName = Annotated[
 ApiBase = Annotated[str | None, Option(metavar="URL", envvar="FUZZGEN_API_BASE", help="Its endpoint.")]
 Cost = Annotated[float, Option(metavar="USD", help="The most that the model may cost for a task.")]
 Tokens = Annotated[int | None, Option(metavar="N", help="The most that it may read and write for a task.")]
+Tests = Annotated[
+    int | None,
+    Option(metavar="N", help="How many tests to aim at.  [default: as for the last suite, or else 800]"),
+]
+Minimal = Annotated[bool, Option("--minimal", help="Select only the tests that line and branch coverage need.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Without = Annotated[
     list[str] | None, Option(metavar="TAG", help="Do not count tests with a tag, such as opaque. Repeatable.")
@@ -37,6 +42,8 @@ def _run_flags(
     time: Annotated[str | None, Option(metavar="90s|5m", help="How long to explore; 0 explores nothing.")] = None,
     runs: Annotated[int | None, Option(metavar="N", help="How many cases to try.")] = None,
     target: Annotated[float | None, Option(metavar="PERCENT", help="Stop at this line coverage.")] = None,
+    tests: Tests = None,
+    minimal: Minimal = False,
     corpus: Annotated[
         list[Path] | None,
         Option(metavar="PATH", help="A cases file, an earlier suite, or a folder of either by task. Repeatable."),

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fuzzgen.cli.errors import print_error
 from fuzzgen.cli.flags import DEFAULT_OUT, AsJson, Out, SandboxChoice, TaskFile, Without, parse_tags
 
 
@@ -14,19 +15,22 @@ def export(
     repository: Annotated[str | None, Option(metavar="OWNER/NAME", help="If the source is not a git URL.")] = None,
     commit: Annotated[str | None, Option(metavar="SHA", help="If the source has none.")] = None,
     without: Without = None,
+    strict: Annotated[bool, Option("--strict", help="Exit 1, and write nothing, if it is not fit to grade.")] = False,
     sandbox: SandboxChoice = "auto",
     out: Out = DEFAULT_OUT,
     as_json: AsJson = False,
 ) -> None:
     """Write a ProgramBench task: tests, gold and cleanroom."""
-    from fuzzgen.cli.results import export_summary, print_json
+    from fuzzgen.cli.results import export_summary, health_summary, print_json
     from fuzzgen.cli.workspace import open_shared_workspace
     from fuzzgen.export.programbench import export
 
     with open_shared_workspace(task, out, sandbox, require_unchanged=True) as workspace:
-        done = export(workspace.target, workspace.folder, to, repository, commit, parse_tags(without))
+        done = export(workspace.target, workspace.folder, to, repository, commit, parse_tags(without), strict)
+    if not done.health.fit:
+        print_error(f"warning: {health_summary(workspace.task.name, done.health)}")
     if as_json:
-        print_json({**vars(done), "folder": str(done.folder)})
+        print_json(done.as_json())
     else:
         print(export_summary(done))
 

@@ -16,6 +16,7 @@ from fuzzgen.fuzzer.result import RunResult
 from fuzzgen.grade.result import Grade
 from fuzzgen.harness import Json, encode_case, printable
 from fuzzgen.proposers.candidate import Verdict
+from fuzzgen.suite.health import Health
 
 if TYPE_CHECKING:
     from fuzzgen.adopt import Adoption
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from fuzzgen.grade.leaderboard import Standing
     from fuzzgen.mutation_testing.score import MutationResult
     from fuzzgen.report import Summary
+
+KEEP_ADVICE = "`fuzzgen add --keep` keeps them"
 
 
 def print_json(value: Json) -> None:
@@ -47,6 +50,18 @@ def _percent(share: Share | None) -> str:
     return f"{share.percent:.1f}%" if share and share.total else "-"
 
 
+def _fit(health: Health | None) -> str:
+    if health is None:
+        return "-"
+    return "yes" if health.fit else "no"
+
+
+def health_summary(task: str, health: Health) -> str:
+    """Says whether the suite is fit to grade, and lists each problem with its remedy."""
+    heading = f"{task} is {'fit' if health.fit else 'not fit'} to grade: {health.summary}."
+    return "\n".join(map(printable, [heading, *(f"  - {problem}" for problem in health.problems)]))
+
+
 def run_summary(result: RunResult) -> str:
     price = "an unknown price" if result.cost is None else f"${result.cost:.2f}"
     tokens = f"{result.input_tokens:,} tokens in and {result.output_tokens:,} out"
@@ -54,6 +69,7 @@ def run_summary(result: RunResult) -> str:
         "lines": result.lines,
         "branches": result.branches,
         "statements": result.statements,
+        "corpus": result.passed_over and f"passed over {result.passed_over:,} of its cases for no gain: {KEEP_ADVICE}",
         "explored": f"{result.executions:,} cases in {result.seconds:.0f} s (stopped: {result.stop_reason})",
         "model": result.model and f"{result.model}: {tokens}, for {price} (stopped: {result.model_stop_reason})",
         "refused": result.refusals and f"{_counts(result.refusals)}: see {result.suite.with_name(REFUSALS_FILE)}",
@@ -62,26 +78,34 @@ def run_summary(result: RunResult) -> str:
         "report": result.report,
     }
     origins = f" ({_counts(result.origins)})" if len(result.origins) > 1 else ""
-    return _summary(f"{result.task}: {result.tests:,} tests{origins}", rows)
+    figures = _summary(f"{result.task}: {result.tests:,} tests{origins}", rows)
+    return f"{figures}\n\n{health_summary(result.task, Health.from_json(result.health))}"
 
 
 def batch_summary(
     results: Sequence[RunResult], failures: Mapping[str, str], unfinished: int, index: Path | None
 ) -> str:
-    rows = [["task", "tests", "lines", "branches", "stopped"]]
+    rows = [["task", "tests", "lines", "branches", "fit", "stopped"]]
+    unfit = []
     for each in sorted(results, key=lambda result: result.task):
-        rows.append([each.task, f"{each.tests:,}", _percent(each.lines), _percent(each.branches), each.stop_reason])
-    rows += [[printable(name), "-", "-", "-", "failed"] for name in sorted(failures)]
+        health = Health.from_json(each.health)
+        shares = map(_percent, (each.lines, each.branches))
+        rows.append([each.task, f"{each.tests:,}", *shares, _fit(health), each.stop_reason])
+        if not health.fit:
+            unfit.append(health_summary(each.task, health))
+    rows += [[printable(name), "-", "-", "-", "-", "failed"] for name in sorted(failures)]
     tokens = sum(each.input_tokens + each.output_tokens for each in results)
     costs = [each.cost for each in results if each.cost is not None]
     price = f"${sum(costs):.2f}" if len(costs) == len(results) else "an unknown price"
+    passed_over = sum(each.passed_over for each in results)
     totals = {
         "lines": results and f"{statistics.mean(each.lines.percent for each in results):.1f}% on average",
         "model": tokens and f"{tokens:,} tokens, for {price}",
+        "corpus": passed_over and f"passed over {passed_over:,} of its cases for no gain: {KEEP_ADVICE}",
         "left": unfinished and f"{unfinished}: run the same command again to go on",
         "index": index,
     }
-    return f"{_table(rows)}\n\n" + _summary(f"{len(results)} done, {len(failures)} failed", totals)
+    return "\n\n".join([_table(rows), *unfit, _summary(f"{len(results)} done, {len(failures)} failed", totals)])
 
 
 def mutation_summary(result: "MutationResult") -> str:
@@ -96,10 +120,10 @@ def mutation_summary(result: "MutationResult") -> str:
 
 
 def report_summary(summaries: Mapping[Path, "Summary"], index: Path) -> str:
-    rows = [["task", "tests", "lines", "branches", "functions", "mutants killed"]]
+    rows = [["task", "tests", "lines", "branches", "functions", "mutants killed", "fit"]]
     for each in summaries.values():
         shares = (each.lines, each.branches, each.functions, each.mutants)
-        rows.append([printable(each.task), f"{each.tests:,}", *map(_percent, shares)])
+        rows.append([printable(each.task), f"{each.tests:,}", *map(_percent, shares), _fit(each.health)])
     reports = next(iter(summaries)) if len(summaries) == 1 else index.parent / "<task>/report"
     return _summary(_table(rows) + "\n", {"reports": reports, "index": index})
 
@@ -142,6 +166,7 @@ def leaderboard_table(standings: Sequence["Standing"]) -> str:
 def export_summary(exported: "ExportResult") -> str:
     image = f'"${{PROGRAMBENCH_DOCKER_ORG:-programbench}}/{exported.image}"'
     rows = {
+        "health": "fit to grade" if exported.health.fit else "not fit to grade",
         "folder": exported.folder,
         "next": f"docker build -t {image} {shlex.quote(str(exported.folder / 'cleanroom'))}",
     }
@@ -173,5 +198,6 @@ def verdict_json(verdict: Verdict) -> dict[str, Json]:
         "detail": verdict.detail,
         "lines": verdict.lines if verdict.kept else 0,
         "branches": verdict.branches if verdict.kept else 0,
+        "behaviours": verdict.behaviours,
         "case": encode_case(verdict.case),
     }

@@ -1,7 +1,7 @@
 """The corpus in memory: its entries and their coverage, kept in step with the store."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Protocol
 
 from pyroaring import BitMap
@@ -12,6 +12,7 @@ from fuzzgen.corpus.metadata import Metadata
 from fuzzgen.corpus.store import CorpusStore
 from fuzzgen.coverage.model import Point
 from fuzzgen.feedback import CoverageMap, Features, to_bitmap, to_features
+from fuzzgen.feedback.behaviour import Behaviour
 from fuzzgen.harness import Case
 
 MAX_BACKUP_SIZE = 64 << 10  # bytes
@@ -25,6 +26,9 @@ class CorpusView(Protocol):
 
     @property
     def coverage(self) -> CoverageMap: ...
+
+    @property
+    def behaviours(self) -> Set[Behaviour]: ...
 
     @property
     def metadata(self) -> Metadata: ...
@@ -43,7 +47,9 @@ class Corpus:
         self.metadata = store.metadata
         self.coverage = CoverageMap(points)
         self.entries: Sequence[CorpusEntry] = ()  # oldest first. Replaced at each change, so reading needs no lock.
+        self.behaviours: set[Behaviour] = set()  # of all entries
         self.lock = threading.RLock()  # hold it to make a decision and a change in one step
+        self._authored_feature_sets: set[int] = set()
         self._by_id: dict[str, CorpusEntry] = {}
         self._retired_points: list[BitMap] = []
         self._store_version = 0
@@ -55,6 +61,8 @@ class Corpus:
             self._store_version = self.store.database.external_version
             self._by_id = {entry.id: entry for entry in self.store.entries()}
             self.entries = tuple(self._by_id.values())
+            self.behaviours = {behaviour for entry in self.entries for behaviour in entry.behaviours}
+            self._authored_feature_sets = {_feature_set_hash(entry.points) for entry in self.entries if entry.authored}
             self._retired_points = self._read_retired_points()
             deflaked = [entry.points for entry in self.entries if entry.deflaked]
             not_deflaked = [entry.points for entry in self.entries if not entry.deflaked]
@@ -84,13 +92,17 @@ class Corpus:
         authored = [entry.points for entry in self.entries if entry.authored]
         return to_features(to_bitmap(features).difference(BitMap(), *authored, *self._retired_points))
 
+    def has_authored_feature_set(self, points: BitMap) -> bool:
+        """Whether some authored entry reaches exactly these points."""
+        return _feature_set_hash(points) in self._authored_feature_sets
+
     def replaces_retired_test(self, points: BitMap) -> bool:
         """Whether the points include all the code that was unique to some test under the task's [retired]."""
         return any(retired <= points for retired in self._retired_points)
 
-    def attempt_is_due(self, new: Features) -> bool:
+    def record_sighting(self, new: Features) -> bool:
         with self.lock:
-            return self.coverage.attempt_is_due(new)
+            return self.coverage.record_sighting(new)
 
     def add(self, entry: CorpusEntry) -> None:
         with self.lock:
@@ -98,6 +110,9 @@ class Corpus:
             self._by_id.pop(entry.id, None)
             self._by_id[entry.id] = entry
             self.entries = tuple(self._by_id.values())
+            self.behaviours |= entry.behaviours
+            if entry.authored:
+                self._authored_feature_sets.add(_feature_set_hash(entry.points))
             self.coverage.add(to_features(entry.points), entry.deflaked)
 
     def add_backup_if_needed(self, case: Case, features: Features) -> None:
@@ -110,3 +125,7 @@ class Corpus:
 
     def _read_retired_points(self) -> list[BitMap]:
         return [retired.points for retired in self.store.retired() if retired.points]
+
+
+def _feature_set_hash(points: BitMap) -> int:
+    return hash(points.to_array().tobytes())

@@ -24,6 +24,7 @@ MIGRATIONS = (
         "ALTER TABLE cases RENAME COLUMN confirmed TO deflaked",
         "ALTER TABLE cases ADD COLUMN triage_version INTEGER NOT NULL DEFAULT 1",
         "ALTER TABLE cases ADD COLUMN authored INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE cases ADD COLUMN behaviours TEXT NOT NULL DEFAULT '[]'",
         "UPDATE cases SET authored = json_extract(CAST(inputs AS TEXT), '$.origin') IS NOT 'search'",
         "ALTER TABLE rejected RENAME TO refusals",
         "ALTER TABLE notes RENAME TO metadata",

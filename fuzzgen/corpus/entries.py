@@ -8,10 +8,11 @@ from pyroaring import BitMap
 from fuzzgen.coverage.model import Coverage
 from fuzzgen.executor import Execution
 from fuzzgen.feedback import to_features
+from fuzzgen.feedback.behaviour import Behaviour
 from fuzzgen.harness import Case, Observation
 
-# Why a case is kept: it has a new feature, it kills a mutant, or it was a test of an earlier suite.
-KeepReason = Literal["coverage", "mutant", "inherited"]
+# Why a case is kept: it covers something new, it kills a mutant, it was a test of an earlier suite, or a user said so.
+KeepReason = Literal["coverage", "mutant", "inherited", "pinned"]
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,20 @@ class CorpusEntry:
     deflaked: bool = False  # whether it has had the deflaking runs too
     authored: bool = False  # whether a person or a model wrote it, rather than search
     triage_version: int = 1
+    behaviours: frozenset[Behaviour] = frozenset()  # those that it was shown to have
 
     @property
     def execution(self) -> Execution:
         return Execution(self.case, self.observation, Coverage(to_features(self.points), self.work))
+
+
+@dataclass(frozen=True)
+class StaleCase:
+    """A case that waits to be evaluated again, with what it was kept for."""
+
+    case: Case
+    reason: KeepReason
+    behaviours: frozenset[Behaviour]
 
 
 @dataclass(frozen=True)

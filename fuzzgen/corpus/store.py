@@ -14,12 +14,14 @@ from pyroaring import BitMap
 
 from fuzzgen.case import case_id
 from fuzzgen.corpus.database import Database
-from fuzzgen.corpus.entries import CorpusEntry, KeepReason, RefusedCase, RetiredCase
+from fuzzgen.corpus.entries import CorpusEntry, KeepReason, RefusedCase, RetiredCase, StaleCase
 from fuzzgen.corpus.metadata import Metadata
+from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind
 from fuzzgen.harness import Case, decode_case, decode_observation, dumps, encode_case, encode_observation
 
 ENTRY_COLUMNS = (
     "id", "inputs", "reason", "points", "observation", "work", "programs", "deflaked", "authored", "triage_version",
+    "behaviours",
 )  # fmt: skip
 
 
@@ -84,9 +86,9 @@ class CorpusStore:
             db.execute("UPDATE cases SET state = iif(state = 'kept', 'stale', state), points = NULL, deflaked = 0")
             db.execute("DELETE FROM refusals")
 
-    def stale(self) -> list[tuple[Case, KeepReason]]:
-        rows = self.database.query("SELECT inputs, reason FROM cases WHERE state = 'stale' ORDER BY number")
-        return [(_decode_case(inputs), reason) for inputs, reason in rows]
+    def stale(self) -> list[StaleCase]:
+        rows = self.database.query("SELECT inputs, reason, behaviours FROM cases WHERE state = 'stale' ORDER BY number")
+        return [StaleCase(_decode_case(inputs), reason, _decode_behaviours(names)) for inputs, reason, names in rows]
 
     def clear(self) -> None:
         """Deletes everything except the retired cases."""
@@ -114,6 +116,7 @@ def _encode_entry(entry: CorpusEntry) -> list[object]:
         "points": entry.points.serialize(),
         "observation": dumps(encode_observation(entry.observation)),
         "programs": json.dumps(entry.programs),
+        "behaviours": json.dumps(sorted(entry.behaviours)),
     }
     return [encoded[column] if column in encoded else getattr(entry, column) for column in ENTRY_COLUMNS]
 
@@ -130,7 +133,12 @@ def _decode_entry(row: dict[str, Any]) -> CorpusEntry:
         deflaked=bool(row["deflaked"]),
         authored=bool(row["authored"]),
         triage_version=row["triage_version"],
+        behaviours=_decode_behaviours(row["behaviours"]),
     )
+
+
+def _decode_behaviours(text: str) -> frozenset[Behaviour]:
+    return frozenset(Behaviour(BehaviourKind(kind), *rest) for kind, *rest in json.loads(text))
 
 
 def _encode_case(case: Case) -> bytes:

@@ -25,6 +25,9 @@ class Point:
 class Coverage:
     points: NDArray[np.intp]  # the numbers of the points that ran, ascending
     work: int  # the sum of all counters: a measure of cost that does not depend on timing
+    # For each raw counter that is not zero: its number and the bucket of its count, as one number. Ascending.
+    hit_counts: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
+    dependency_hit_counts: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))  # of other code
 
     def __contains__(self, point: int) -> bool:
         index = self.points.searchsorted(point)

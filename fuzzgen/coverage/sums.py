@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -12,6 +13,8 @@ from fuzzgen.coverage.model import Coverage
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+BUCKETS = np.array([1, 2, 3, 11, 101, 1_001])  # the least count of each. At the last three, an index gains a digit.
 
 Sum = dict[int, int]  # the weight of each counter, by its number
 
@@ -65,4 +68,15 @@ class Weights:
         A jump out of a function can make a derived count negative, which does not count as covered.
         """
         reached = np.asarray(self.matrix @ counts) > 0
-        return Coverage(reached.take(self.rows).nonzero()[0], int(counts.sum()))
+        counters = (counts > 0).nonzero()[0]
+        hit_counts = (counters * len(BUCKETS) + BUCKETS.searchsorted(counts[counters], "right") - 1).astype(np.int32)
+        is_own = self._is_own_counter[counters]
+        points = reached.take(self.rows).nonzero()[0]
+        return Coverage(points, int(counts.sum()), hit_counts[is_own], hit_counts[~is_own])
+
+    @cached_property
+    def _is_own_counter(self) -> NDArray[np.bool_]:
+        """Whether each counter is part of some point, and so belongs to first-party code."""
+        is_own = np.zeros(self.counters, dtype=bool)
+        is_own[self.matrix.indices] = True
+        return is_own

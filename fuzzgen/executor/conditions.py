@@ -6,6 +6,8 @@ from fuzzgen.harness import Order
 
 # A case that flakes one time in four gives 25 equal results with probability 0.75**25 + 0.25**25, or 1 in 1,329.
 DEFLAKE_RUNS = 25
+# Enough to try each machine once. It is for a case that runs only code which fully deflaked cases run too.
+QUICK_DEFLAKE_VARIATIONS = 3
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Runner:
         return self._run(program, cases, conditions)
 
     def run_with_filled_memory(self, case: Case) -> Execution | None:
-        """Runs the build that fills uninitialized memory with a pattern. Returns None if there is no such build."""
+        """Runs the third build, which fills uninitialized memory with a pattern. Returns None if there is none."""
         if not self._filled:
             return None
         program = self.target.program(self.target.sandbox.locate(self._filled))

@@ -5,20 +5,21 @@ import json
 import re
 import shutil
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import yaml
 
 from fuzzgen.case import case_id
-from fuzzgen.errors import InputError
+from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.export.archives import read_folder, tar_gz, write_folder
 from fuzzgen.export.cleanroom import cleanroom
 from fuzzgen.export.gold import gold_submission
 from fuzzgen.export.renderer import render
 from fuzzgen.harness import Case, Entry, Json
 from fuzzgen.suite.folder import MANIFEST, SUITE, Suite, Test, part_of_suite
-from fuzzgen.suite.freeze import current_suite
+from fuzzgen.suite.freeze import current_suite, frozen_health
+from fuzzgen.suite.health import Health
 from fuzzgen.suite.tags import reject_misspelled_tags
 from fuzzgen.target import FuzzTarget
 
@@ -34,14 +35,31 @@ class ExportResult:
     branch: str
     tests: int
     ignored: int
+    health: Health
+
+    def as_json(self) -> dict[str, Json]:
+        return {**asdict(self), "folder": str(self.folder)}
 
 
 def export(
-    target: FuzzTarget, folder: Path, to: Path, repository: str | None, commit: str | None, without: Collection[str]
+    target: FuzzTarget,
+    folder: Path,
+    to: Path,
+    repository: str | None,
+    commit: str | None,
+    without: Collection[str],
+    strict: bool = False,
 ) -> ExportResult:
-    """Exports the suite in the task's output `folder`. Tests with a tag in `without` run, but are listed as ignored."""
+    """Exports the suite in the task's output `folder`. Tests with a tag in `without` run, but are listed as ignored.
+
+    With `strict`, a suite that is not fit to grade raises FuzzgenError, and nothing is written.
+    """
     task = target.task
     suite = current_suite(target, folder)
+    health = frozen_health(suite)
+    if strict and not health.fit:
+        problems = "".join(f"\n  - {problem}" for problem in health.problems)
+        raise FuzzgenError(f"{task.name} is not fit to grade, so --strict exports nothing:{problems}")
     frozen = folder / SUITE
     repository, commit = _repository_and_commit(target.build.revision, repository, commit)
     instance = f"{repository.lower().replace('/', '__')}.{commit[:7]}"
@@ -70,6 +88,7 @@ def export(
         branch=branch,
         tests=len(suite.tests),
         ignored=len(listing["ignored_tests"]),
+        health=health,
     )
 
 

@@ -8,7 +8,7 @@ from pyroaring import BitMap
 from fuzzgen.coverage.model import Point, Share
 from fuzzgen.feedback.features import Features, to_bitmap, to_features
 
-FREE_ATTEMPTS = 3  # how often a feature is triaged and refused before the attempts back off
+SIGHTINGS_BEFORE_BACKOFF = 3  # an uncovered feature is triaged at each of these, and then at powers of two
 
 
 class CoverageMap:
@@ -43,7 +43,7 @@ class CoverageMap:
         self.covered[features] = True
         self.wanted[features] = False
 
-    def attempt_is_due(self, new: Features) -> bool:
+    def record_sighting(self, new: Features) -> bool:
         """Counts a sighting of uncovered features, and returns whether to triage the case that reached them.
 
         A feature that only refused cases reach is tried again at its 4th, 8th, 16th... sighting.
@@ -51,7 +51,7 @@ class CoverageMap:
         self._times_seen[new] += 1
         seen = self._times_seen[new]
         is_power_of_two = seen & (seen - 1) == 0
-        return bool(((seen <= FREE_ATTEMPTS) | is_power_of_two).any())
+        return bool(((seen <= SIGHTINGS_BEFORE_BACKOFF) | is_power_of_two).any())
 
     def needs_backup(self, features: Features) -> bool:
         return bool(self._needs_backup[features].any())

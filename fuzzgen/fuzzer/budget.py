@@ -12,7 +12,7 @@ from fuzzgen.fuzzer.settings import Settings
 
 DEFAULT_SECONDS = 600  # for a run that is given neither time nor runs
 UNPRICED_TOKENS = 1_000_000  # the default limit for a model whose price is unknown
-# A plateau is this many executions with no gain, or half as many as came before the last gain if that is more.
+# A plateau is this many proposed cases with no gain, or half as many as came before the last gain if that is more.
 PLATEAU_RUNS = 15_000
 
 
@@ -20,7 +20,7 @@ class StopReason(StrEnum):
     TIME = "time"
     RUNS = "runs"
     TARGET = "target"  # the line coverage that --target asks for
-    PLATEAU = "plateau"
+    PLATEAU = "plateau"  # no gain for a long time, or every proposer has finished
     INTERRUPTED = "interrupted"
 
 

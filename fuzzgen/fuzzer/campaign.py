@@ -6,7 +6,7 @@ from dataclasses import replace
 from fuzzgen.case import case_id
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.fuzzer.budget import SPENT, CampaignBudget, StopReason
-from fuzzgen.fuzzer.finish import REFUSALS_FILE, finish, write_refusals
+from fuzzgen.fuzzer.finish import REFUSALS_FILE, finish, suite_size, write_refusals
 from fuzzgen.fuzzer.monitor import fuzz_with_monitor
 from fuzzgen.fuzzer.progress import Watcher
 from fuzzgen.fuzzer.request import CampaignRequest, GivenCase
@@ -34,10 +34,13 @@ def run_campaign(request: CampaignRequest, watcher: Watcher, allow_missing_tools
         metadata = workspace.corpus.metadata
         if request.spent:
             metadata.set(SPENT, request.spent)
+        passed_over = 0
         try:
             for verdict in import_cases(workspace, request.given, freezing_follows=True):
                 if verdict.reason not in (None, RefusalReason.NO_GAIN):
                     watcher.say(f"{printable(verdict.case.name) or case_id(verdict.case)}: {verdict}")
+                elif not verdict.kept and not workspace.corpus.get(case_id(verdict.case)):
+                    passed_over += 1
             summary = _explore(workspace, settings, model, request.cost_limit)
         except KeyboardInterrupt:
             summary = replace(last_summary(metadata), stop_reason=StopReason.INTERRUPTED)
@@ -46,7 +49,7 @@ def run_campaign(request: CampaignRequest, watcher: Watcher, allow_missing_tools
             _check_empty_suite_is_harmless(workspace, searched=not interrupted and metadata.get(SPENT).runs > 0)
         if interrupted:
             watcher.say("interrupted: freezing what there is. Press Ctrl-C again to leave that to the next run")
-        return finish(workspace, settings, summary)
+        return replace(finish(workspace, settings, summary), passed_over=passed_over)
 
 
 def freeze_task(task: Task, settings: Settings, watcher: Watcher) -> RunResult:
@@ -69,7 +72,7 @@ def import_cases(workspace: Workspace, given: Sequence[GivenCase], freezing_foll
     """Evaluates cases in order, so that the first to reach a line gets the credit."""
     remember_test_ids(workspace.corpus.metadata, (case_id(case) for case, reason in given if reason == "inherited"))
     for done, (case, reason) in enumerate(given):
-        workspace.watcher.show(workspace.status("taking in", done / len(given)))
+        workspace.watcher.show(workspace.status("importing", done / len(given)))
         yield workspace.evaluator.evaluate_one(policies.given(case, reason, freezing_follows))
     apply_retirements(workspace.evaluator, workspace.task.retired)
 
@@ -89,7 +92,7 @@ def _explore(workspace: Workspace, settings: Settings, model: Model | None, cost
 
     seed = settings.seed or 0
     resumed_seed = seed + (budget.spent.runs << 32)  # so that a resumed run does not try the same cases again
-    context = workspace.proposer_context(budget, resumed_seed, settings.examples)
+    context = workspace.proposer_context(budget, resumed_seed, settings.examples, suite_size(settings, metadata))
     result = fuzz_with_monitor(workspace, budget, _proposers(context, model), settings.jobs)
     summary = replace(summary, stop_reason=result.stop_reason, seed=seed)
     if model:

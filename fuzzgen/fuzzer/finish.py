@@ -5,9 +5,11 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from fuzzgen.corpus import CorpusEntry, MetadataKey, RefusedCase
+from fuzzgen.corpus import CorpusEntry, Metadata, MetadataKey, RefusedCase
 from fuzzgen.corpus.history import HISTORY
 from fuzzgen.coverage.model import Share
 from fuzzgen.errors import InputError
@@ -18,24 +20,35 @@ from fuzzgen.fuzzer.verify_selection import Failures, select_verified_tests
 from fuzzgen.fuzzer.workspace import Workspace
 from fuzzgen.harness import Json, dumps, encode_case
 from fuzzgen.report import write_report
-from fuzzgen.suite.folder import SUITE, Suite
+from fuzzgen.suite.folder import SHARES, SUITE, Suite
 from fuzzgen.suite.freeze import Draft, frozen_suite, install_draft, recover, replay_on_gold, write_draft
+from fuzzgen.suite.health import MAX_GRADING_SECONDS
+from fuzzgen.suite.select import DEFAULT_TESTS
 from fuzzgen.triage import FINDINGS
 
 REFUSALS_FILE = "refusals.jsonl"
 FINDINGS_FILE = "findings.jsonl"
+# The number of tests that the last suite aimed at, or None if it was minimal.
+SUITE_SIZE = MetadataKey[int | None]("suite size", int | None, str(DEFAULT_TESTS))
 SUITE_INPUTS = MetadataKey[str | None]("frozen", str | None)  # a hash of everything that the last suite was made from
+
+
+def suite_size(settings: Settings, metadata: Metadata) -> int | None:
+    """The size that the settings ask for. Without --tests or --minimal, it is that of the task's last suite."""
+    is_given = settings.minimal or settings.tests is not None
+    return settings.suite_size if is_given else metadata.get(SUITE_SIZE)
 
 
 def finish(workspace: Workspace, settings: Settings, summary: RunSummary) -> RunResult:
     started = time.monotonic()
-    suite = freeze_if_changed(workspace, settings.jobs, summary)
+    suite = freeze_if_changed(workspace, settings.jobs, summary, suite_size(settings, workspace.corpus.metadata))
     freezing_seconds = round(time.monotonic() - started, 1)
     refusals, findings = write_refusals(workspace)
     with workspace.evaluator.times.measure("report"):
         report = write_report(workspace.view, suite)
     spent = workspace.corpus.metadata.get(SPENT)
-    shares = {kind: share and Share(**share) for kind, share in suite.manifest["coverage"].items() if kind != "tool"}
+    coverage = suite.manifest["coverage"]
+    shares: dict[str, Any] = {kind: coverage[kind] and Share(**coverage[kind]) for kind in SHARES}
     return RunResult(
         task=workspace.task.name,
         suite=workspace.folder / SUITE,
@@ -56,22 +69,25 @@ def finish(workspace: Workspace, settings: Settings, summary: RunSummary) -> Run
         output_tokens=spent.output_tokens,
         cost=spent.dollars if summary.priced else None,
         report=report,
+        health=suite.manifest["health"],
         history=tuple(workspace.corpus.metadata.get(HISTORY)),
     )
 
 
-def freeze_if_changed(workspace: Workspace, jobs: int, summary: RunSummary) -> Suite:
-    provenance = {"seed": summary.seed, "model": summary.model}
+def freeze_if_changed(workspace: Workspace, jobs: int, summary: RunSummary, size: int | None) -> Suite:
+    """`size` is the number of tests that selection aims at, or None for a minimal suite."""
+    provenance = {"seed": summary.seed, "model": summary.model, "size": size}
     workspace.corpus.reload()
     if workspace.corpus.metadata.get(SUITE_INPUTS) == _suite_inputs(workspace, provenance):
         with suppress(InputError):  # the suite has been changed or removed since, so it is made again
             return frozen_suite(workspace.view)
-    suite = freeze(workspace, jobs, provenance)
+    suite = freeze(workspace, jobs, size, provenance)
+    workspace.corpus.metadata.set(SUITE_SIZE, size)
     workspace.corpus.metadata.set(SUITE_INPUTS, _suite_inputs(workspace, provenance))
     return suite
 
 
-def freeze(workspace: Workspace, jobs: int, provenance: Mapping[str, Json]) -> Suite:
+def freeze(workspace: Workspace, jobs: int, size: int | None, provenance: Mapping[str, Json]) -> Suite:
     """Writes a draft of the suite. It replaces the old suite only when the gold binary has passed all of it."""
     times = workspace.evaluator.times
     drafts: list[Draft] = []
@@ -80,8 +96,11 @@ def freeze(workspace: Workspace, jobs: int, provenance: Mapping[str, Json]) -> S
         with times.measure("official coverage"):
             coverage = workspace.executor.official_coverage([test.case for test in tests])
         with times.measure("write and replay the suite"):
-            drafts[:] = [write_draft(workspace.view, workspace.corpus.store.retired(), tests, coverage, provenance)]
-            failed = replay_on_gold(workspace.target, drafts[0].suite, jobs)
+            write = partial(write_draft, workspace.view, workspace.corpus.store.retired(), tests, coverage, provenance)
+            drafts[:] = [write()]
+            failed, seconds = replay_on_gold(workspace.target, drafts[0].suite, jobs)
+            if seconds > MAX_GRADING_SECONDS:  # only then does the time go into the manifest, which must be repeatable
+                drafts[:] = [write(grading_seconds=seconds)]
         return [(test, failed[test.id]) for test in tests if test.id in failed]
 
     def progress(done: float) -> None:
@@ -89,7 +108,7 @@ def freeze(workspace: Workspace, jobs: int, provenance: Mapping[str, Json]) -> S
 
     progress(0)
     try:
-        select_verified_tests(workspace.evaluator, workspace.triage, jobs, write_and_replay, progress)
+        select_verified_tests(workspace.evaluator, workspace.triage, jobs, size, write_and_replay, progress)
         install_draft(workspace.view, drafts[0])
     finally:
         recover(workspace.folder)
@@ -112,6 +131,6 @@ def _write_rows(path: Path, rows: Sequence[RefusedCase]) -> dict[str, int]:
 
 def _suite_inputs(workspace: Workspace, provenance: Mapping[str, Json]) -> str:
     target = workspace.target
-    cases = [(entry.id, entry.reason) for entry in workspace.corpus.entries]
+    cases = [(entry.id, entry.reason, len(entry.behaviours)) for entry in workspace.corpus.entries]
     parts = [target.key, target.build.revision, cases, target.task.retired, target.manual.text, provenance]
     return hashlib.sha256(dumps(parts)).hexdigest()

@@ -8,7 +8,8 @@ from typing import TypeVar
 from fuzzgen.corpus import Corpus
 from fuzzgen.executor import Execution, Executor
 from fuzzgen.feedback import Feedback
-from fuzzgen.fuzzer.admit import Admission
+from fuzzgen.feedback.behaviour import BehaviourFeedback
+from fuzzgen.fuzzer.admit import Admission, Gain
 from fuzzgen.fuzzer.budget import CampaignBudget, StopReason
 from fuzzgen.harness import Case
 from fuzzgen.proposers.candidate import Candidate, Verdict
@@ -27,6 +28,7 @@ class Evaluator:
 
     executor: Executor
     feedback: Feedback
+    behaviour_feedback: BehaviourFeedback
     corpus: Corpus
     admission: Admission
     check_case: Callable[[Case], None]  # raises ValueError for a case that cannot be run
@@ -70,13 +72,18 @@ class Evaluator:
 
     def _judge(self, candidate: Candidate, execution: Execution) -> Verdict:
         policy = candidate.policy
-        if policy.bulk and self.admission.claim_full_limit_rerun(execution):
+        if policy.bulk and self.admission.take_rerun_without_batch_limits(execution):
+            # Now and then, a case that hit the batch's lower limits runs again, to tell a hang from a slow case.
             execution = self.executor.run(candidate.case)
             policy = replace(policy, bulk=False)
         new = self.corpus.novel(self.feedback.features(execution), policy.ignore_search_coverage)
-        if policy.bulk and (verdict := self.admission.drop_early(execution, new, policy)):
+        claims = [claim for claim in candidate.claims if claim.behaviour not in self.corpus.behaviours]
+        with self.times.measure("prove behaviours"):
+            behaviours = self.behaviour_feedback.prove(execution, claims) if claims else frozenset()
+        gain = Gain(new, behaviours)
+        if policy.bulk and (verdict := self.admission.drop_early(execution, gain, policy)):
             return verdict
-        return self.admission.admit(execution, new, policy)
+        return self.admission.admit(execution, gain, policy)
 
 
 @dataclass(frozen=True)

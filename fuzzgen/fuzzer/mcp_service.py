@@ -54,7 +54,7 @@ def open_service(task: Task, settings: Settings, watcher: Watcher) -> Iterator[S
 
         def set_up() -> tuple[Workspace, ToolContext]:
             workspace = stack.enter_context(open_workspace(task, settings, watcher, exclusive=False))
-            unlimited = CampaignBudget(settings, workspace.corpus.metadata)
-            return workspace, ToolContext.of(workspace.proposer_context(unlimited, 0, settings.examples))
+            unsaved_budget = CampaignBudget(settings, workspace.corpus.metadata)
+            return workspace, ToolContext.of(workspace.proposer_context(unsaved_budget, 0, settings.examples))
 
         yield Service(task, thread, thread.submit(set_up))

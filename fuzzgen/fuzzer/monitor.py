@@ -18,7 +18,7 @@ def fuzz_with_monitor(
 ) -> LoopResult:
     monitor = _Monitor(workspace, budget, phase, has_model=any(proposer.uses_model for proposer in proposers))
     budget.on_charge = monitor.show  # so that a batch's coordinator knows of a model's call before it is made
-    if budget.seconds:  # so that freezing takes less time than exploring, however slow the program is
+    if budget.seconds:  # so that deferred deflaking takes less time than exploring, however slow the program is
         workspace.evaluator.admission.limit_deferred_deflaking(jobs * (budget.seconds - budget.spent.seconds))
     monitor.record_sample()
     result = fuzz(proposers, workspace.evaluator, budget, jobs, monitor.on_tick, monitor.on_finish)

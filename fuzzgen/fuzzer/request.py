@@ -40,9 +40,10 @@ def corpus_parts(path: Path, names: Iterable[str]) -> list[Path]:
     return [part for name in names for part in (path / name / SUITE, path / f"{name}.jsonl") if part.exists()]
 
 
-def read_given_cases(path: Path) -> list[GivenCase]:
-    """The cases of a cases file, or of an earlier suite, whose tests are inherited."""
+def read_given_cases(path: Path, pin: bool = False) -> list[GivenCase]:
+    """The cases of a cases file, or of an earlier suite, whose tests are inherited. With `pin`, none needs a gain."""
     if not path.is_dir():
-        return [(replace(case, origin=case.origin or "given"), "coverage") for case in read_cases(path)]
+        reason: KeepReason = "pinned" if pin else "coverage"
+        return [(replace(case, origin=case.origin or "given"), reason) for case in read_cases(path)]
     suite = read_suite(path)
     return [(case, "inherited") for case in (*(test.case for test in suite.tests), *suite.retired)]

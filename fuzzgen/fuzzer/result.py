@@ -1,7 +1,7 @@
 """The result of a run, and the part of it that is stored for the next run."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from fuzzgen.corpus import Metadata, MetadataKey
@@ -70,6 +70,8 @@ class RunResult:
     cost: float | None  # in dollars; None where the model's price is unknown
     report: Path
     history: tuple[Moment, ...]
+    health: Mapping[str, Json] = field(default_factory=dict)  # as in the manifest
+    passed_over: int = 0  # cases of --corpus that were not kept, as they gained nothing
 
     def as_json(self) -> dict[str, Json]:
         """Leaves out the history, which is long."""

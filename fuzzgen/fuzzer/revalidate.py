@@ -38,7 +38,7 @@ def apply_retirements(evaluator: Evaluator, retired: Mapping[str, str]) -> None:
             corpus.store.retire(entry.case, None)
     others = [entry for entry in corpus.entries if entry.id not in retired]
     frozen = set(corpus.metadata.get(SUITE_IDS))
-    tests = [entry for entry in others if entry.id in frozen or entry.reason == "inherited"] or others
+    tests = [entry for entry in others if entry.id in frozen or entry.reason in ("inherited", "pinned")] or others
     for test in corpus.store.retired():
         if test.id not in retired:
             corpus.store.mark_stale(test.id)
@@ -56,7 +56,7 @@ def apply_retirements(evaluator: Evaluator, retired: Mapping[str, str]) -> None:
 
 
 def _evaluate_stale(evaluator: Evaluator) -> None:
-    for case, reason in evaluator.corpus.store.stale():
-        verdict = evaluator.evaluate_one(policies.stale(case, reason))
+    for stored in evaluator.corpus.store.stale():
+        verdict = evaluator.evaluate_one(policies.stale(stored))
         if not verdict.kept and verdict.reason not in (RefusalReason.RETIRED, RefusalReason.HARNESS_ERROR):
-            evaluator.corpus.store.remove(case_id(case))
+            evaluator.corpus.store.remove(case_id(stored.case))

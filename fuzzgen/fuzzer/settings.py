@@ -2,13 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from fuzzgen.errors import InputError
 from fuzzgen.sandbox import cores
 from fuzzgen.schema import Table, describe
+from fuzzgen.suite.select import DEFAULT_TESTS
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
 _AMOUNT = r"(\d+(?:\.\d*)?|\.\d+) *(ms|s|m|h|$) *"
@@ -41,6 +42,19 @@ class Settings(Table):
     sandbox: str = "auto"
     cluster: str | None = None
     fresh: bool = False
+    tests: Annotated[int, Field(ge=1)] | None = None
+    minimal: bool = False
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if self.minimal and self.tests is not None:
+            raise ValueError("give --tests or --minimal, not both")
+        return self
+
+    @property
+    def suite_size(self) -> int | None:
+        """The number of tests that selection aims at, or None for only those that coverage needs."""
+        return None if self.minimal else self.tests or DEFAULT_TESTS
 
     @property
     def limits(self) -> dict[str, Any]:

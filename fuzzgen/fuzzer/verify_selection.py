@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from pyroaring import BitMap
 
@@ -9,9 +10,10 @@ from fuzzgen.case import case_id
 from fuzzgen.corpus import CorpusEntry
 from fuzzgen.feedback import to_bitmap, to_features
 from fuzzgen.fuzzer.loop import Evaluator
+from fuzzgen.harness import Case
 from fuzzgen.proposers import policies
 from fuzzgen.suite.select import select_tests
-from fuzzgen.triage import Refusal
+from fuzzgen.triage import Refusal, RefusalReason
 from fuzzgen.triage.checks import Triage
 
 DEFLAKE_BATCH = 16
@@ -23,6 +25,7 @@ def select_verified_tests(
     evaluator: Evaluator,
     triage: Triage,
     jobs: int,
+    size: int | None = None,
     replay: Callable[[Sequence[CorpusEntry]], Failures] = lambda tests: [],
     progress: Callable[[float], None] = lambda done: None,
 ) -> list[CorpusEntry]:
@@ -30,9 +33,9 @@ def select_verified_tests(
     while True:
         evaluator.corpus.reload()
         with evaluator.times.measure("select"):
-            tests = select_tests(evaluator.corpus.entries)
+            tests = select_tests(evaluator.corpus.entries, size)
         with evaluator.times.measure("deflake"):
-            failures = _deflake(evaluator, triage, [test for test in tests if not test.deflaked], jobs, progress)
+            failures = _deflake(evaluator, triage, tests, jobs, progress)
         failures = failures or replay(tests)
         if not failures:
             return tests
@@ -40,25 +43,49 @@ def select_verified_tests(
 
 
 def _deflake(
-    evaluator: Evaluator, triage: Triage, entries: Sequence[CorpusEntry], jobs: int, progress: Callable[[float], None]
+    evaluator: Evaluator, triage: Triage, tests: Sequence[CorpusEntry], jobs: int, progress: Callable[[float], None]
 ) -> Failures:
-    def deflake_batch(batch: Sequence[CorpusEntry]) -> Failures:
-        results = list(zip(batch, triage.deflake([entry.execution for entry in batch]), strict=True))
-        for entry, refusal in results:
-            if refusal is None:
-                evaluator.corpus.store.mark_deflaked(entry.id)
-        return [(entry, refusal) for entry, refusal in results if refusal]
+    """The tests that coverage needs get every run, and so do those that resemble a flaky case. The rest get a few."""
+    corpus = evaluator.corpus
+    pending = [test for test in tests if not test.deflaked]
+    flaky = [_options(refused.case) for refused in corpus.refusals() if refused.reason == RefusalReason.FLAKY]
+    needed = {test.id for test in select_tests(tests, size=None)}
+    needed |= {test.id for test in pending if any(not each or each & _options(test.case) for each in flaky)}
+    done = 0
 
-    batches = [entries[start : start + DEFLAKE_BATCH] for start in range(0, len(entries), DEFLAKE_BATCH)]
-    failures: Failures = []
-    pool = ThreadPoolExecutor(jobs)
-    try:
-        for done, failed in enumerate(pool.map(deflake_batch, batches), 1):
-            failures += failed
-            progress(done / len(batches))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    def deflake_batch(batch: Sequence[CorpusEntry], quick: bool) -> Failures:
+        refusals = triage.deflake([entry.execution for entry in batch], quick)
+        for entry, refusal in zip(batch, refusals, strict=True):
+            if refusal is None and not quick:
+                corpus.store.mark_deflaked(entry.id)
+        return [(entry, refusal) for entry, refusal in zip(batch, refusals, strict=True) if refusal]
+
+    def deflake_all(entries: Sequence[CorpusEntry], quick: bool) -> Failures:
+        nonlocal done
+        batches = [entries[start : start + DEFLAKE_BATCH] for start in range(0, len(entries), DEFLAKE_BATCH)]
+        failures: Failures = []
+        pool = ThreadPoolExecutor(jobs)
+        try:
+            for batch, failed in zip(batches, pool.map(partial(deflake_batch, quick=quick), batches), strict=True):
+                failures += failed
+                done += len(batch)
+                progress(done / len(pending))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return failures
+
+    if failures := deflake_all([test for test in pending if test.id in needed], quick=False):
+        return failures
+    others = [test for test in pending if test.id not in needed]
+    failures = deflake_all(others, quick=True)
+    if all(refusal.reason is not RefusalReason.FLAKY for _, refusal in failures):
+        for id in {test.id for test in others} - {test.id for test, _ in failures}:
+            corpus.store.mark_deflaked(id)
     return failures
+
+
+def _options(case: Case) -> set[bytes]:
+    return {arg for step in case.steps for arg in step.args if arg.startswith(b"-")}
 
 
 def _replace(evaluator: Evaluator, failures: Failures) -> None:

@@ -9,10 +9,12 @@ from filelock import FileLock, Timeout
 
 from fuzzgen.build import BuildRecord, discard_other_builds, load_build, prepare
 from fuzzgen.corpus import Corpus, CorpusStore, MetadataKey
+from fuzzgen.corpus.blocked import REFUSED_POINTS
 from fuzzgen.corpus.history import HISTORY
 from fuzzgen.errors import InputError
 from fuzzgen.executor.sandboxed import SandboxExecutor
 from fuzzgen.feedback import CoverageFeedback
+from fuzzgen.feedback.behaviour import BehaviourFeedback
 from fuzzgen.fuzzer.admit import Admission
 from fuzzgen.fuzzer.budget import SPENT, SPENT_STRENGTHENING
 from fuzzgen.fuzzer.loop import Evaluator
@@ -59,8 +61,11 @@ class Workspace:
     def view(self) -> TaskView:
         return TaskView(self.folder, self.target, self.corpus)
 
-    def proposer_context(self, budget: Budget, seed: int, examples: bool) -> ProposerContext:
-        return ProposerContext(self.folder, self.target, self.corpus, budget, seed, examples, self.watcher.say)
+    def proposer_context(
+        self, budget: Budget, seed: int, examples: bool, suite_size: int | None = None
+    ) -> ProposerContext:
+        say = self.watcher.say
+        return ProposerContext(self.folder, self.target, self.corpus, budget, seed, examples, say, suite_size)
 
     def status(self, phase: str, done: float | None = None) -> Status:
         coverage = self.corpus.coverage
@@ -109,17 +114,20 @@ def open_workspace(
             corpus = Corpus(store, target.build.points)
             triage = SandboxTriage(executor.runners)
             feedback = CoverageFeedback()
+            view = TaskView(folder, target, corpus)
+            behaviour_feedback = BehaviourFeedback(executor, lambda: view.interface)
             admission = Admission(
                 executor,
                 feedback,
+                behaviour_feedback,
                 triage,
                 corpus,
-                points=target.build.points,
+                program=task.name,
                 retired=task.retired,
                 times=times,
                 deterministic=settings.deterministic,
             )
-            evaluator = Evaluator(executor, feedback, corpus, admission, target.check_case, times)
+            evaluator = Evaluator(executor, feedback, behaviour_feedback, corpus, admission, target.check_case, times)
             if settings.fresh:
                 _start_fresh(evaluator, target)
             revalidate(evaluator, task.retired, watcher.say)
@@ -173,6 +181,7 @@ def _switch_to_target(store: CorpusStore, target: TargetInfo) -> None:
         old_keys = store.metadata.get(VALID_FOR)
         if old_keys != _keys(target):
             store.mark_all_stale()
+            store.metadata.delete(REFUSED_POINTS)
         if old_keys is None or old_keys[0] != target.build.key:
             store.metadata.delete(SPENT, SPENT_STRENGTHENING, HISTORY, LAST_RUN)
         _record_target(store, target)

@@ -16,7 +16,7 @@ from fuzzgen.build.sources import snapshot
 from fuzzgen.corpus import CorpusEntry, MetadataKey
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.fuzzer.budget import SPENT_STRENGTHENING, CampaignBudget, Spent, StopReason
-from fuzzgen.fuzzer.finish import freeze_if_changed, write_refusals
+from fuzzgen.fuzzer.finish import freeze_if_changed, suite_size, write_refusals
 from fuzzgen.fuzzer.monitor import fuzz_with_monitor
 from fuzzgen.fuzzer.progress import Watcher
 from fuzzgen.fuzzer.result import last_summary
@@ -116,7 +116,9 @@ class MutationCampaign:
         return budget.spent
 
     def _freeze(self) -> Suite:
-        return freeze_if_changed(self._workspace, self._settings.jobs, last_summary(self._workspace.corpus.metadata))
+        metadata = self._workspace.corpus.metadata
+        size = suite_size(self._settings, metadata)
+        return freeze_if_changed(self._workspace, self._settings.jobs, last_summary(metadata), size)
 
     def _tests(self) -> list[CorpusEntry]:
         ids = {test.id for test in self.suite.tests}

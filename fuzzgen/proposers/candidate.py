@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fuzzgen.corpus import KeepReason
 from fuzzgen.executor import Execution
+from fuzzgen.feedback.behaviour import Claim
 from fuzzgen.harness import Case, Observation
 from fuzzgen.triage import RefusalReason
 from fuzzgen.triage.minimize import THOROUGH, Effort
@@ -25,11 +26,12 @@ class Policy:
     reason: KeepReason = "coverage"  # why it would be kept
     bulk: bool = False  # runs in a batch with a short timeout, and is dropped early if it has nothing new
     effort: Effort = THOROUGH  # for minimizing
-    preserve_intent: bool = False  # minimizing keeps arguments and messages; a bundle of many checks is refused
+    preserve_intent: bool = False  # minimizing keeps arguments and messages; a case that packs many checks is refused
     defer_deflaking: bool = False  # the deflaking runs may wait until the suite is frozen
     authored: bool = True  # a person or a model wrote it, so selection prefers it to a case that search generated
     ignore_search_coverage: bool = False  # features that only search's cases cover still count as new
     always_log_refusal: bool = True  # otherwise only the first few refusals of each reason are stored
+    keep_new_feature_set: bool = False  # keeps a success whose set of features no authored entry has
     mutant: KillsMutant | None = None  # minimizing keeps the case killing it
 
     @property
@@ -41,6 +43,7 @@ class Policy:
 class Candidate:
     case: Case
     policy: Policy = Policy()
+    claims: tuple[Claim, ...] = ()  # it is kept, unminimized, if one holds that no entry has
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Verdict:
     detail: str = ""
     lines: int = 0  # new lines that it covers, or would have covered
     branches: int = 0
+    behaviours: int = 0  # new ones that a kept case has
     unminimized: Execution | None = None  # of a kept case, as it was proposed
     missing_files: tuple[bytes, ...] = ()  # that a kept case looked for in its own folders, and did not find
 
@@ -67,8 +71,20 @@ class Verdict:
     def observation(self) -> Observation:
         return self.execution.observation
 
+    def describe(self, kept_for: KeepReason = "coverage") -> str:
+        """Says what a kept case gained, or why a case was refused. `kept_for` is the reason in its policy."""
+        if not self.kept:
+            return f"refused ({self.reason}): {self.detail}"
+        return f"kept: {self.detail or self._gain(kept_for)}"
+
+    def _gain(self, kept_for: KeepReason) -> str:
+        if self.lines or self.branches:
+            return f"+{self.lines} lines" + (f", +{self.branches} branches" if self.branches else "")
+        if self.behaviours:
+            return f"no new line, but {self.behaviours} new behaviour" + ("s" if self.behaviours > 1 else "")
+        if kept_for == "coverage":
+            return "no new line, but a new combination of lines and branches"
+        return f"no new line ({kept_for})"
+
     def __str__(self) -> str:
-        if self.kept:
-            gained = f"+{self.lines} lines" + (f", +{self.branches} branches" if self.branches else "")
-            return f"kept: {self.detail or gained}"
-        return f"refused ({self.reason}): {self.detail}"
+        return self.describe()

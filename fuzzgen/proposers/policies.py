@@ -2,41 +2,47 @@
 
 from dataclasses import replace
 
-from fuzzgen.corpus import KeepReason
+from fuzzgen.corpus import KeepReason, StaleCase
+from fuzzgen.feedback.behaviour import Claim
 from fuzzgen.harness import Case
 from fuzzgen.proposers.candidate import Candidate, KillsMutant, Policy
 from fuzzgen.triage.minimize import NO_EFFORT, QUICK
 
 
 def single(case: Case, reason: KeepReason = "coverage", ignore_search_coverage: bool = False) -> Candidate:
-    """A case that is evaluated by itself, with every check at once. An inherited test is not minimized."""
+    """A case that is evaluated by itself, with every check at once. An inherited or pinned one is not minimized."""
     policy = Policy(
         reason=reason,
         authored=case.origin != "search",
         preserve_intent=case.origin == "agent",
         ignore_search_coverage=ignore_search_coverage,
+        keep_new_feature_set=case.origin not in ("search", "adopted"),
     )
-    return Candidate(case, replace(policy, effort=NO_EFFORT) if reason == "inherited" else policy)
+    return Candidate(case, replace(policy, effort=NO_EFFORT) if reason in ("inherited", "pinned") else policy)
 
 
-def bulk(case: Case) -> Candidate:
+def bulk(case: Case, claims: tuple[Claim, ...] = ()) -> Candidate:
     """One of many valid cases, of which most will have nothing new."""
     policy = replace(single(case).policy, bulk=True, effort=QUICK, defer_deflaking=True, always_log_refusal=False)
-    return Candidate(case, policy)
+    return Candidate(case, replace(policy, keep_new_feature_set=False), claims)
 
 
 def given(case: Case, reason: KeepReason, freezing_follows: bool) -> Candidate:
-    """A case from a cases file or an earlier suite. One that fuzzgen made is minimized already, and likely to pass."""
+    """A case from a cases file or an earlier suite. One that fuzzgen made is minimized already, and likely to pass.
+
+    If the suite is frozen later in the same command, the deflaking of such a case waits until then.
+    """
     candidate = single(case, reason)
     if case.origin not in ("search", "agent"):
         return candidate
     return Candidate(case, replace(candidate.policy, effort=NO_EFFORT, defer_deflaking=freezing_follows))
 
 
-def stale(case: Case, reason: KeepReason) -> Candidate:
-    """A case that was kept for another build, or by an older triage. It is not minimized again, so it keeps its id."""
-    policy = single(case, reason).policy
-    return Candidate(case, replace(policy, effort=NO_EFFORT, ignore_search_coverage=policy.authored))
+def stale(stored: StaleCase) -> Candidate:
+    """A case that was kept for another build, or by an older triage. It keeps its id and its behaviours."""
+    policy = single(stored.case, stored.reason).policy
+    policy = replace(policy, effort=NO_EFFORT, ignore_search_coverage=policy.authored)
+    return Candidate(stored.case, policy, tuple(map(Claim, sorted(stored.behaviours))))
 
 
 def kills_mutant(case: Case, mutant: KillsMutant) -> Candidate:

@@ -49,7 +49,7 @@ class Budget(ModelBudget, Protocol):
     """What is left of a task's budgets, which add up over its runs."""
 
     def take_runs(self, wanted: int) -> int:
-        """Reserves up to `wanted` executions, and returns how many were granted."""
+        """Reserves up to `wanted` cases of the --runs budget, and returns how many were granted."""
         ...
 
     def occupy_job(self) -> AbstractContextManager[None]:
@@ -82,4 +82,5 @@ class ProposerContext(TaskView):
     seed: int
     examples: bool  # whether `program.examples` may be read
     say: Callable[[str], None]  # shows the user a message
+    suite_size: int | None = None  # what selection aims at. None if only line and branch coverage is wanted.
     survivors: SurvivorSource | None = None  # if given, the model aims at these in place of the gaps

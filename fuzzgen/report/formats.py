@@ -105,4 +105,8 @@ def _markdown(summary: Summary) -> str:
         f"{summary.tests:,} tests, measured by {summary.tool}.",
         "",
     ]
+    if health := summary.health:
+        heading += [f"**{'Fit' if health.fit else 'Not fit'} to grade:** {markdown.inline(health.summary)}.", ""]
+        for problem in health.problems:
+            heading += [f"- {markdown.inline(problem)}", ""]
     return "\n".join([*heading, "| | Share | Reached | Of |", "|---|--:|--:|--:|", *rows, ""])

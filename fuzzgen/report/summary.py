@@ -1,6 +1,7 @@
 """A task's summary statistics, which are all that the index page needs."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -12,8 +13,9 @@ from fuzzgen.corpus.history import HISTORY, Moment
 from fuzzgen.coverage.model import Share
 from fuzzgen.errors import InputError
 from fuzzgen.harness import Json
-from fuzzgen.suite.folder import Suite
-from fuzzgen.suite.freeze import SUITE_IDS
+from fuzzgen.suite.folder import SUITE, Suite, read_suite
+from fuzzgen.suite.freeze import SUITE_IDS, frozen_health
+from fuzzgen.suite.health import Health
 from fuzzgen.triage import FINDINGS
 from fuzzgen.view import TaskView
 
@@ -37,6 +39,7 @@ class Summary(BaseModel):
     seconds: float
     tokens: int
     cost: float | None  # None where the model's price is unknown
+    health: Health | None = None  # None only if an earlier release wrote the summary, and its suite is gone
 
     @classmethod
     def of(cls, view: TaskView, suite: Suite) -> Self:
@@ -52,6 +55,7 @@ class Summary(BaseModel):
             seconds=last.seconds,
             tokens=last.tokens,
             cost=None if last.tokens and not last.dollars else last.dollars,
+            health=frozen_health(suite),
         )
 
     @property
@@ -67,9 +71,13 @@ class Summary(BaseModel):
     @classmethod
     def load(cls, report: Path) -> Self:
         try:
-            return cls.model_validate_json((report / SUMMARY).read_bytes())
+            summary = cls.model_validate_json((report / SUMMARY).read_bytes())
         except ValidationError as error:
             raise InputError(f"{report / SUMMARY} is damaged: `fuzzgen report TASK` writes it again") from error
+        if summary.health is None:
+            with suppress(InputError):
+                summary.health = frozen_health(read_suite(report.parent / SUITE))
+        return summary
 
 
 def read_summaries(out: Path) -> dict[Path, Summary]:

@@ -25,7 +25,7 @@ def cases_file(view: TaskView, original: bool, max_size: int | None) -> list[byt
         corpus = [entry for entry in corpus if entry.id not in copies]
     lines = {entry.id: dumps(encode_case(entry.case)) + b"\n" for entry in corpus}
     while True:
-        chosen = select_tests(corpus)
+        chosen = _worth_sharing(corpus)
         if max_size is None or sum(len(lines[entry.id]) for entry in chosen) <= max_size:
             return [lines[entry.id] for entry in chosen]
         largest = max(chosen, key=lambda entry: len(lines[entry.id]))
@@ -49,3 +49,9 @@ def _copied_ids(corpus: Sequence[CorpusEntry], upstream: Iterator[bytes]) -> set
 
 def _windows(text: bytes) -> Iterator[bytes]:
     return (text[start : start + WINDOW_BYTES] for start in range(len(text) - WINDOW_BYTES + 1))
+
+
+def _worth_sharing(entries: Sequence[CorpusEntry]) -> list[CorpusEntry]:
+    """What coverage needs, and what a person or a model wrote. A later run sweeps the interface again by itself."""
+    needed = {entry.id for entry in select_tests(entries, None)}
+    return [entry for entry in entries if entry.id in needed or entry.authored]

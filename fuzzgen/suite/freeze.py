@@ -8,14 +8,18 @@ from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
+from pyroaring import BitMap
+
 from fuzzgen.case import case_id
 from fuzzgen.corpus import CorpusEntry, CorpusView, Metadata, MetadataKey, RetiredCase
+from fuzzgen.corpus.blocked import blocked_lines
 from fuzzgen.coverage.model import OfficialReport
 from fuzzgen.errors import InputError
 from fuzzgen.harness import Json
 from fuzzgen.manual import files_below
 from fuzzgen.sandbox import Mount, SystemRequirements
 from fuzzgen.suite.folder import DRAFT, MANIFEST, PREVIOUS, SHARES, SUITE, Suite, Test, read_suite, write_suite
+from fuzzgen.suite.health import Evidence, Health, assess
 from fuzzgen.suite.replay import PROGRAM_FOLDER, replay_tests
 from fuzzgen.suite.tags import tags_for
 from fuzzgen.target import FuzzTarget, TargetInfo
@@ -54,25 +58,35 @@ def write_draft(
     entries: Sequence[CorpusEntry],
     coverage: OfficialReport,
     provenance: Mapping[str, Json],
+    grading_seconds: float = 0.0,
 ) -> Draft:
     """Writes the draft and reads it back. `provenance` goes into the manifest."""
     target = view.target
+    interface = view.interface
     tests = []
     for entry in entries:
-        tags = tags_for(entry.case, entry.observation, target.manual, target.assets)
+        tags = tags_for(entry.case, entry.observation, interface, target.assets)
         tests.append(Test(entry.id, replace(entry.case, tags=tags), entry.observation, entry.reason))
-    manifest = _manifest(view, entries, coverage, provenance)
+    blocked = blocked_lines(view.corpus)
+    evidence = Evidence(
+        interface,
+        behaviours={behaviour for entry in entries for behaviour in entry.behaviours},
+        blocked_lines={reason: len(lines) for reason, lines in blocked.items()},
+        reached_lines=view.corpus.coverage.lines.covered + len(BitMap().union(*blocked.values())),
+        grading_seconds=grading_seconds,
+    )
+    manifest = {**_manifest(view, entries, coverage, provenance), "health": assess(tests, evidence).as_json()}
     suite = Suite(manifest, tests, target.assets, [test.case for test in retired])
     shutil.rmtree(view.folder / DRAFT, ignore_errors=True)
     write_suite(suite, view.folder / DRAFT, _licences(target.build.source))
     return Draft(read_suite(view.folder / DRAFT), coverage)
 
 
-def replay_on_gold(target: FuzzTarget, suite: Suite, jobs: int) -> dict[str, Refusal]:
-    """Grades the gold binary as `check` would. Returns a refusal for each failing test, by id."""
+def replay_on_gold(target: FuzzTarget, suite: Suite, jobs: int) -> tuple[dict[str, Refusal], float]:
+    """Grades the gold binary as `check` would. Returns a refusal for each failing test, by id, and the total time."""
     gold = Mount(target.build.gold, f"{PROGRAM_FOLDER}/executable")
     results = replay_tests(suite, suite.tests, target.sandbox.locate(gold), [gold], target.sandbox, jobs)
-    return {
+    refusals = {
         result.test.id: Refusal(
             RefusalReason.HARNESS_ERROR if result.harness_error else RefusalReason.FLAKY,
             f"it failed when the suite was replayed: {result.failure}",
@@ -80,6 +94,7 @@ def replay_on_gold(target: FuzzTarget, suite: Suite, jobs: int) -> dict[str, Ref
         for result in results
         if result.failure is not None
     }
+    return refusals, sum(result.seconds for result in results)
 
 
 def install_draft(view: TaskView, draft: Draft) -> None:
@@ -113,6 +128,11 @@ def current_suite(target: TargetInfo, folder: Path) -> Suite:
     if recorded != (gold, target.settings, target.assets, target.task.retired):
         raise InputError(f"the task has changed since {folder / SUITE} was frozen: use `fuzzgen freeze` or `run` first")
     return suite
+
+
+def frozen_health(suite: Suite) -> Health:
+    """The health in the suite's manifest. A suite of an earlier release has none, so its tests alone are judged."""
+    return Health.from_json(suite.manifest["health"]) if "health" in suite.manifest else assess(suite.tests)
 
 
 def recover(folder: Path) -> None:

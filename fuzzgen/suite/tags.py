@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from fuzzgen.case import input_text
 from fuzzgen.errors import InputError
-from fuzzgen.harness import Case, Files, Observation, to_name
-from fuzzgen.manual import Manual
+from fuzzgen.harness import Case, Files, Observation, Step, to_name
+from fuzzgen.interface import Interface
 
 DERIVED_TAGS = ("undocumented", "opaque", "argv0")
 _DIGEST = re.compile(rb"(?<![0-9A-Za-z])(?:0x)?([0-9a-f]{16,}|[0-9A-F]{16,})(?![0-9A-Za-z])")
@@ -15,9 +15,9 @@ _TEXT_BYTES = frozenset(b"\t\n\r\x1b" + bytes(range(0x20, 0x7F)))
 MIN_NEW_BYTE_VALUES = 4  # a container format's magic number and checksum add more new byte values than this
 
 
-def tags_for(case: Case, observation: Observation, manual: Manual, assets: Files) -> tuple[str, ...]:
+def tags_for(case: Case, observation: Observation, interface: Interface, assets: Files) -> tuple[str, ...]:
     found = {
-        "undocumented": any(manual.undocumented([to_name(arg) for arg in step.args]) for step in case.steps),
+        "undocumented": any(_is_undocumented(step, interface) for step in case.steps),
         "opaque": is_opaque(case, observation, assets),
         "argv0": any(step.argv0 for step in case.steps),
     }
@@ -25,6 +25,14 @@ def tags_for(case: Case, observation: Observation, manual: Manual, assets: Files
     frozen_before = case.origin in case.tags
     given = [tag for tag in case.tags if tag not in DERIVED_TAGS or not frozen_before]
     return tuple(dict.fromkeys([case.origin or "given", *given, *(tag for tag in DERIVED_TAGS if found[tag])]))
+
+
+def _is_undocumented(step: Step, interface: Interface) -> bool:
+    """Whether a step uses an option, a subcommand or a variable that neither the manual nor the help mentions."""
+    command, _ = interface.locate(step.args)
+    names = [*command.path, *map(to_name, step.env)]
+    options = interface.documentation.undocumented([to_name(arg) for arg in step.args])
+    return bool(options) or not all(map(interface.mentions, names))
 
 
 def reject_misspelled_tags(tags: Iterable[str]) -> None:

@@ -11,13 +11,13 @@ from typing import Protocol
 
 from fuzzgen.case import input_text, symlinks
 from fuzzgen.executor import Execution
-from fuzzgen.executor.conditions import BASELINE, VARIATIONS, Conditions
+from fuzzgen.executor.conditions import BASELINE, QUICK_DEFLAKE_VARIATIONS, VARIATIONS, Conditions
 from fuzzgen.executor.runner import Runner
 from fuzzgen.executor.sandboxed import TIMEOUT_MARGIN
 from fuzzgen.harness import Observation, differences, ending, excerpt, printable, to_name
 from fuzzgen.pool import Pool
 from fuzzgen.triage import syscall_policy
-from fuzzgen.triage.dummies import REAL_DUMMIES, simple_dummy_that_passes
+from fuzzgen.triage.dummies import real_dummies_that_may_pass, simple_dummy_that_passes
 from fuzzgen.triage.host_leaks import forbid_host_leaks
 from fuzzgen.triage.refusal import Refusal, RefusalReason
 from fuzzgen.triage.strace import read_trace
@@ -25,7 +25,7 @@ from fuzzgen.triage.strace import read_trace
 # Stored with each corpus entry. Increment it when a check becomes stricter, and older entries are triaged again.
 TRIAGE_VERSION = 2
 
-DIAGNOSIS_RUNS = 8  # a result that is a coin toss looks constant over these one time in 128
+DIAGNOSIS_RUNS = 12  # a result that is a coin toss looks constant over these one time in 2,048
 VARIES = "it varies from run to run, as with random numbers, addresses or process ids"
 
 # What to tell the user when a change to one field of `Conditions` alone changes a result.
@@ -57,8 +57,11 @@ class Triage(Protocol):
         """Raises Refusal if the case fails."""
         ...
 
-    def deflake(self, executions: Sequence[Execution]) -> list[Refusal | None]:
-        """Runs screened cases under every other variation of the conditions. Returns None for each that passes."""
+    def deflake(self, executions: Sequence[Execution], quick: bool = False) -> list[Refusal | None]:
+        """Runs screened cases under the other variations of the conditions, or under a few if `quick`.
+
+        Returns None for each case that passes.
+        """
         ...
 
 
@@ -78,10 +81,11 @@ class SandboxTriage:
             _check_real_dummies(runner, execution)
         return replace(screening, seconds=seconds)
 
-    def deflake(self, executions: Sequence[Execution]) -> list[Refusal | None]:
+    def deflake(self, executions: Sequence[Execution], quick: bool = False) -> list[Refusal | None]:
+        variations = VARIATIONS[1 : 1 + QUICK_DEFLAKE_VARIATIONS] if quick else VARIATIONS[1:]
         refusals: list[Refusal | None] = [None] * len(executions)
         with self._runners.borrow() as runner:
-            for conditions in VARIATIONS[1:] if runner.target.tools.strace else (*VARIATIONS[1:], BASELINE):
+            for conditions in variations if runner.target.tools.strace else (*variations, BASELINE):
                 passing = [index for index, refusal in enumerate(refusals) if refusal is None]
                 reruns = runner.run_gold([executions[index].case for index in passing], conditions)
                 for index, rerun in zip(passing, reruns, strict=True):
@@ -180,9 +184,7 @@ def _check_uninitialized_memory(runner: Runner, execution: Execution) -> None:
 
 
 def _check_real_dummies(runner: Runner, execution: Execution) -> None:
-    if any(outcome.effects for outcome in execution.observation):
-        return  # none of them changes a file
-    for dummy in REAL_DUMMIES:
+    for dummy in real_dummies_that_may_pass(execution.case, execution.observation):
         if runner.run_system_program(execution.case, dummy).observation == execution.observation:
             raise Refusal(RefusalReason.DUMMY, f"{dummy} would pass it")
 

@@ -1,9 +1,11 @@
 """Programs that do no work. A test that one of them passes says nothing about a rewrite."""
 
+import re
 from collections.abc import Callable
 
 from fuzzgen.harness import Case, Observation, Outcome, Step
 
+# These are simulated, not run.
 SIMPLE_DUMMIES: dict[str, Callable[[Step], Outcome]] = {
     "a program that does nothing": lambda _: Outcome(0),
     "a program that only exits with status 1": lambda _: Outcome(1),
@@ -12,8 +14,20 @@ SIMPLE_DUMMIES: dict[str, Callable[[Step], Outcome]] = {
     "a program that prints its arguments": lambda step: Outcome(0, b" ".join(step.args) + b"\n"),
     "a program that prints an empty line": lambda _: Outcome(0, b"\n"),
 }
-REAL_DUMMIES = ("/bin/cat", "/bin/echo")  # these read options and files, so they are run
+_CAT_OPTION = re.compile(rb"-[AbeEnstTuv]*|--.*", re.DOTALL)
 
 
 def simple_dummy_that_passes(case: Case, observation: Observation) -> str | None:
     return next((name for name, act in SIMPLE_DUMMIES.items() if tuple(map(act, case.steps)) == observation), None)
+
+
+def real_dummies_that_may_pass(case: Case, observation: Observation) -> list[str]:
+    """cat and echo read options, so they must be run. This leaves out one that cannot give the first outcome."""
+    if any(outcome.effects for outcome in observation):
+        return []
+    args, outcome = case.steps[0].args, observation[0]
+    options = [arg for arg in args if arg.startswith(b"-")]
+    cat_fails = b"--" not in args and not all(map(_CAT_OPTION.fullmatch, options))
+    echo_differs = outcome.status != 0 or len(outcome.stdout) > len(b" ".join(args)) + len(b"\r\n")
+    may_pass = {"/bin/cat": not (cat_fails and outcome.status == 0), "/bin/echo": not echo_differs}
+    return [dummy for dummy, may in may_pass.items() if may]

@@ -13,12 +13,15 @@ from fuzzgen.case import case_size
 from fuzzgen.executor import Execution, Executor
 from fuzzgen.executor.timeout import MIN_SECONDS
 from fuzzgen.feedback import Features, Feedback
+from fuzzgen.feedback.behaviour import is_clean_success
 from fuzzgen.harness import Case, Observation
+from fuzzgen.interface.help_text import reports_unknown_option
 from fuzzgen.triage.dummies import simple_dummy_that_passes
 from fuzzgen.triage.reducer import reduce_case
 
-SMALL_CASE = 2 << 10  # bytes. In a case up to this size, every line of output is likely to be intended.
+REALISTIC_INPUT = 64  # bytes. A case that succeeds keeps this much of each input, so that it still shows real use.
 
+# An argument parser's warning is noise, and does not count as writing to stderr.
 # For each step: its status, whether it wrote to stdout and to stderr, and the kinds of its side effects.
 Shape = list[tuple[int, bool, bool, set[str]]]
 
@@ -55,15 +58,19 @@ def minimize(executor: Executor, feedback: Feedback, original: Execution, goal: 
     """Returns the execution of the smallest good case found. That is `original` itself if nothing could be removed."""
     best = original
     shape = _shape(original.observation)
-    messages = _all_messages if case_size(original.case) <= SMALL_CASE else _error_messages
+    messages = _messages(original.observation)
+    original_sizes = _input_sizes(original.case) if is_clean_success(original.observation) else {}
 
     def still_good(case: Case) -> bool:
         nonlocal best
+        sizes = _input_sizes(case).items()
+        if any(0 < size < min(original_sizes.get(name, 0), REALISTIC_INPUT) for name, size in sizes):
+            return False  # but an input that is not needed at all may go
         attempt = executor.run(case, timeout=MIN_SECONDS + 4 * original.seconds)
         good = (
             attempt.coverage is not None
             and _keeps_shape(_shape(attempt.observation), shape)
-            and (not goal.preserve_intent or messages(attempt.observation) <= messages(original.observation))
+            and (not goal.preserve_intent or _messages(attempt.observation) <= messages)
             and bool(np.isin(goal.features, feedback.features(attempt), assume_unique=True, kind="table").all())
             and not simple_dummy_that_passes(case, attempt.observation)
             and (goal.predicate is None or goal.predicate(attempt))
@@ -81,21 +88,23 @@ def _shape(observation: Observation) -> Shape:
         (
             -1 if outcome.fault else outcome.status,
             bool(outcome.stdout),
-            bool(outcome.stderr),
+            bool(outcome.stderr) and not (outcome.status == 0 and reports_unknown_option(outcome.stderr)),
             {entry.kind if entry else "removal" for entry in outcome.effects.values()},
         )
         for outcome in observation
     ]
 
 
-def _error_messages(observation: Observation) -> set[bytes]:
-    """The first line of stderr of each failing step, without digits, as line numbers may change."""
-    return {re.sub(rb"\d+", b"", outcome.stderr.partition(b"\n")[0]) for outcome in observation if outcome.status}
+def _input_sizes(case: Case) -> dict[bytes, int]:
+    """By file name. The empty name stands for stdin."""
+    return {b"": sum(len(step.stdin) for step in case.steps)} | {n: len(entry.data) for n, entry in case.files.items()}
 
 
-def _all_messages(observation: Observation) -> set[bytes]:
-    """The error messages, and every line of stdout."""
-    return _error_messages(observation).union(*(outcome.stdout.splitlines() for outcome in observation))
+def _messages(observation: Observation) -> set[bytes]:
+    """Every line that is printed or written. Of an error, only the first line, without its line numbers."""
+    errors = {re.sub(rb"\d+", b"", outcome.stderr.partition(b"\n")[0]) for outcome in observation if outcome.status}
+    files = [entry.data for outcome in observation for entry in outcome.effects.values() if entry]
+    return errors.union(*(text.splitlines() for text in (*(outcome.stdout for outcome in observation), *files)))
 
 
 def _keeps_shape(reduced: Shape, original: Shape) -> bool:

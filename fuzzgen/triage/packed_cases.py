@@ -16,7 +16,7 @@ PREFIXES = 12  # that are tried of a longer text
 MAX_GAINING_PREFIXES = 4
 
 
-def require_one_behaviour(executor: Executor, feedback: Feedback, execution: Execution, new: Features) -> None:
+def require_not_packed(executor: Executor, feedback: Feedback, execution: Execution, new: Features) -> None:
     """A minimized case is packed if many prefixes of one of its texts succeed, and each has more of the new features.
 
     An input that is only long passes: a truncated font or archive fails, and plain data gains everything at once.

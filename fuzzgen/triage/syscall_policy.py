@@ -1,4 +1,4 @@
-"""Judges a traced case: what it tried to do outside its own folders, and what it read there.
+"""Judges a traced case: what it tried to change or read outside its own folders.
 
 Attempts count, not successes. The sandbox's refusal looks like any other error, but a suite runs with no sandbox.
 """

@@ -25,9 +25,12 @@ from fuzzgen.corpus import Corpus, CorpusStore
 from fuzzgen.coverage.model import Coverage, Point
 from fuzzgen.executor import Execution
 from fuzzgen.feedback import CoverageFeedback
+from fuzzgen.feedback.behaviour import BehaviourFeedback
 from fuzzgen.fuzzer.admit import Admission
 from fuzzgen.fuzzer.loop import Evaluator
 from fuzzgen.harness import Case, Outcome, Step
+from fuzzgen.interface import Interface
+from fuzzgen.manual import Manual
 from fuzzgen.proposers import policies
 from fuzzgen.timing import StageTimes
 from fuzzgen.triage import Refusal, RefusalReason
@@ -85,6 +88,7 @@ class FakeTriage:
     fails_deflaking: set = field(default_factory=set)
     screened: list = field(default_factory=list)
     deflaked: list = field(default_factory=list)
+    quickly_deflaked: list = field(default_factory=list)
 
     def screen(self, execution):
         command = command_of(execution.case)
@@ -93,9 +97,10 @@ class FakeTriage:
             raise Refusal(RefusalReason.DATE, "it depends on the date")
         return Screening(seconds=SECONDS_PER_RUN)
 
-    def deflake(self, executions):
+    def deflake(self, executions, quick=False):
         commands = [command_of(execution.case) for execution in executions]
         self.deflaked += commands
+        self.quickly_deflaked += commands if quick else []
         flaky = Refusal(RefusalReason.FLAKY, "it varies")
         return [flaky if command in self.fails_deflaking else None for command in commands]
 
@@ -133,16 +138,19 @@ def make_fuzzer(path=":memory:", retired=None, deterministic=False):
     executor = FakeExecutor()
     triage = FakeTriage()
     feedback = CoverageFeedback()
+    interface = Interface(Manual({"help": "-a  one\n-b  two\n"}), ["tool"], {})
+    behaviour_feedback = BehaviourFeedback(executor, lambda: interface)
     times = StageTimes()
     corpus = Corpus(CorpusStore(path), POINTS)
     admission = Admission(
         executor,
         feedback,
+        behaviour_feedback,
         triage,
         corpus,
-        points=POINTS,
+        program="tool",
         retired=retired or {},
         times=times,
         deterministic=deterministic,
     )
-    return FakeFuzzer(Evaluator(executor, feedback, corpus, admission, check_case, times), triage)
+    return FakeFuzzer(Evaluator(executor, feedback, behaviour_feedback, corpus, admission, check_case, times), triage)

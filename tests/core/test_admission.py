@@ -28,9 +28,16 @@ def test_a_case_is_credited_only_with_the_lines_and_branches_that_are_new(fuzzer
 
 def test_a_case_with_no_gain_is_neither_triaged_nor_logged(fuzzer):
     fuzzer.add("1 2")
-    assert fuzzer.add("2").reason == "no-gain"
+    assert fuzzer.add("2 1").reason == fuzzer.add("2 fail").reason == fuzzer.search("2")[0].reason == "no-gain"
     assert fuzzer.kept() == fuzzer.triage.screened == ["1 2"]
     assert fuzzer.refused() == {}
+
+
+def test_an_authored_success_is_kept_as_it_is_for_a_new_set_of_features(fuzzer):
+    fuzzer.add("1 2")
+    assert fuzzer.add("2 realistic input").kept
+    assert fuzzer.add("2 again").reason == "no-gain"
+    assert fuzzer.kept() == ["1 2", "2 realistic input"]
 
 
 def test_an_inherited_test_is_kept_whole_without_gain(fuzzer):
@@ -56,9 +63,9 @@ def test_a_case_that_kills_a_mutant_needs_no_gain_and_is_minimized_to_what_kills
 
 def test_code_that_only_search_has_reached_can_count_as_new(fuzzer):
     fuzzer.search("1 2")
-    assert fuzzer.add("1").reason == "no-gain"
-    assert fuzzer.evaluator.evaluate_one(policies.single(case("1"), ignore_search_coverage=True)).kept
-    assert not fuzzer.evaluator.evaluate_one(policies.single(case("1 again"), ignore_search_coverage=True)).kept
+    assert fuzzer.add("1 fail").reason == "no-gain"
+    assert fuzzer.evaluator.evaluate_one(policies.single(case("1 fail"), ignore_search_coverage=True)).kept
+    assert not fuzzer.evaluator.evaluate_one(policies.single(case("fail 1"), ignore_search_coverage=True)).kept
 
 
 def test_minimizing_keeps_the_gain_and_the_exit_status_and_nothing_else(fuzzer):
@@ -68,13 +75,19 @@ def test_minimizing_keeps_the_gain_and_the_exit_status_and_nothing_else(fuzzer):
     assert fuzzer.corpus.get(case_id(verdict.case)).points == BitMap([2])
 
 
+def test_giving_a_case_again_after_it_was_minimized_adds_nothing(fuzzer):
+    fuzzer.add("1")
+    assert command_of(fuzzer.add("1 2", origin="user").case) == "2"
+    assert fuzzer.add("1 2", origin="user").reason == "no-gain"
+
+
 def test_a_models_case_keeps_its_arguments_and_its_name(fuzzer):
     verdict = fuzzer.add("1 padding", origin="agent", name="pads")
     assert (command_of(verdict.case), verdict.case.name) == ("1 padding", "pads")
 
 
-def test_a_case_with_no_name_is_named_for_the_function_that_it_reaches(fuzzer):
-    assert fuzzer.add("1").case.name.startswith("main ")
+def test_a_case_with_no_name_is_named_for_its_command_and_result(fuzzer):
+    assert fuzzer.add("1").case.name == "tool prints"
 
 
 @pytest.mark.parametrize("check", ["fails_screening", "fails_deflaking"])
@@ -222,6 +235,6 @@ def test_code_that_only_a_retired_test_reached_is_no_gain(fuzzer):
     retired = fuzzer.add("1 2 3", reason="inherited").case
     apply_retirements(fuzzer.evaluator, {case_id(retired): "unfair"})
     assert fuzzer.kept() == ["1"]
-    assert fuzzer.add("2").reason == "no-gain"
+    assert fuzzer.add("2 fail").reason == "no-gain"
     assert fuzzer.add("2 3 4").reason == "retired"
     assert fuzzer.add("2 4").lines == 1

@@ -1,8 +1,11 @@
 """Selecting the suite's tests, and replacing those that fail a late check."""
 
+from collections import Counter
+
 import pytest
 from fakes import case, command_of, make_fuzzer
 
+from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind, Claim
 from fuzzgen.fuzzer.verify_selection import DEFLAKE_BATCH, select_verified_tests
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate, KillsMutant, Policy
@@ -107,3 +110,26 @@ def test_a_test_that_fails_the_replay_is_withdrawn_and_the_rest_are_replayed_aga
     assert selected(fuzzer, replay=replay) == ["1"]
     assert replays == [["1", "2"], ["1"]]
     assert fuzzer.refused() == {"2": "flaky"}
+
+
+def keep_for_behaviour(fuzzer, command):
+    claim = Claim(Behaviour(BehaviourKind.INPUT, "", detail=command))
+    assert fuzzer.evaluator.evaluate_one(policies.bulk(case(command, origin="search"), (claim,))).kept
+
+
+def test_a_test_with_no_code_of_its_own_is_deflaked_with_few_runs(fuzzer):
+    fuzzer.search("1")
+    keep_for_behaviour(fuzzer, "1 -a")
+    keep_for_behaviour(fuzzer, "1 -b")
+    assert selected(fuzzer, size=10) == ["1", "1 -a", "1 -b"]
+    assert fuzzer.triage.quickly_deflaked == ["1 -a", "1 -b"]
+
+
+def test_a_test_that_shares_an_option_with_a_flaky_case_gets_every_run(fuzzer):
+    store_whole(fuzzer, "1", authored=True)
+    for command in ("1 -a flaky", "1 -a", "1 -b"):
+        keep_for_behaviour(fuzzer, command)
+    fuzzer.triage.fails_deflaking.add("1 -a flaky")
+    assert selected(fuzzer, size=10) == ["1", "1 -a", "1 -b"]
+    fully_deflaked = Counter(fuzzer.triage.deflaked) - Counter(fuzzer.triage.quickly_deflaked)
+    assert set(fully_deflaked) == {"1", "1 -a"}

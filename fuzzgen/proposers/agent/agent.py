@@ -57,7 +57,9 @@ class Agent:
     def _has_work(self) -> bool:
         if survivors := self._context.survivors:
             return self._conversation.is_briefed or survivors.wait()
-        return bool(self._context.corpus.coverage.wanted.any())
+        if self._context.corpus.coverage.wanted.any():
+            return True
+        return self._context.suite_size is not None and bool(self._context.untested_features())
 
     def _handle_reply(self, reply: Reply) -> Proposals[None]:
         calls = find_calls(reply.message)

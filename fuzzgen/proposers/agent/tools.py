@@ -21,11 +21,13 @@ from fuzzgen.proposers.agent.file_index import FileIndex, index_files
 from fuzzgen.proposers.agent.prompts import clip, prompt, quoted
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.schema import describe
+from fuzzgen.suite.health import untested_features
 
 MAX_BATCH = 150
 MAX_MATCHES = 60
 MAX_CODE = 30_000  # characters; at up to four bytes each, this fits in one command-line argument
 LINE_WIDTH = 240
+UNTESTED_SHARE = 0.2  # of the answer of `gaps`, the most that untested subcommands and options may take
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ class ToolContext(ProposerContext):
     def of(cls, context: ProposerContext) -> Self:
         file_index = index_files(context.target, context.manual, context.examples)
         return cls(**vars(context), file_index=file_index, finder=GapFinder(context))
+
+    def untested_features(self) -> list[str]:
+        """The documented subcommands and options that change the result of no kept case."""
+        behaviours = frozenset(self.corpus.behaviours)  # a copy, as other threads add to the set
+        return untested_features(self.interface, behaviours)
 
 
 @dataclass(frozen=True)
@@ -81,13 +88,16 @@ class CaseTool(Tool):
 
 
 class ShowGaps(LookupTool):
-    """Shows the most rewarding code that no kept case reaches, and the kept case that comes nearest to each gap."""
+    """Shows the most rewarding code that no kept case reaches, with the kept case that comes nearest to each gap, and
+    the documented subcommands and options that have no test."""
 
     within: str = Field("", description="part of a file's or function's name")
     skip: int = Field(0, ge=0, description="how many of the best to pass over")
     limit: int = Field(20, ge=1, le=500)
 
     def run(self, context: ToolContext, max_chars: int) -> ToolResult:
+        untested = "" if self.within or self.skip else _describe_untested(context, int(max_chars * UNTESTED_SHARE))
+        max_chars -= len(untested)
         gaps: list[Gap] = []
         left = max_chars
         for gap in islice(context.finder.all(self.within), self.skip, self.skip + self.limit):
@@ -98,7 +108,15 @@ class ShowGaps(LookupTool):
         if not gaps and (self.within or self.skip):
             return ToolResult("No gap matches.")
         context.shown.extend(gaps)
-        return ToolResult(quoted(clip(render_gaps(gaps), max_chars)))
+        return ToolResult(quoted(clip(render_gaps(gaps), max_chars)) + untested)
+
+
+def _describe_untested(context: ToolContext, max_chars: int) -> str:
+    features = context.untested_features()
+    if not features:
+        return ""
+    listing = quoted(clip(", ".join(features), max_chars))
+    return f"\nDocumented, but with no test in which they change the result:\n{listing}"
 
 
 class Read(LookupTool):
@@ -139,7 +157,7 @@ class FindText(LookupTool):
 
 
 class TryCases(CaseTool):
-    """Runs a batch of cases, keeps those that reach new code, and says of each what it gained or why it was refused."""
+    """Runs cases, keeps those with new code or behaviour, and says what each gained or why it was refused."""
 
     # Each case is validated separately, so that one mistake does not lose the whole batch.
     cases: list[Annotated[Any, WithJsonSchema(CASE_SCHEMA)]] = Field(min_length=1)

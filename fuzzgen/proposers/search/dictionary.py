@@ -106,7 +106,8 @@ class Dictionary:
         self._unknown_options: set[tuple[CommandPath, str]] = set()
         self._documented_values = _documented_values(self.examples.invocations)
         self.learn_options(context.manual.options.values())
-        self.learn_options(_options_in_source(strings, self.literals.by_identifier))
+        self.source_options = list(dict.fromkeys(_options_in_source(strings, self.literals.by_identifier)))
+        self.learn_options(self.source_options)
 
     @cached_property
     def documents(self) -> list[bytes]:

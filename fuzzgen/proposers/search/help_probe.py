@@ -72,7 +72,8 @@ def _differs(name: str, execution: Execution, control: Execution) -> bool:
 
 def _best_help(executions: Sequence[Execution], limit: int) -> str:
     """Joins the `limit` different outputs that look most like help."""
-    texts = dict.fromkeys(clean_help(_output(execution)) for execution in executions)
+    outcomes = (execution.observation[-1] for execution in executions)
+    texts = dict.fromkeys(clean_help(outcome.stdout) + clean_help(outcome.stderr) for outcome in outcomes)
     scores = {text: len(find_options(text)) + 2 * ("usage" in text.lower()) for text in texts}
     best = sorted((text for text in texts if scores[text] >= 2), key=lambda text: -scores[text])
     return "\n\n".join(best[:limit])

@@ -21,7 +21,7 @@ MAX_EXAMPLE = 20_000  # bytes
 class Input:
     data: bytes
     suffix: bytes = b".txt"
-    description: str = "an example"
+    description: str = "an example file"
     format: stock.Format | None = field(default=None, compare=False)  # if it is from the stock
     likely: bool = field(default=True, compare=False)  # whether the program's docs or files suggest that it reads this
 

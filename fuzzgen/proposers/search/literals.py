@@ -15,6 +15,7 @@ from pathlib import Path
 from fuzzgen.manual import files_below
 
 MAX_LITERAL = 40
+MIN_TABLE_WORDS = 6
 MAX_PER_IDENTIFIER = 100
 _TOKEN = re.compile(
     rb"""//[^\n]*|/\*.*?\*/|^[ \t]*\#[ \t]*include[^\n]*
@@ -42,6 +43,19 @@ class Literals:
         """The constants on a line, just after it, and in the conditions just above it."""
         placed = self._by_file.get(file, [])
         return [text for _, text in placed[bisect_left(placed, (line - reach,)) : bisect_left(placed, (line + 2,))]]
+
+    def table_words(self) -> list[bytes]:
+        """The words that stand in a list of at least a few, such as the keywords of a language."""
+        words: list[bytes] = []
+        for placed in self._by_file.values():
+            table: list[tuple[int, bytes]] = []
+            for line, text in [*placed, (0, b"")]:
+                is_word = bool(re.fullmatch(rb"[A-Za-z_]\w{1,19}", text))
+                if table and not text.isdigit() and (not is_word or line - table[-1][0] > 1):
+                    words += [word for _, word in table] if len(table) >= MIN_TABLE_WORDS else []
+                    table = []
+                table += [(line, text)] if is_word else []
+        return list(dict.fromkeys(words))
 
     def read(self, file: str, source: bytes) -> None:
         placed = self._by_file.setdefault(file, [])  # each constant, after its line number

@@ -6,25 +6,27 @@ import random
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from hypothesis.configuration import set_hypothesis_home_dir
 from platformdirs import user_cache_path
+from pyroaring import BitMap
 
 from fuzzgen.case import case_size
 from fuzzgen.coverage.model import Coverage
 from fuzzgen.executor import Execution
+from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind, Claim
 from fuzzgen.harness import Case, Outcome
-from fuzzgen.interface import Interface
 from fuzzgen.interface.help_text import reports_unknown_option
 from fuzzgen.proposers import policies
-from fuzzgen.proposers.candidate import Verdict
+from fuzzgen.proposers.candidate import Candidate, Verdict
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.proposers.search.bases import Base, find_bases
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.directed import DirectedScheduler
 from fuzzgen.proposers.search.help_probe import probe_help
+from fuzzgen.proposers.search.hit_counts import HitCountMap
 from fuzzgen.proposers.search.mutable_case import MutableCase
 from fuzzgen.proposers.search.mutation_context import MutationContext
 from fuzzgen.proposers.search.mutators import MUTATORS, Mutator
@@ -33,13 +35,21 @@ from fuzzgen.proposers.search.repair import repair_from_message, supply_files
 from fuzzgen.proposers.search.scheduler import Bandit, Parent, ParentScheduler, is_real_use
 from fuzzgen.proposers.search.seeds import SEED_SOURCES, initial_seeds
 from fuzzgen.proposers.search.stages import Stage, StageRunner
+from fuzzgen.proposers.search.sweep import RUNS_PER_TEST, Sweep
 from fuzzgen.proposers.search.value_generator import ValueGenerator
 from fuzzgen.triage import RefusalReason
+from fuzzgen.view import HELP_TEXTS
 
 BATCH = 16
 REWEIGHT_INTERVAL = 256  # cases
 TIMEOUT_COST = 80.0  # in runs of a usual case
 MAX_STACKED_MUTATIONS = 4
+SWEEP_SHARE = 0.6  # of the cost of all cases, while the sweep has any
+SWEPT_PARENT_WEIGHT = 0.1  # of a case that has no code of its own. There are hundreds, and they are much alike.
+STEERING_WEIGHT = 0.3  # of a parent that has only a new hit count
+STEERING_INTERVAL = 40  # cases between two such parents
+HIT_COUNT_SHARE = 0.05  # of the suite
+MAX_HIT_COUNT_CASE = 4_000  # bytes
 
 SeedSource = Iterator[MutableCase]
 MutatorArm = tuple[Mutator, bool]  # a mutator, and whether it is directed at an uncovered line
@@ -50,10 +60,12 @@ class Generated:
     """A case, and what should get the credit if it is kept."""
 
     case: Case
+    claims: tuple[Claim, ...] = field(default=(), kw_only=True)
     seed_source: SeedSource | None = None
     parent: Parent | None = None
     arms: tuple[MutatorArm, ...] = ()
     on_execution: Callable[[Execution], None] | None = None  # for a case that a stage is waiting for
+    is_swept: bool = False
 
 
 class Search:
@@ -81,7 +93,17 @@ class Search:
         self._bases: list[Base] = []
         self._mutation = MutationContext(self._generator, self._scheduler, self._bases)
         self._stage = StageRunner(self._learn_interface_and_bases())
+        self._sweep = Sweep(context, self._dictionary, self._rng)
+        self._sweep_stage: StageRunner | None = None  # it starts when the bases have been found
+        self._sweep_cost = 0  # in runs
+        self._total_cost = 0
+        self._hit_counts = HitCountMap()
+        self._dependency_hit_counts = HitCountMap()
+        self._for_hit_counts: deque[Generated] = deque()
+        self._kept_for_hit_counts = 0
+        self._last_steering_parent = 0
         self._known_ids: set[str] = set()
+        self._known_points = BitMap()
         self._supplied_files: set[bytes] = set()
         self._generated = 0
 
@@ -94,7 +116,7 @@ class Search:
             self._sources.update_weights()
             self._mutators.update_weights()
             batch = [self._generate_valid() for _ in range(count)]
-        verdicts = yield [policies.bulk(generated.case) for generated in batch]
+        verdicts = yield [policies.bulk(generated.case, generated.claims) for generated in batch]
         with self._lock:
             for generated, verdict in zip(batch, verdicts, strict=True):
                 self._observe(generated, verdict)
@@ -116,20 +138,28 @@ class Search:
     def _learn_interface_and_bases(self) -> Stage[None]:
         manual = self._context.manual
         help_texts = yield from probe_help(self._dictionary, manual.text)
-        self._dictionary.learn_interface(Interface(manual, self._dictionary.names, help_texts))
+        self._context.corpus.metadata.set(HELP_TEXTS, help_texts)
+        self._dictionary.learn_interface(self._context.interface)
         yield from find_bases(self._dictionary, manual.text, self._bases)
         for base in self._bases:
             self._scheduler.add(base.execution)
         for seed_source in SEED_SOURCES:
             self._sources.add(seed_source(self._mutation), cost_of_a_gain=1)
         self._sources.add(self._print_templates.function_calls(self._scheduler), cost_of_a_gain=1)
+        if self._context.suite_size:
+            self._sweep_stage = StageRunner(self._sweep.run(self._bases, self._context.suite_size))
 
     def _learn_from_new_entries(self) -> None:
         """Every kept case becomes a parent, whoever proposed it."""
         newest_first = reversed(self._context.corpus.entries)
-        for entry in itertools.takewhile(lambda entry: entry.id not in self._known_ids, newest_first):
+        new_entries = list(itertools.takewhile(lambda entry: entry.id not in self._known_ids, newest_first))
+        for entry in reversed(new_entries):
             self._known_ids.add(entry.id)
-            self._scheduler.add(entry.execution)
+            is_from_sweep = not entry.authored and entry.points <= self._known_points
+            self._known_points |= entry.points
+            self._scheduler.add(entry.execution, weight=SWEPT_PARENT_WEIGHT if is_from_sweep else 1.0)
+            if is_from_sweep:
+                continue
             mutable = MutableCase(entry.case)
             last = entry.observation[-1]
             self._print_templates.learn(entry.case, last)
@@ -162,8 +192,16 @@ class Search:
 
     def _generate(self) -> Generated:
         self._generator.hints = []
-        if staged := self._stage.next_case():
-            return Generated(staged[0], on_execution=staged[1])
+        staged = self._stage.next_case()
+        is_swept = not staged and self._sweep_cost < SWEEP_SHARE * self._total_cost
+        if is_swept and self._sweep_stage:
+            staged = self._sweep_stage.next_case()
+        if staged:
+            item, report = staged
+            candidate = item if isinstance(item, Candidate) else Candidate(item)
+            return Generated(candidate.case, claims=candidate.claims, on_execution=report, is_swept=is_swept)
+        if self._for_hit_counts:
+            return self._for_hit_counts.popleft()
         while self._priority_seeds:
             if seed := next(self._priority_seeds[0], None):
                 return Generated(seed.case())
@@ -192,11 +230,17 @@ class Search:
         execution = verdict.unminimized or verdict.execution
         if generated.on_execution:
             generated.on_execution(execution)
+        cost = RUNS_PER_TEST if verdict.kept else 1
+        self._total_cost += cost
+        self._sweep_cost += cost if generated.is_swept else 0
+        if generated.claims:
+            self._sweep.record(generated.claims[0].behaviour.command, verdict)
         self._record_reward(generated, verdict)
+        self._record_hit_counts(generated, execution, verdict)
         last = execution.observation[-1]
         if reports_unknown_option(last.stderr):
             self._dictionary.learn_unknown_option(execution.case.steps[-1].args, last.stderr)
-        elif verdict.kept:
+        elif verdict.kept and (verdict.lines or verdict.branches):
             self._follow_up(execution, verdict)
         elif verdict.reason is RefusalReason.DUMMY and verdict.lines:
             self._scheduler.add(execution)
@@ -212,6 +256,24 @@ class Search:
         self._supplied_files.update(missing)
         self._priority_seeds.append(supply_files(execution.case, missing, self._mutation))
 
+    def _record_hit_counts(self, generated: Generated, execution: Execution, verdict: Verdict) -> None:
+        """A mutation with a new hit count becomes a parent. If it shows real use, it is also proposed as a test."""
+        if execution.coverage is None:
+            return
+        own = self._hit_counts.add(execution.coverage.hit_counts)
+        in_dependencies = self._dependency_hit_counts.add(execution.coverage.dependency_hit_counts)
+        is_due = self._generated - self._last_steering_parent >= STEERING_INTERVAL
+        is_new = len(own) > 0 or len(in_dependencies) > 0
+        if not (is_new and is_due and generated.parent and verdict.reason is RefusalReason.NO_GAIN):
+            return
+        self._last_steering_parent = self._generated
+        self._scheduler.add(execution, weight=STEERING_WEIGHT)
+        has_room = self._kept_for_hit_counts < HIT_COUNT_SHARE * (self._context.suite_size or 0)
+        if len(own) and has_room and is_real_use(execution) and case_size(execution.case) < MAX_HIT_COUNT_CASE:
+            self._kept_for_hit_counts += 1
+            claim = Claim(Behaviour(BehaviourKind.HIT_COUNT, "", detail=str(own[0])))
+            self._for_hit_counts.append(Generated(execution.case, claims=(claim,)))
+
     def _record_reward(self, generated: Generated, verdict: Verdict) -> None:
         coverage = verdict.execution.coverage
         if coverage:
@@ -219,7 +281,7 @@ class Search:
             cost = self._scheduler.cost(generated.case, coverage.work)
         else:
             cost = TIMEOUT_COST if verdict.reason is RefusalReason.SLOW else 1.0
-        gain = 0.5 + math.log2(1 + verdict.lines) if verdict.kept else 0.0
+        gain = 0.5 + math.log2(1 + verdict.lines) if verdict.kept and (verdict.lines or verdict.branches) else 0.0
         if generated.seed_source or generated.parent:
             self._sources.record(generated.seed_source, gain, cost)
         for arm in generated.arms:

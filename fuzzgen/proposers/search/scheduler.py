@@ -65,11 +65,11 @@ class ParentScheduler:
         edges = WORK_PER_RUN * (len(case.steps) + case_size(case) / BYTES_PER_RUN) + work
         return max(edges / (WORK_PER_RUN + self._usual_work), 1.0)
 
-    def add(self, execution: Execution) -> None:
+    def add(self, execution: Execution, weight: float = 1.0) -> None:
         points = CoverageFeedback().features(execution)
         if not len(points):
             return
-        score = _usefulness(execution) / (1 + case_size(execution.case) / 400) ** 0.25
+        score = weight * _usefulness(execution) / (1 + case_size(execution.case) / 400) ** 0.25
         rare = points[np.argsort(self._seen[points], kind="stable")[:RARE_POINTS]]
         better = points[self._best_score[points] < score]
         self._best[better] = len(self.parents)

@@ -7,11 +7,13 @@ from typing import TypeVar
 
 from fuzzgen.executor import Execution
 from fuzzgen.harness import Case
+from fuzzgen.proposers.candidate import Candidate
 
 T = TypeVar("T")
 
 # A generator that runs cases with `executions = yield cases`, any number of times, and then returns a T.
-Stage = Generator[Sequence[Case], Sequence[Execution], T]
+# It yields a candidate in place of a case to claim a behaviour.
+Stage = Generator[Sequence[Case | Candidate], Sequence[Execution], T]
 
 
 class StageRunner:
@@ -23,11 +25,11 @@ class StageRunner:
     def __init__(self, stage: Stage[None]) -> None:
         self.finished = False
         self._stage = stage
-        self._unsent: deque[tuple[int, Case]] = deque()
+        self._unsent: deque[tuple[int, Case | Candidate]] = deque()
         self._executions: dict[int, Execution] = {}
         self._expected: int | None = None  # None until the stage has started
 
-    def next_case(self) -> tuple[Case, Callable[[Execution], None]] | None:
+    def next_case(self) -> tuple[Case | Candidate, Callable[[Execution], None]] | None:
         """Returns a case, and the function to report its execution to. Returns None while there is no case to run."""
         while not self.finished and len(self._executions) == (self._expected or 0):
             self._advance()

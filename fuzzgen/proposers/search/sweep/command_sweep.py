@@ -1,0 +1,268 @@
+"""The sweep of one command on one base."""
+
+import itertools
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from fuzzgen.executor import Execution
+from fuzzgen.feedback import CoverageFeedback, to_bitmap
+from fuzzgen.feedback.behaviour import BehaviourKind, is_clean_success
+from fuzzgen.harness import from_name
+from fuzzgen.interface.help_text import HELP_FLAGS
+from fuzzgen.options import Option
+from fuzzgen.proposers.candidate import Candidate
+from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.mutable_case import MAX_TEXT
+from fuzzgen.proposers.search.stages import Stage
+from fuzzgen.proposers.search.sweep.errors import ErrorFilter
+from fuzzgen.proposers.search.sweep.input_sweep import InputSweep
+from fuzzgen.proposers.search.sweep.option_sweep import OptionResult, OptionSweep, Probe
+from fuzzgen.proposers.search.sweep.variant import Use, Variant, run_variants
+
+BATCH = 16  # claims at a time, so that the sweeps of other commands get their turn
+MAX_PAIRS = 500  # that are run in one round
+PAIR_ROUNDS = 3  # each takes other values of the options
+MAX_TRIPLES = 150
+MAX_CONTEXT_RUNS = 250  # that are spent on finding where one option has an effect
+MAX_ROUND_TRIPS = 40
+CLASSES_FOR_EVERY_OPTION = 2
+MAX_INPUT_FOR_OPTIONS = 8_000  # bytes. A larger input is tested without options only.
+
+
+@dataclass(frozen=True)
+class Quota:
+    """How much of the suite one sweep may expect to fill."""
+
+    tests: int
+    number: int  # of the sweep. Sweeps that cannot have every class of input take different ones.
+
+
+class CommandSweep:
+    def __init__(
+        self,
+        plain: Variant,
+        dictionary: Dictionary,
+        rng: random.Random,
+        quota: Quota,
+        round_trips: Sequence[Variant] = (),
+    ) -> None:
+        """A decoder has `round_trips`: they read what the program wrote for other inputs and options."""
+        self.plain = plain
+        self.decoders: list[CommandSweep] = []  # of options that read another format, found as this one runs
+        self._dictionary = dictionary
+        self._rng = rng
+        self._quota = quota
+        self._errors = ErrorFilter()
+        self._effective: dict[str, list[Probe]] = {}  # by the option's name
+        self._inert: dict[str, list[Use]] = {}  # options that are accepted, but have shown no effect yet
+        self._failing: list[Option] = []
+        self._round_trips = round_trips
+
+    def run(self) -> Stage[None]:
+        (reference,) = yield [self.plain.claim(BehaviourKind.INPUT, self.plain.input.description)]
+        self._inputs = InputSweep(self.plain, reference, self._dictionary, self._errors)
+        max_values = min(max(self._quota.tests // 10, 4), 14)
+        self._options = OptionSweep(self._dictionary, self._inputs, self._errors, max_values)
+        yield from self._inputs.find_free_tokens()
+        for option in self._candidate_options():
+            result = yield from self._options.examine(option, self.plain, reference)
+            yield from self._record(option, result)
+        yield from self._find_contexts()
+
+        yield from self._inputs.classify(max(self._quota.tests // 5, 12), self._quota.number)
+        distinct, others = yield from self._inputs.special_values(max(self._quota.tests // 5, 8), self._quota.number)
+        input_claims = list(_alternate(self._round_trip_claims(), self._inputs.claims(), distinct))
+        if self._quota.tests > 100:
+            input_claims += yield from self._inputs.table_words()
+        yield from self._find_decoders(reference)
+        errors = self._errors.take(max(self._quota.tests // 12, 2))
+        pairs = yield from self._pairs(reference, round=0)
+        on_inputs = self._options_on_inputs()
+        yield from _propose(_alternate(input_claims, on_inputs, pairs, self._spellings(), errors))
+
+        yield from _propose([*others, *self._errors.take(self._quota.tests // 40)])
+        for round in range(1, PAIR_ROUNDS if any(len(each) > 1 for each in self._effective.values()) else 0):
+            yield from _propose((yield from self._pairs(reference, round)))
+        yield from _propose(self._triples())
+
+    def _candidate_options(self) -> list[Option]:
+        """The command's own options, and with no subcommands also those that only the source has."""
+        command = self.plain.command
+        options = command.distinct_options
+        known = {name for option in options for name in (option.name, *option.aliases)}
+        if not self.plain.interface.subcommands:
+            options += [option for option in self._dictionary.source_options if option.name not in command.options]
+        elif command.path and self._quota.number < 2:
+            options += [option for option in self.plain.interface.root.distinct_options if option.name not in known]
+        taken = {*self.plain.case.steps[-1].args, *(b"--help", b"--version")}
+        return [
+            option
+            for option in options
+            if taken.isdisjoint(map(from_name, (option.name, *option.aliases)))
+            and (option.name not in HELP_FLAGS or option.words)
+        ]
+
+    def _record(self, option: Option, result: OptionResult) -> Stage[None]:
+        if result.effective:
+            self._effective[option.name] = result.effective
+            self._inert.pop(option.name, None)
+        elif result.inert:
+            self._inert.setdefault(option.name, result.inert)
+        elif option.name not in self._inert:
+            self._failing.append(option)
+        yield from _propose(result.claims)
+
+    def _find_contexts(self) -> Stage[None]:
+        """Looks for an input on which each inert option has an effect, and then for another option that it changes."""
+        if self._inert:
+            contexts = self._inputs.rich_inputs()
+            yield from self._try_contexts(list(zip(contexts, (yield from run_variants(contexts)), strict=True)))
+        yield from self._try_contexts([probes[0] for probes in self._effective.values()])
+
+    def _try_contexts(self, contexts: Sequence[Probe]) -> Stage[None]:
+        working = [(context, reference) for context, reference in contexts if is_clean_success(reference.observation)]
+        for uses in list(self._inert.values()):
+            tried = working[: max(MAX_CONTEXT_RUNS // len(uses), 1)]
+            variants = [context.using(use) for context, _ in tried for use in uses]
+            probes = list(zip(variants, (yield from run_variants(variants)), strict=True))
+            results = (
+                self._options.judge(probes[number * len(uses) : (number + 1) * len(uses)], reference)
+                for number, (_, reference) in enumerate(tried)
+            )
+            if found := next((result for result in results if result.effective), None):
+                yield from self._record(uses[0].option, found)
+
+    def _find_decoders(self, reference: Execution) -> Stage[None]:
+        """An option that fails on the base may read what the program writes. If it does, it gets a sweep of its own."""
+        flags = [Use(replace(option, value=None), (from_name(option.name),)) for option in self._failing]
+        written = _output(reference)
+        if self.plain.uses or not written or not flags:
+            return
+        context = self.plain.reading(written, f"what it wrote for {self.plain.input.description}")
+        context = replace(context, input=replace(context.input, format=None))
+        results = []
+        for decoding, execution in (yield from self._options.run(context, flags)):
+            if is_clean_success(execution.observation) and execution.observation not in results:
+                results.append(execution.observation)
+                round_trips = yield from self._round_trips_through(decoding)
+                quota = replace(self._quota, tests=self._quota.tests // 2)
+                self.decoders.append(CommandSweep(decoding, self._dictionary, self._rng, quota, round_trips))
+
+    def _round_trips_through(self, decoding: Variant) -> Stage[list[Variant]]:
+        """Decodes what was written for each class of input, and with each option that the decoder must be given too."""
+
+        def decoded(source: Variant, result: Execution, uses: Sequence[Use] = ()) -> Variant:
+            return decoding.using(*uses).reading(_output(result), f"what it wrote for {source.input.description}")
+
+        classes = self._inputs.accepted[:MAX_ROUND_TRIPS]
+        round_trips = [decoded(source, result) for source, result in classes]
+        for source, result in (probes[0] for probes in self._effective.values()):
+            alone, with_option = decoded(source, result), decoded(source, result, source.uses)
+            first, second = yield from run_variants([alone, with_option])
+            round_trips.append(alone)
+            if is_clean_success(second.observation) and not is_clean_success(first.observation):
+                sources = [context.using(*source.uses) for context, _ in classes[: MAX_ROUND_TRIPS // 2]]
+                results = yield from run_variants(sources)
+                round_trips += [with_option, *map(decoded, sources, results, itertools.repeat(source.uses))]
+        return [variant for variant in round_trips if variant.input.data]
+
+    def _round_trip_claims(self) -> Iterator[Candidate]:
+        for number, variant in enumerate(self._round_trips):
+            yield variant.claim(BehaviourKind.INPUT, f"round trip {number}: {variant.input.description}")
+
+    def _spellings(self) -> Iterator[Candidate]:
+        """Ways of writing an option that the argument parser decides are tried on a few options only."""
+        modes = [[variant for variant, _ in probes] for probes in self._effective.values()]
+        for number, effective in enumerate(modes if not self.plain.uses else ()):
+            yield from self._options.spellings(effective, trailing=number < 3)
+        short = [each[0] for each in modes if len(each[0].uses) == 1 and len(each[0].uses[0].option.name) == 2]
+        flags = [variant for variant in short if not variant.uses[0].option.value]
+        for first, second in list(zip(flags, [*short[1:], *short[:1]], strict=False))[:6]:
+            apart = self._inputs.unique(first).using(second.uses[0])
+            words = (first.uses[0].words[0] + second.uses[0].words[0][1:], *second.uses[0].words[1:])
+            joined = replace(apart, uses=(replace(second.uses[0], words=words),))
+            yield joined.claim(BehaviourKind.SYNTAX, f"joined to {first.uses[0].label}", same_as=apart)
+
+    def _options_on_inputs(self) -> Iterator[Candidate]:
+        """Each option on each accepted class of input. An option with several values takes them in turn.
+
+        Every option gets the first few classes. Each goes through the rest in its own order, as time may run out.
+        """
+        classes = [variant for variant, _ in self._inputs.accepted if len(variant.input.data) < MAX_INPUT_FOR_OPTIONS]
+        first, rest = classes[:CLASSES_FOR_EVERY_OPTION], classes[CLASSES_FOR_EVERY_OPTION:]
+        orders = [[*first, *self._rng.sample(rest, len(rest))] for _ in self._effective]
+        for number in range(len(classes)):
+            for order, probes in zip(orders, self._effective.values(), strict=True):
+                context = order[number]
+                variant = replace(context, uses=probes[number % len(probes)][0].uses)
+                detail = f"{variant.uses[-1].label} on {context.input.description}, {context.terminal}"
+                controls = [variant.without_last_use, replace(self.plain, uses=variant.uses)]
+                yield variant.claim(BehaviourKind.OPTION_INPUT, detail, differs_from=controls)
+
+    def _pairs(self, reference: Execution, round: int) -> Stage[list[Candidate]]:
+        """Runs pairs of options in both orders. Those that interact come first."""
+        modes = [probes[round % len(probes)] for probes in self._effective.values()]
+        pairs = [
+            (first, second)
+            for first, second in itertools.combinations(modes, 2)
+            if not round or any(len(self._effective[each.uses[-1].option.name]) > round for each, _ in (first, second))
+        ]
+        self._rng.shuffle(pairs)
+        pairs = pairs[: min(MAX_PAIRS // 2, 2 * self._quota.tests)]
+        variants = [self._combine(a, b) for (one, _), (other, _) in pairs for a, b in ((one, other), (other, one))]
+        executions = yield from run_variants(variants)
+        ranked: list[tuple[int, Candidate]] = []
+        for number, ((_, one), (_, other)) in enumerate(pairs):
+            forward, backward = executions[2 * number : 2 * number + 2]
+            order_matters = forward.observation != backward.observation
+            for index in (2 * number, 2 * number + 1) if order_matters else (2 * number + number % 2,):
+                variant = variants[index]
+                if not is_clean_success(executions[index].observation):
+                    self._errors.add(variant, executions[index])
+                    continue
+                overrides = executions[index].observation in (one.observation, other.observation, reference.observation)
+                interacts = order_matters or _has_own_code(executions[index], one, other)
+                tested = self._inputs.unique(variant) if overrides else variant
+                detail = " ".join(use.label for use in variant.uses)
+                rank = 0 if interacts else 1 if overrides else 2
+                ranked.append((rank, tested.claim(BehaviourKind.PAIR, detail)))
+        return [candidate for _, candidate in sorted(ranked, key=lambda pair: pair[0])]
+
+    def _triples(self) -> Iterator[Candidate]:
+        """For a program whose pairs do not fill a suite. Each of the three options must have an effect."""
+        for _ in range(MAX_TRIPLES if len(self._effective) > 2 else 0):
+            chosen = [self._rng.choice(probes)[0] for probes in self._rng.sample(list(self._effective.values()), 3)]
+            variant = self._combine(self._combine(chosen[0], chosen[1]), chosen[2])
+            controls = [
+                replace(variant, uses=tuple(u for u in variant.uses if u is not each.uses[-1])) for each in chosen
+            ]
+            yield variant.claim(BehaviourKind.PAIR, " ".join(use.label for use in variant.uses), controls)
+
+    def _combine(self, first: Variant, second: Variant) -> Variant:
+        """The options of both, on the input that the second needs, or else on the first's."""
+        context = first if (second.input, second.terminal) == (self.plain.input, False) else second
+        return replace(context, uses=(*first.uses, *(use for use in second.uses if use not in first.uses)))
+
+
+def _propose(candidates: Iterable[Candidate]) -> Stage[None]:
+    remaining = iter(candidates)
+    while batch := list(itertools.islice(remaining, BATCH)):
+        yield batch
+
+
+def _alternate(*groups: Iterable[Candidate]) -> Iterator[Candidate]:
+    return (candidate for same_rank in itertools.zip_longest(*groups) for candidate in same_rank if candidate)
+
+
+def _output(execution: Execution) -> bytes:
+    """What a case wrote to stdout, or else to its first file. Empty if that is too large to be an input."""
+    last = execution.observation[-1]
+    output = last.stdout or next((entry.data for entry in last.effects.values() if entry), b"")
+    return output if len(output) <= MAX_TEXT else b""
+
+
+def _has_own_code(pair: Execution, *singles: Execution) -> bool:
+    """Whether two options together reach code that neither reaches alone."""
+    features = CoverageFeedback().features
+    return bool(to_bitmap(features(pair)).difference(*(to_bitmap(features(single)) for single in singles)))

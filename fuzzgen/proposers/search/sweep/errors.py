@@ -1,0 +1,35 @@
+"""Collects the failures that a sweep meets, one for each kind of message, so that a suite has few errors."""
+
+import re
+
+from fuzzgen.executor import Execution
+from fuzzgen.feedback.behaviour import BehaviourKind
+from fuzzgen.interface.help_text import reports_unknown_option
+from fuzzgen.proposers.candidate import Candidate
+from fuzzgen.proposers.search.sweep.variant import Variant
+
+
+class ErrorFilter:
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+        self._pending: list[Candidate] = []
+
+    def add(self, variant: Variant, execution: Execution) -> None:
+        """Queues a test of the failure, unless the same option has failed in the same way."""
+        last = execution.observation[-1]
+        if last.status <= 0 or reports_unknown_option(last.stderr):
+            return
+        message = last.stderr.strip().partition(b"\n")[0].decode(errors="replace")
+        words = re.findall(r"[A-Za-z]{3,}", re.sub(r"""(['"`]).*?['"`]""", "", message))
+        echoed = b" ".join(variant.case.steps[-1].args).decode(errors="replace")
+        words = [word for word in words if word not in echoed]
+        detail = f"status {last.status}{', after output' if last.stdout else ''}: {' '.join(words[:8])}"
+        key = f"{variant.uses[-1].option.name if variant.uses else ''} {detail}"
+        if key not in self._seen:
+            self._seen.add(key)
+            self._pending.append(variant.claim(BehaviourKind.ERROR, detail))
+
+    def take(self, limit: int) -> list[Candidate]:
+        taken = self._pending[:limit]
+        del self._pending[:limit]
+        return taken

@@ -1,0 +1,100 @@
+"""The sweep makes tests that a rewrite fails even though it has every line of the original."""
+
+import subprocess
+
+import pytest
+from conftest import once_per_run, write_task
+
+import fuzzgen
+from fuzzgen.harness import Case, Outcome, Step
+from fuzzgen.proposers.search.sweep.input_classes import find_tokens, substitute
+from fuzzgen.suite.folder import read_suite
+from fuzzgen.triage.dummies import real_dummies_that_may_pass
+
+# One call reaches all the code of each option, so coverage alone gives no reason to test a second value or spelling.
+LETTERS = r"""
+#include <ctype.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+static const struct option options[] = {
+    {"upper", 0, 0, 'u'}, {"lower", 0, 0, 'l'}, {"mark", 1, 0, 'm'}, {"quiet", 0, 0, 'q'}, {"help", 0, 0, 'h'}, {0}};
+static const char *names[] = {"star", "plus", "dash"}, *marks = "*+-";
+int main(int argc, char **argv) {
+    int c, upper = 0, lower = 0, mark = 0;
+    while ((c = getopt_long(argc, argv, "ulm:qh", options, 0)) != -1)
+        if (c == 'u') upper = 1, lower = 0;
+        else if (c == 'l') lower = 1, upper = 0;
+        else if (c == 'm') {
+            for (mark = 0; strcmp(names[mark], optarg);)
+                if (++mark == 3) return fputs("no such mark\n", stderr), 1;
+        } else if (c != 'q')
+            return puts("Usage: tool [OPTIONS]\n  -u, --upper   upper case\n  -l, --lower   lower case\n"
+                        "  -m, --mark NAME   one of star, plus, dash\n  -q, --quiet   does nothing"), c != 'h';
+    while ((c = getchar()) != EOF)
+        putchar(c == ' ' ? marks[mark] : upper ? toupper(c) : lower ? tolower(c) : c);
+    return puts("end") < 0;
+}
+"""
+MISTAKES = {
+    "a wrong value": ('"*+-"', '"*+_"'),
+    "a missing spelling": ('{"lower", 0', '{"smaller", 0'),
+    "the wrong option wins": ("lower = 1, upper = 0", "lower = 1"),
+    "input ends at byte 255": ("(c = getchar())", "(c = (signed char)getchar())"),
+}
+
+
+@pytest.fixture(scope="module")
+def swept():
+    def make(folder):
+        task = write_task(folder, {"tool.c": LETTERS})
+        return fuzzgen.run(task, seed=1, jobs=1, runs=1200, tests=200, out=folder / "out")
+
+    return once_per_run("swept", make)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_rewrite_with_one_mistake_fails(swept, mistake, tmp_path):
+    right, wrong = MISTAKES[mistake]
+    assert right in LETTERS
+    (tmp_path / "wrong.c").write_text(LETTERS.replace(right, wrong))
+    subprocess.run(["cc", "-o", tmp_path / "wrong", tmp_path / "wrong.c"], check=True)
+    result = fuzzgen.check(swept.suite, tmp_path / "wrong")
+    assert 0 < result.passed < swept.tests
+
+
+@pytest.mark.slow
+def test_an_option_with_no_effect_is_reported_as_untested(swept):
+    assert swept.health["untested"] == ["--quiet"]
+    assert swept.health["fit"]
+    assert swept.health["success_share"] > 0.8
+
+
+@pytest.mark.slow
+def test_tests_are_named_by_their_command_line_and_input(swept):
+    names = [test.case.name for test in read_suite(swept.suite).tests]
+    assert any(name.startswith("tool --lower reads ") for name in names)
+    assert "tool reads input with CRLF line ends" in names
+
+
+def test_keys_and_values_are_different_contexts():
+    data = b'{"name": "Ada", "born": 1815}'
+    name, ada, born, year = sorted(find_tokens(data), key=lambda token: token.start)
+    assert name.context == born.context
+    assert len({name.context, ada.context, year.context}) == 3
+    assert substitute(data, [(name, b"a b"), (year, b"-0")]) == b'{"a b": "Ada", "born": -0}'
+
+
+@pytest.mark.parametrize(
+    ("args", "outcome", "expected"),
+    [
+        ((b"-n", b"in.txt"), Outcome(0, b"     1\ta long line of text\n"), ["/bin/cat"]),
+        ((b"-x", b"in.txt"), Outcome(0, b"a long line of text\n"), []),
+        ((b"-x",), Outcome(1, stderr=b"invalid option"), ["/bin/cat"]),
+        ((b"-e", b"a\\tb"), Outcome(0, b"a\tb\n"), ["/bin/cat", "/bin/echo"]),
+    ],
+)
+def test_cat_and_echo_are_run_only_if_they_could_pass(args, outcome, expected):
+    assert real_dummies_that_may_pass(Case((Step(args),)), (outcome,)) == expected
