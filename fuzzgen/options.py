@@ -8,9 +8,9 @@ MAX_WORDS = 80
 MAX_DESCRIPTION = 1_200  # characters
 
 _OPTION = re.compile(r"(?<![\w/-])(--(?:\[no-\])?[A-Za-z0-9][\w-]*|-[A-Za-z0-9?][\w-]*)")
-# What follows an option that takes a value: "=N", " <file>", "#", " FILE", " [n]", or a word that ends the column.
+# What follows an option that takes a value: "=N", " <file>", "#", " FILE", " 50]", or a word that ends the column.
 _VALUE = re.compile(
-    r"\[?=(\S+)|[ =]?\[?<([^>\n]+)>|(#)| (\{[^}\n]+\})"
+    r"\[?=(\S+)|[ =]?\[?<([^>\n]+)>|(#)| (\{[^}\n]+\})| (\d+)\]"
     r"| \[?([A-Z][A-Z_-]*(?![a-z]| [a-z])|[a-z][\w|-]*(?=\]| *$|  |\t|:$| \]|, -))",
     re.MULTILINE,
 )
@@ -23,6 +23,7 @@ _LISTED_VALUES = re.compile(
     r"""|^\s*[-*] [\w-]+:|["'][\w.:+-]+["']|[\w-]+(?:\|[\w-]+)+""",
     re.MULTILINE,
 )
+_LISTED_ALIASES = re.compile(r"\[(?:short )?alias(?:es)?: ([\w, -]+)\]")  # as clap prints them, with or without dashes
 _WORD = re.compile(r"\d[\w.:/-]*\w|[A-Za-z][\w-]*|\d")
 _NOT_A_VALUE = frozenset({"values", "one", "of", "choices", "or", "and", "are"})
 
@@ -87,13 +88,16 @@ def _read_mention(text: str, found: re.Match[str]) -> Iterator[Option]:
     is_definition = before[:1] in ("", "-")
     placeholder = _VALUE.match(text, found.end())
     value = next(filter(None, placeholder.groups())) if placeholder else None
-    if value and value.islower() and not is_definition and re.match(" [^<]", text[found.end() : found.end() + 2]):
+    is_in_prose = not is_definition and not before.rstrip().endswith("[")
+    if value and value.islower() and is_in_prose and re.match(" [^<]", text[found.end() : found.end() + 2]):
         value = None  # in prose, the next word is only the next word
     description = ""
     spellings: list[str] = []
     if is_definition:
         description = re.split(r"\n\s*-{1,2}\w", text[found.end() : found.end() + MAX_DESCRIPTION])[0]
         spellings = _spellings(before + text[found.start() : found.end() + 100].partition("\n")[0])
+        if aliases := tuple(_listed_aliases(description)):
+            spellings = [*(spellings or [found[1]]), *aliases]
     listed = " ".join(_LISTED_VALUES.findall(description))
     in_placeholder = re.findall(r"[\w-]+", value) if value and re.search(r"\w[|,]\w", value) else []
     choices = _unique(*in_placeholder, *(word for word in _WORD.findall(listed) if word.lower() not in _NOT_A_VALUE))
@@ -111,6 +115,11 @@ def _spellings(line: str) -> list[str]:
         spellings.append(found[1])
         position = found.end()
     return spellings if any(len(spelling) > 2 for spelling in spellings) else []
+
+
+def _listed_aliases(description: str) -> Iterator[str]:
+    for name in re.findall(r"\w[\w-]*", " ".join(_LISTED_ALIASES.findall(description))):
+        yield f"-{name}" if len(name) == 1 else f"--{name}"
 
 
 def _unique(*words: str) -> tuple[str, ...]:

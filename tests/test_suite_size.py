@@ -1,6 +1,7 @@
 """Which cases become tests: selection, --tests, --minimal, add --keep, and what the model is told is untested."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -18,7 +19,7 @@ from fuzzgen.harness import Case, Outcome, Step
 from fuzzgen.proposers.agent.conversation import Conversation
 from fuzzgen.proposers.agent.tools import ToolContext
 from fuzzgen.suite.folder import read_suite
-from fuzzgen.suite.select import MAX_SAME_EXPECTATION, select_tests
+from fuzzgen.suite.select import MAX_SAME_EXPECTATION, MAX_SAME_FOR_STUB, MIN_STUB_PASSES, select_tests
 from fuzzgen.task import load_task
 
 # Its options change the output, but not which lines run.
@@ -63,6 +64,17 @@ def test_options_come_before_other_behaviours_and_a_minimal_suite_has_neither():
 def test_only_a_few_tests_may_expect_the_same():
     entries = [entry(f"input {number}", [1], BehaviourKind.INPUT, stdout=b"same") for number in range(10)]
     assert len(selected(entries, 800)) == MAX_SAME_EXPECTATION
+
+
+def test_fewer_still_may_expect_the_same_for_one_first_argument():
+    entries = [entry(f"input {number}", [1], BehaviourKind.INPUT, stdout=b"same") for number in range(10)]
+    entries = [replace(each, case=Case((Step((b"list", each.id.encode())),))) for each in entries]
+    assert len(selected(entries, 800)) == MAX_SAME_FOR_STUB
+
+
+def test_a_repeated_expectation_is_passed_over_once_a_stub_passes_enough():
+    entries = [entry(f"{n} {copy}", [1], BehaviourKind.INPUT, stdout=b"%d" % n) for n in range(20) for copy in "ab"]
+    assert len(selected(entries, 800)) == 20 + MIN_STUB_PASSES // 2
 
 
 @pytest.mark.parametrize("size", [None, 1])

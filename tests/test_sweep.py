@@ -79,6 +79,34 @@ def test_tests_are_named_by_their_command_line_and_input(swept):
     assert "tool reads input with CRLF line ends" in names
 
 
+# Its usage shows only on a terminal, and only a sentence mentions -k, without saying that it takes a value.
+REPEATER = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    char line[200];
+    int c, times = 1;
+    while ((c = getopt(argc, argv, "n:k:")) != -1)
+        if (c == '?') return 2;
+        else times = atoi(optarg) % 5;
+    if (argc == 1 && isatty(0))
+        return puts("Usage: tool [-n 2]\nOlder scripts may still say -k."), 1;
+    while (fgets(line, sizeof line, stdin))
+        for (c = 0; c < times; c++) printf("> %s", line);
+    return 0;
+}
+"""
+
+
+@pytest.mark.slow
+def test_options_are_learned_from_a_usage_that_needs_a_terminal(tmp_path):
+    task = write_task(tmp_path, {"tool.c": REPEATER})
+    result = fuzzgen.run(task, seed=1, jobs=1, runs=900, tests=20, out=tmp_path / "out")
+    names = {test.case.name for test in read_suite(result.suite).tests}
+    assert {"tool -n 2 reads plain text (prose)", "tool -k 2 reads plain text (prose)"} <= names
+
+
 def test_keys_and_values_are_different_contexts():
     data = b'{"name": "Ada", "born": 1815}'
     name, ada, born, year = sorted(find_tokens(data), key=lambda token: token.start)

@@ -1,15 +1,16 @@
 """Whether a suite is fit to grade rewrites, and if it is not, why and what to do."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind
-from fuzzgen.harness import Json, Outcome, dumps, encode_observation, excerpt
+from fuzzgen.harness import Json, Outcome, excerpt
 from fuzzgen.interface import Interface
 from fuzzgen.suite.folder import Test
+from fuzzgen.suite.stub import Answer, stub_passes
 
 MAX_STUB_SCORE = 0.15
 MIN_SUCCESS_SHARE = 0.4
@@ -125,16 +126,7 @@ def untested_features(interface: Interface, behaviours: Iterable[Behaviour]) -> 
 
 
 def stub_score(tests: Sequence[Test]) -> float:
-    """A stub gives the commonest answer of all, or the commonest for each first argument.
-
-    An answer that only one test expects does not count, as a stub could get it only from the answer key.
-    """
-    by_first_argument: dict[tuple[bytes, ...], Counter[bytes]] = defaultdict(Counter)
-    for test in tests:
-        by_first_argument[test.case.steps[0].args[:1]][_expectation(test)] += 1
-    totals = Counter(map(_expectation, tests))
-    shared = [[count for answer, count in group.items() if totals[answer] > 1] for group in by_first_argument.values()]
-    return sum(max(counts, default=0) for counts in shared) / len(tests) if tests else 0.0
+    return stub_passes(Answer.of(test.case, test.expected) for test in tests) / len(tests) if tests else 0.0
 
 
 def succeeds(test: Test) -> bool:
@@ -144,7 +136,7 @@ def succeeds(test: Test) -> bool:
 
 
 def _expectation(test: Test) -> bytes:
-    return dumps(encode_observation(test.expected))
+    return Answer.of(test.case, test.expected).expectation
 
 
 def _commonest(tests: Sequence[Test]) -> str:

@@ -1,7 +1,6 @@
 """Selects a suite's tests from the corpus."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 import numpy as np
@@ -10,11 +9,14 @@ from fuzzgen.case import case_size
 from fuzzgen.corpus import CorpusEntry
 from fuzzgen.feedback import to_features
 from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind, is_clean_success
-from fuzzgen.harness import dumps, encode_observation
 from fuzzgen.interface.help_text import reports_unknown_option
+from fuzzgen.suite.stub import Answer, stub_passes
 
 DEFAULT_TESTS = 800  # ProgramBench's median task has 761
 MAX_SAME_EXPECTATION = 3  # tests that expect the same result, unless coverage or a new option needs more
+MAX_SAME_FOR_STUB = 2  # of those, tests that also have the same first argument, which is all that a stub looks at
+STUB_SCORE_AIM = 0.04  # past this, a further test must not raise the number that a stub passes
+MIN_STUB_PASSES = 10  # that are allowed in any case, or a small suite would lose most tests that resemble another
 
 _FIRST_KINDS = (BehaviourKind.COMMAND, BehaviourKind.OPTION)
 
@@ -28,7 +30,7 @@ def select_tests(entries: Sequence[CorpusEntry], size: int | None) -> list[Corpu
         return _needed_for_coverage(entries, prefer_behaviour=False)
     chosen = {entry.id: entry for entry in _needed_for_coverage(entries, prefer_behaviour=True)}
     tested = {behaviour for entry in chosen.values() for behaviour in entry.behaviours}
-    expectations = Counter(_expectation(entry) for entry in chosen.values())
+    repeats = _Repeats(chosen.values(), max(int(STUB_SCORE_AIM * min(size, len(entries))), MIN_STUB_PASSES))
     for entry in _by_priority(entries):
         if len(chosen) >= size:
             break
@@ -36,10 +38,10 @@ def select_tests(entries: Sequence[CorpusEntry], size: int | None) -> list[Corpu
         if entry.id in chosen or not (new or entry.authored):
             continue
         is_essential = entry.authored or any(behaviour.kind in _FIRST_KINDS for behaviour in new)
-        if is_essential or expectations[_expectation(entry)] < MAX_SAME_EXPECTATION:
+        if is_essential or repeats.has_room_for(entry):
             chosen[entry.id] = entry
             tested |= new
-            expectations[_expectation(entry)] += 1
+            repeats.add(entry)
     return [entry for entry in entries if entry.id in chosen]
 
 
@@ -103,5 +105,21 @@ def _by_priority(entries: Sequence[CorpusEntry]) -> Iterator[CorpusEntry]:
         yield from filter(None, same_rank)
 
 
-def _expectation(entry: CorpusEntry) -> int:
-    return hash(dumps(encode_observation(entry.observation)))
+class _Repeats:
+    """Limits the selected tests that expect the same result."""
+
+    def __init__(self, entries: Iterable[CorpusEntry], max_stub_passes: int) -> None:
+        self._answers = [Answer.of(entry.case, entry.observation) for entry in entries]
+        self._max_stub_passes = max_stub_passes
+
+    def add(self, entry: CorpusEntry) -> None:
+        self._answers.append(Answer.of(entry.case, entry.observation))
+
+    def has_room_for(self, entry: CorpusEntry) -> bool:
+        answer = Answer.of(entry.case, entry.observation)
+        same = [other for other in self._answers if other.expectation == answer.expectation]
+        if not same:
+            return True
+        if len(same) >= MAX_SAME_EXPECTATION or same.count(answer) >= MAX_SAME_FOR_STUB:
+            return False
+        return stub_passes([*self._answers, answer]) <= max(self._max_stub_passes, stub_passes(self._answers))

@@ -39,6 +39,8 @@ def command_words(step: Step, interface: Interface, program: str) -> list[str]:
         takes_value = not takes_value and arg in command.options and command.options[arg].value is not None
     if not command.name and step.args[1:] == (b"--help",) and step.args[0].isalpha():
         return [to_name(step.args[0]), "--help"]  # a request for help is how a subcommand becomes known
+    if not command.name and len(step.args) == 1 and step.args[0].isalpha():
+        return [program, to_name(step.args[0])[:MAX_MESSAGE]]
     return [command.name or program, *list(dict.fromkeys(words))[:MAX_WORDS]]
 
 

@@ -18,7 +18,7 @@ MAX_COMMANDS = 150
 
 def probe_help(dictionary: Dictionary, manual_text: str) -> Stage[dict[str, str]]:
     """Returns the help text of the program and of each subcommand that it really has, by the words of the path."""
-    executions = yield [*(_command(flag) for flag in HELP_FLAGS), _command(), _command("--version")]
+    executions = yield [*_help_requests(flags=HELP_FLAGS), _command("--version")]
     root_help = _best_help(executions, limit=2)
     texts = {"": root_help}
     pending: list[tuple[CommandPath, Iterable[str]]] = [((), _candidates(dictionary, root_help, manual_text))]
@@ -50,11 +50,9 @@ def _candidates(dictionary: Dictionary, root_help: str, manual_text: str) -> lis
 def _probe_subcommands(parent: CommandPath, names: Sequence[str]) -> Stage[dict[str, str]]:
     if not names:
         return {}
-    suffixes = ((), ("--help",), ("-h",))
-    executions = yield [_command(*parent, name, *suffix) for name in (NOT_A_COMMAND, *names) for suffix in suffixes]
-    unknown, *answers = (
-        executions[start : start + len(suffixes)] for start in range(0, len(executions), len(suffixes))
-    )
+    requests = [_help_requests(*parent, name) for name in (NOT_A_COMMAND, *names)]
+    executions = iter((yield [case for cases in requests for case in cases]))
+    unknown, *answers = ([next(executions) for _ in cases] for cases in requests)
     return {
         name: _best_help(answer, limit=1)
         for name, answer in zip(names, answers, strict=True)
@@ -84,5 +82,10 @@ def _output(execution: Execution) -> bytes:
     return last.stdout + last.stderr
 
 
-def _command(*args: str) -> Case:
-    return Case((Step(tuple(map(from_name, args))),), origin="search")
+def _help_requests(*path: str, flags: Sequence[str] = ("--help", "-h")) -> list[Case]:
+    """A filter may print its usage only when it has no arguments and stdin is a terminal."""
+    return [*(_command(*path, flag) for flag in flags), _command(*path), _command(*path, tty=("stdin",))]
+
+
+def _command(*args: str, tty: tuple[str, ...] = ()) -> Case:
+    return Case((Step(tuple(map(from_name, args)), tty=tty),), origin="search")

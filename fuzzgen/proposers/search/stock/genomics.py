@@ -44,6 +44,7 @@ def _qualities(length: int, seed: int) -> str:
 def _fasta(genome: Genome) -> Format:
     notes = ("", " sample=A complete", " sample=B partial")
     typical = "".join(f">{name}{notes[n % 3]}\n{_wrap(bases)}" for n, (name, bases) in enumerate(genome.items()))
+    chromosome = "CCCTAA" * 60 + genome["seq1"] + "N" * 100 + genome["seq2"] + "TTAGGG" * 60
     return make_format(
         "FASTA",
         ".fa .fasta .fna .faa",
@@ -51,6 +52,7 @@ def _fasta(genome: Genome) -> Format:
         {
             "twelve sequences": typical,
             "ambiguity codes": ">seq1\nACGTRYSWKMBDHVN\n>seq2\nacgtryswkmbdhvn\n",
+            "a chromosome with telomeres and a gap": f">chr1\n{_wrap(chromosome)}",
             "mixed case": ">seq1\nacgtACGTnnNNacGT\n>Seq1\nACGTACGTNNNNACGT\n",
             "proteins": ">prot1 kinase\nMACDEFGHIKLNPQRSTVWY*\n>prot2\nMKXBZUOLLA\n",
             "RNA": ">rna1\nAUGGCCUUUAAAGGGUGA\n>rna2\nuuagcaugc\n",

@@ -57,6 +57,7 @@ class CommandSweep:
         self._effective: dict[str, list[Probe]] = {}  # by the option's name
         self._inert: dict[str, list[Use]] = {}  # options that are accepted, but have shown no effect yet
         self._failing: list[Option] = []
+        self._with_units: list[Probe] = []
         self._round_trips = round_trips
 
     def run(self) -> Stage[None]:
@@ -72,14 +73,16 @@ class CommandSweep:
 
         yield from self._inputs.classify(max(self._quota.tests // 5, 12), self._quota.number)
         distinct, others = yield from self._inputs.special_values(max(self._quota.tests // 5, 8), self._quota.number)
-        input_claims = list(_alternate(self._round_trip_claims(), self._inputs.claims(), distinct))
+        classes = yield from self._inputs.claims()
+        input_claims = list(_alternate(self._round_trip_claims(), classes, distinct))
         if self._quota.tests > 100:
             input_claims += yield from self._inputs.table_words()
         yield from self._find_decoders(reference)
         errors = self._errors.take(max(self._quota.tests // 12, 2))
         pairs = yield from self._pairs(reference, round=0)
         on_inputs = self._options_on_inputs()
-        yield from _propose(_alternate(input_claims, on_inputs, pairs, self._spellings(), errors))
+        spellings = yield from self._spellings()
+        yield from _propose(_alternate(input_claims, on_inputs, pairs, spellings, errors))
 
         yield from _propose([*others, *self._errors.take(self._quota.tests // 40)])
         for round in range(1, PAIR_ROUNDS if any(len(each) > 1 for each in self._effective.values()) else 0):
@@ -107,6 +110,7 @@ class CommandSweep:
         if result.effective:
             self._effective[option.name] = result.effective
             self._inert.pop(option.name, None)
+            self._with_units += result.with_units
         elif result.inert:
             self._inert.setdefault(option.name, result.inert)
         elif option.name not in self._inert:
@@ -119,6 +123,7 @@ class CommandSweep:
             contexts = self._inputs.rich_inputs()
             yield from self._try_contexts(list(zip(contexts, (yield from run_variants(contexts)), strict=True)))
         yield from self._try_contexts([probes[0] for probes in self._effective.values()])
+        yield from self._try_contexts(self._with_units)
 
     def _try_contexts(self, contexts: Sequence[Probe]) -> Stage[None]:
         working = [(context, reference) for context, reference in contexts if is_clean_success(reference.observation)]
@@ -171,18 +176,20 @@ class CommandSweep:
         for number, variant in enumerate(self._round_trips):
             yield variant.claim(BehaviourKind.INPUT, f"round trip {number}: {variant.input.description}")
 
-    def _spellings(self) -> Iterator[Candidate]:
+    def _spellings(self) -> Stage[list[Candidate]]:
         """Ways of writing an option that the argument parser decides are tried on a few options only."""
         modes = [[variant for variant, _ in probes] for probes in self._effective.values()]
+        claims: list[Candidate] = []
         for number, effective in enumerate(modes if not self.plain.uses else ()):
-            yield from self._options.spellings(effective, trailing=number < 3)
+            claims += yield from self._options.spellings(effective, trailing=number < 3)
         short = [each[0] for each in modes if len(each[0].uses) == 1 and len(each[0].uses[0].option.name) == 2]
         flags = [variant for variant in short if not variant.uses[0].option.value]
         for first, second in list(zip(flags, [*short[1:], *short[:1]], strict=False))[:6]:
-            apart = self._inputs.unique(first).using(second.uses[0])
+            apart = yield from self._inputs.with_new_result(first.using(second.uses[0]))
             words = (first.uses[0].words[0] + second.uses[0].words[0][1:], *second.uses[0].words[1:])
             joined = replace(apart, uses=(replace(second.uses[0], words=words),))
-            yield joined.claim(BehaviourKind.SYNTAX, f"joined to {first.uses[0].label}", same_as=apart)
+            claims.append(joined.claim(BehaviourKind.SYNTAX, f"joined to {first.uses[0].label}", same_as=apart))
+        return claims
 
     def _options_on_inputs(self) -> Iterator[Candidate]:
         """Each option on each accepted class of input. An option with several values takes them in turn.

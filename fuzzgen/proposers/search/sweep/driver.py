@@ -3,12 +3,13 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fuzzgen.executor import Execution
-from fuzzgen.feedback.behaviour import BehaviourKind
-from fuzzgen.harness import Case
+from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind, Claim
+from fuzzgen.harness import Case, Step, from_name
 from fuzzgen.interface import Command
+from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate, Verdict
 from fuzzgen.proposers.proposer import ProposerContext
 from fuzzgen.proposers.search.bases import Base, Quality
@@ -54,6 +55,7 @@ class Sweep:
 
     def run(self, bases: Sequence[Base], suite_size: int) -> Stage[None]:
         """Ends when the corpus has enough tests of behaviour for the suite, or when nothing is left to try."""
+        yield self._help_and_version()
         running = self._start(bases, suite_size)
         while running and self._tests_in_corpus() < suite_size:
             turn = min(running, key=lambda each: each.cost)
@@ -72,6 +74,18 @@ class Sweep:
                 running.append(_Running(decoder, 2 * turn.weight, decoder.run(), cost=turn.cost))
             if self._refused[command] > self._kept[command] + MAX_REFUSALS:
                 running.remove(turn)
+
+    def _help_and_version(self) -> list[Candidate]:
+        """These options need no input, so no command's sweep tries them."""
+        without = Case(origin="search")
+        return [
+            policies.bulk(
+                replace(without, steps=(Step((from_name(name),)),)),
+                (Claim(Behaviour(BehaviourKind.OPTION, "", name), (without,)),),
+            )
+            for name, option in self._dictionary.interface.root.options.items()
+            if {"--help", "--version"} & {name, *option.aliases}
+        ]
 
     def _start(self, bases: Sequence[Base], suite_size: int) -> list[_Running]:
         """Sweeps each command's first base, and a further one if it reads a format of its own."""

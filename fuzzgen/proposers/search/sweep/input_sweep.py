@@ -8,6 +8,7 @@ from typing import TypeVar
 from fuzzgen.executor import Execution
 from fuzzgen.feedback import CoverageFeedback
 from fuzzgen.feedback.behaviour import BehaviourKind, is_clean_success
+from fuzzgen.harness import Observation
 from fuzzgen.proposers.candidate import Candidate
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.forms import Form, Place, Word
@@ -35,6 +36,7 @@ class InputSweep:
         self._errors = errors
         self._tokens: list[Token] = []  # that can be replaced, with an effect on the result
         self._uniques = 0
+        self._used_results: list[Observation] = []  # that `with_new_result` has met
 
     def find_free_tokens(self) -> Stage[None]:
         tokens = input_classes.find_tokens(self._plain.input.data)
@@ -52,6 +54,20 @@ class InputSweep:
         token = replace(tokens[place], start=data.index(tokens[place].text))
         token = tokens[place] if data.startswith(token.text, tokens[place].start) else token
         return variant.reading(substitute(data, [(token, _ordinary(token, round))]), variant.input.description)
+
+    def with_new_result(self, variant: Variant) -> Stage[Variant]:
+        """Like `unique`, but checks the result, and repeats lines of the input if an option hides the changed word."""
+        lines = variant.input.data.splitlines(keepends=True)
+        repeated = [lines[::2], lines[1::2], lines * (1 + len(self._used_results) % 3)]
+        changed = [variant.reading(b"".join(lines + more), variant.input.description) for more in repeated]
+        changed.insert(0, self.unique(variant))
+        original, *executions = yield from run_variants([variant, *changed])
+        self._used_results.append(original.observation)
+        for each, execution in zip(changed, executions, strict=True):
+            if is_clean_success(execution.observation) and execution.observation not in self._used_results:
+                self._used_results.append(execution.observation)
+                return each
+        return variant
 
     def rich_inputs(self) -> list[Variant]:
         """Inputs on which an option may have an effect that it lacks on the base."""
@@ -84,14 +100,16 @@ class InputSweep:
             else:
                 self._errors.add(variant, execution)
 
-    def claims(self) -> Iterator[Candidate]:
+    def claims(self) -> Stage[list[Candidate]]:
         """One for each accepted class. That a class changes nothing, as CRLF or gzip may, is behaviour too."""
+        claims = []
         for variant, execution in self.accepted:
             detail = self._detail(variant)
             if execution.observation != self._reference.observation:
-                yield variant.claim(BehaviourKind.INPUT, detail, differs_from=[self._plain])
+                claims.append(variant.claim(BehaviourKind.INPUT, detail, differs_from=[self._plain]))
             elif variant.case != self._plain.case:
-                yield self.unique(variant).claim(BehaviourKind.INPUT, detail)
+                claims.append((yield from self.with_new_result(variant)).claim(BehaviourKind.INPUT, detail))
+        return claims
 
     def special_values(self, limit: int, offset: int) -> Stage[tuple[list[Candidate], list[Candidate]]]:
         """Tries each special word and number in each context. Mixtures of those that work join the accepted classes.
@@ -185,7 +203,7 @@ class InputSweep:
         if form.variable or form.words.count(Place.FILE) + form.words.count(Place.SECOND_FILE) > 1:
             return
         samples = [each.input for each in itertools.islice(self._samples(), 1)]
-        other = samples[0] if samples else Input(plain.input.data, plain.input.suffix)
+        other = samples[0] if samples else Input(self.unique(plain).input.data, plain.input.suffix)
         operands: dict[str, tuple[Word, ...]] = {
             "a file": (Place.FILE,),
             "stdin": (),

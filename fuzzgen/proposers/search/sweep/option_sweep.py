@@ -3,12 +3,13 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from fuzzgen.executor import Execution
 from fuzzgen.feedback.behaviour import BehaviourKind, is_clean_success
 from fuzzgen.harness import from_name
+from fuzzgen.interface.help_text import reports_unknown_option
 from fuzzgen.options import Option
 from fuzzgen.proposers.candidate import Candidate
 from fuzzgen.proposers.search.dictionary import Dictionary
@@ -22,6 +23,7 @@ from fuzzgen.proposers.search.sweep.variant import Use, Variant, run_variants
 NOT_A_VALUE = b"qzxv"  # shows what the option does with a word that means nothing to it
 NUMBERS = (0, 1, 2, 3, 4, 5, 7, 8, 10, 15, 16, 17, 20, 24, 32, 40, 50, 63, 64, 79, 100, 128, 256, 1000, -1, -2)
 SPELLED_NUMBERS = (b"0x1b", b"013", b"+6", b"2.5")  # none of them has the value of one above
+GUESSED_VALUE = "N"  # the placeholder for an option that the docs mention without saying whether it takes a value
 MAX_LIKELY_VALUES = 30
 MAX_ASSETS = 60
 MAX_FREE_TEXTS = 4  # of an option that takes any word
@@ -41,6 +43,7 @@ class OptionResult:
     effective: list[Probe] = field(default_factory=list)  # uses that change the result, the most natural first
     inert: list[Use] = field(default_factory=list)  # uses that are accepted, and change nothing here
     claims: list[Candidate] = field(default_factory=list)
+    with_units: list[Probe] = field(default_factory=list)  # uses whose value has a unit
 
 
 class OptionSweep:
@@ -53,10 +56,12 @@ class OptionSweep:
     def examine(self, option: Option, context: Variant, reference: Execution) -> Stage[OptionResult]:
         """Tries the option with its likely values. `reference` is the execution of `context`."""
         if not option.value:
-            return self.judge((yield from self.run(context, [Use(option, (from_name(option.name),))])), reference)
+            return (yield from self._examine_flag(option, context, reference))
         values = likely_values(option, context.input.data, self._dictionary)[:MAX_LIKELY_VALUES]
         probes = yield from self._run_values(option, context, [*values, Value(NOT_A_VALUE)])
         accepted = [_value(variant) for variant, execution in probes if is_clean_success(execution.observation)]
+        if not accepted and option.value == GUESSED_VALUE and not option.words:
+            return OptionResult()
         if not accepted:  # the docs may only seem to give it a value
             return (yield from self._examine_as_flag(option, context, reference, probes))
         more = self._similar_assets(accepted)
@@ -71,7 +76,7 @@ class OptionSweep:
             return self.judge(probes, reference)
         boundaries = yield from self._boundaries(option, context, probes)
         result = self.judge([*probes[:2], *boundaries, *probes[2:]], reference)
-        result.claims += yield from self._units(option, context)
+        yield from self._add_units(option, context, result)
         return result
 
     def run(self, context: Variant, uses: Sequence[Use]) -> Stage[list[Probe]]:
@@ -121,7 +126,7 @@ class OptionSweep:
                 result.claims.append(tested.claim(BehaviourKind.VALUE, use.label, same_as=tested.without_last_use))
         return result
 
-    def spellings(self, effective: Sequence[Variant], trailing: bool) -> Iterator[Candidate]:
+    def spellings(self, effective: Sequence[Variant], trailing: bool) -> Stage[list[Candidate]]:
         """Every alias, a value joined to its option, and the option given twice. Each must equal the plain spelling."""
         option = effective[0].uses[-1].option
         written: list[tuple[str, Variant, Use]] = []
@@ -137,12 +142,25 @@ class OptionSweep:
                 written.append((f"{name} joined to its value", variant, replace(use, words=(joined,))))
         if trailing:
             written.append(("after the operands", effective[0], replace(effective[0].uses[-1], trailing=True)))
+        claims = []
         for detail, variant, use in written:
-            plain = self._inputs.unique(variant)
-            yield plain.without_last_use.using(use).claim(BehaviourKind.SYNTAX, detail, [plain.without_last_use], plain)
-        twice = self._inputs.unique(effective[-1]).using(effective[0].uses[-1])
+            plain = yield from self._inputs.with_new_result(variant)
+            without = plain.without_last_use
+            claims.append(without.using(use).claim(BehaviourKind.SYNTAX, detail, [without], plain))
         if option.value or trailing:
-            yield twice.claim(BehaviourKind.SYNTAX, "given twice", [replace(twice, uses=twice.uses[:-2])])
+            twice = yield from self._inputs.with_new_result(effective[-1].using(effective[0].uses[-1]))
+            claims.append(twice.claim(BehaviourKind.SYNTAX, "given twice", [replace(twice, uses=twice.uses[:-2])]))
+        return claims
+
+    def _examine_flag(self, option: Option, context: Variant, reference: Execution) -> Stage[OptionResult]:
+        """An option that the docs only mention, such as an alias, is also tried with a value if it fails without."""
+        probes = yield from self.run(context, [Use(option, (from_name(option.name),))])
+        last = probes[0][1].observation[-1]
+        if last.status and not option.words and not reports_unknown_option(last.stderr):
+            with_value = yield from self.examine(replace(option, value=GUESSED_VALUE), context, reference)
+            if with_value.effective:
+                return with_value
+        return self.judge(probes, reference)
 
     def _examine_as_flag(
         self, option: Option, context: Variant, reference: Execution, failed: Sequence[Probe]
@@ -203,23 +221,25 @@ class OptionSweep:
         steps = [pair for pair in itertools.pairwise(dense) if _shape(pair[0][1]) != _shape(pair[1][1])]
         return [probe for pair in steps[:1] + steps[1:][-1:] for probe in pair]
 
-    def _units(self, option: Option, context: Variant) -> Stage[list[Candidate]]:
+    def _add_units(self, option: Option, context: Variant, result: OptionResult) -> Stage[None]:
         """Tries the units that the source or the option's description has, on an input that is large enough."""
         words = [*map(from_name, option.words), *self._dictionary.literals.strings]
         units = [re.sub(rb"^\d+", b"", word) for word in words if len(word) < 8]
         units = [unit for unit in dict.fromkeys(units) if _UNIT.fullmatch(unit)]
         spelled = list(dict.fromkeys([*units, *(unit.upper() for unit in units)]))[:MAX_UNITS]
         if not spelled:
-            return []
+            return
         large = context.reading(large_input(context.input.data), "a large input")
         (on_large,) = yield from run_variants([large])
         context = large if is_clean_success(on_large.observation) else context
         (plain, _), *probes = yield from self._run_values(option, context, [Value(b"2" + u) for u in (b"", *spelled)])
-        return [
-            variant.claim(BehaviourKind.VALUE, variant.uses[-1].label, differs_from=[plain])
-            for variant, execution in probes
-            if is_clean_success(execution.observation)
-        ]
+        for variant, execution in probes:
+            if is_clean_success(execution.observation):
+                is_synonym = any(execution.observation == other.observation for _, other in result.with_units)
+                result.with_units += [] if is_synonym else [(variant, execution)]
+                tested = self._inputs.unique(variant) if is_synonym else variant
+                control = replace(tested, uses=plain.uses)
+                result.claims.append(tested.claim(BehaviourKind.VALUE, variant.uses[-1].label, differs_from=[control]))
 
 
 def _value(variant: Variant) -> bytes:
