@@ -18,13 +18,15 @@ CORPORA = Path(__file__).parent.parent / "corpora"
 COMMANDS = "".join(f'        if (!strcmp(line, "command {n}\\n"))\n            puts("did {n}");\n' for n in range(40))
 INTERPRETER = f"""#include <stdio.h>
 #include <string.h>
-int main(void) {{
+int main(int argc, char **argv) {{
     char line[99];
     int count = 0;
     while (fgets(line, sizeof line, stdin)) {{
 {COMMANDS}
         if (++count == 60)
             puts("a long input");
+        if (argc > 1)
+            fputs(line, fopen(argv[1], "a"));
     }}
 }}
 """
@@ -54,6 +56,11 @@ def shared_workspace(task):
 def test_a_script_of_many_checks_is_refused_but_long_data_is_not(shared_workspace, script, reason):
     workspace = emptied(shared_workspace)
     assert workspace.evaluator.evaluate_one(policies.single(read_draft({"stdin": script}, ()))).reason == reason
+
+
+def test_a_text_that_the_program_stores_is_data(shared_workspace):
+    draft = {"args": ["copy.txt"], "stdin": "".join(f"command {n}\n" for n in range(40))}
+    assert emptied(shared_workspace).evaluator.evaluate_one(policies.single(read_draft(draft, ()))).kept
 
 
 def test_published_cases_can_leave_out_copies_and_keep_to_a_size(task, tmp_path):

@@ -131,6 +131,12 @@ def test_keep_makes_a_test_of_a_case_with_no_gain(task):
 
 
 @pytest.mark.slow
+def test_an_authored_case_on_known_code_is_kept_if_its_arguments_and_result_are_new(task):
+    lines = add(task, PLAIN, {"name": "other result", "args": ["out"]}, {"name": "same result", "args": ["put"]})
+    assert ["no-gain" in line for line in lines[:3]] == [False, False, True]
+
+
+@pytest.mark.slow
 def test_a_run_counts_the_given_cases_that_it_passed_over(task):
     corpus = write_cases(task.with_name("cases.jsonl"), PLAIN, IDLE, DOUBLE)
     command = ("run", task, "--corpus", corpus, "--time", 0, "--jobs", 1)

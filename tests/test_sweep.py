@@ -22,16 +22,17 @@ static const struct option options[] = {
     {"upper", 0, 0, 'u'}, {"lower", 0, 0, 'l'}, {"mark", 1, 0, 'm'}, {"quiet", 0, 0, 'q'}, {"help", 0, 0, 'h'}, {0}};
 static const char *names[] = {"star", "plus", "dash"}, *marks = "*+-";
 int main(int argc, char **argv) {
-    int c, upper = 0, lower = 0, mark = 0;
+    int c, upper = 0, lower = !!getenv("TOOL_LOWER"), mark = 0;
     while ((c = getopt_long(argc, argv, "ulm:qh", options, 0)) != -1)
         if (c == 'u') upper = 1, lower = 0;
         else if (c == 'l') lower = 1, upper = 0;
         else if (c == 'm') {
             for (mark = 0; strcmp(names[mark], optarg);)
-                if (++mark == 3) return fputs("no such mark\n", stderr), 1;
+                if (++mark == 3) return fprintf(stderr, "no mark %s\n", optarg), 1;
         } else if (c != 'q')
             return puts("Usage: tool [OPTIONS]\n  -u, --upper   upper case\n  -l, --lower   lower case\n"
-                        "  -m, --mark NAME   one of star, plus, dash\n  -q, --quiet   does nothing"), c != 'h';
+                        "  -m, --mark NAME   one of star, plus, dash\n  -q, --quiet   does nothing\n"
+                        "Set TOOL_LOWER for lower case by default."), c != 'h';
     while ((c = getchar()) != EOF)
         putchar(c == ' ' ? marks[mark] : upper ? toupper(c) : lower ? tolower(c) : c);
     return puts("end") < 0;
@@ -41,6 +42,8 @@ MISTAKES = {
     "a wrong value": ('"*+-"', '"*+_"'),
     "a missing spelling": ('{"lower", 0', '{"smaller", 0'),
     "the wrong option wins": ("lower = 1, upper = 0", "lower = 1"),
+    "a value in the wrong case is accepted": ("strcmp(names", "strcasecmp(names"),
+    "a variable overrides an option": ("upper = 1, lower = 0", 'upper = !getenv("TOOL_LOWER"), lower = !upper'),
     "input ends at byte 255": ("(c = getchar())", "(c = (signed char)getchar())"),
 }
 
@@ -49,7 +52,7 @@ MISTAKES = {
 def swept():
     def make(folder):
         task = write_task(folder, {"tool.c": LETTERS})
-        return fuzzgen.run(task, seed=1, jobs=1, runs=1200, tests=200, out=folder / "out")
+        return fuzzgen.run(task, seed=1, jobs=1, runs=1300, tests=150, out=folder / "out")
 
     return once_per_run("swept", make)
 

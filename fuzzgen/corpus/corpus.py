@@ -1,6 +1,7 @@
 """The corpus in memory: its entries and their coverage, kept in step with the store."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Sequence, Set
 from typing import Protocol
 
@@ -49,7 +50,7 @@ class Corpus:
         self.entries: Sequence[CorpusEntry] = ()  # oldest first. Replaced at each change, so reading needs no lock.
         self.behaviours: set[Behaviour] = set()  # of all entries
         self.lock = threading.RLock()  # hold it to make a decision and a change in one step
-        self._authored_feature_sets: set[int] = set()
+        self._authored: dict[int, list[CorpusEntry]] = defaultdict(list)  # by the hash of their points
         self._by_id: dict[str, CorpusEntry] = {}
         self._retired_points: list[BitMap] = []
         self._store_version = 0
@@ -62,7 +63,9 @@ class Corpus:
             self._by_id = {entry.id: entry for entry in self.store.entries()}
             self.entries = tuple(self._by_id.values())
             self.behaviours = {behaviour for entry in self.entries for behaviour in entry.behaviours}
-            self._authored_feature_sets = {_feature_set_hash(entry.points) for entry in self.entries if entry.authored}
+            self._authored = defaultdict(list)
+            for entry in (entry for entry in self.entries if entry.authored):
+                self._authored[_feature_set_hash(entry.points)].append(entry)
             self._retired_points = self._read_retired_points()
             deflaked = [entry.points for entry in self.entries if entry.deflaked]
             not_deflaked = [entry.points for entry in self.entries if not entry.deflaked]
@@ -92,9 +95,9 @@ class Corpus:
         authored = [entry.points for entry in self.entries if entry.authored]
         return to_features(to_bitmap(features).difference(BitMap(), *authored, *self._retired_points))
 
-    def has_authored_feature_set(self, points: BitMap) -> bool:
-        """Whether some authored entry reaches exactly these points."""
-        return _feature_set_hash(points) in self._authored_feature_sets
+    def authored_with_points(self, points: BitMap) -> tuple[CorpusEntry, ...]:
+        """The authored entries that reach exactly these points."""
+        return tuple(self._authored.get(_feature_set_hash(points), ()))
 
     def replaces_retired_test(self, points: BitMap) -> bool:
         """Whether the points include all the code that was unique to some test under the task's [retired]."""
@@ -112,7 +115,7 @@ class Corpus:
             self.entries = tuple(self._by_id.values())
             self.behaviours |= entry.behaviours
             if entry.authored:
-                self._authored_feature_sets.add(_feature_set_hash(entry.points))
+                self._authored[_feature_set_hash(entry.points)].append(entry)
             self.coverage.add(to_features(entry.points), entry.deflaked)
 
     def add_backup_if_needed(self, case: Case, features: Features) -> None:

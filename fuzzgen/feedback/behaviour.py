@@ -65,11 +65,10 @@ class BehaviourFeedback:
 
     def prove(self, execution: Execution, claims: Iterable[Claim]) -> frozenset[Behaviour]:
         """Returns the behaviours whose claims hold. An error must fail, and any other behaviour must succeed."""
-        succeeded = is_clean_success(execution.observation)
         return frozenset(
             claim.behaviour
             for claim in claims
-            if (execution.observation[-1].status != 0 if claim.behaviour.kind is BehaviourKind.ERROR else succeeded)
+            if _ends_as_claimed(execution.observation, claim.behaviour.kind)
             and all(self._observe(control) not in (None, execution.observation) for control in claim.differs_from)
             and (claim.same_as is None or self._observe(claim.same_as) == execution.observation)
         )
@@ -102,6 +101,16 @@ class BehaviourFeedback:
             if len(self._controls) > CACHED_CONTROLS:
                 self._controls.popitem(last=False)
         return observation
+
+
+def _ends_as_claimed(observation: Observation, kind: BehaviourKind) -> bool:
+    """An option such as --verbose or --test may have its whole effect on stderr."""
+    last = observation[-1]
+    if kind is BehaviourKind.ERROR:
+        return last.status != 0
+    if kind is BehaviourKind.OPTION:
+        return last.status == 0 and not reports_unknown_option(last.stderr)
+    return is_clean_success(observation)
 
 
 def _options_in(

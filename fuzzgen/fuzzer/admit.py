@@ -43,10 +43,10 @@ class Gain:
 
     features: Features
     behaviours: frozenset[Behaviour] = frozenset()
-    is_new_feature_set: bool = False  # see `Policy.keep_new_feature_set`
+    is_distinct_success: bool = False  # see `Policy.keep_distinct_success`
 
     def __bool__(self) -> bool:
-        return bool(len(self.features) or self.behaviours or self.is_new_feature_set)
+        return bool(len(self.features) or self.behaviours or self.is_distinct_success)
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class Admission:
             minimized = self._minimize(execution, goal, gain, policy)
             accepted = self._triage_minimized_or_original(minimized, execution, goal, gain, policy)
             stored = self._store(accepted, policy)
-            if policy.keep_new_feature_set and accepted.execution is not execution:
+            if policy.keep_distinct_success and accepted.execution is not execution:
                 self._corpus.metadata.set(_minimized_id(execution.case), case_id(stored.case))
             return replace(stored, unminimized=execution)
         except Refusal as refusal:
@@ -150,13 +150,17 @@ class Admission:
             return replace(verdict, reason=refusal.reason, detail=refusal.detail)
 
     def _add_authored_gain(self, execution: Execution, gain: Gain, policy: Policy) -> Gain:
-        """A success that someone wrote also gains by a new effect of an option, or by a new set of features."""
-        if len(gain.features) or not policy.keep_new_feature_set or not is_clean_success(execution.observation):
+        """A success that someone wrote also gains by a new effect of an option, or by being unlike their others."""
+        if len(gain.features) or not policy.keep_distinct_success or execution.observation[-1].status:
             return gain
         if self._corpus.get(self._corpus.metadata.get(_minimized_id(execution.case))):
             return gain
-        is_new_set = not self._corpus.has_authored_feature_set(to_bitmap(self._feedback.features(execution)))
-        return Gain(gain.features, gain.behaviours | self._own_behaviours(execution, only_new=True), is_new_set)
+        on_same_path = self._corpus.authored_with_points(to_bitmap(self._feedback.features(execution)))
+        is_distinct = is_clean_success(execution.observation) and not any(
+            _arguments(entry.case) == _arguments(execution.case) or entry.observation == execution.observation
+            for entry in on_same_path
+        )
+        return Gain(gain.features, gain.behaviours | self._own_behaviours(execution, only_new=True), is_distinct)
 
     def _own_behaviours(self, execution: Execution, only_new: bool) -> frozenset[Behaviour]:
         """The effects of the case's command and options. Each takes a run to prove."""
@@ -273,7 +277,7 @@ class Admission:
         """Returns the features that are still new."""
         new = self._corpus.novel(features, policy.ignore_search_coverage)
         if (
-            not Gain(new, gain.behaviours - self._corpus.behaviours, gain.is_new_feature_set)
+            not Gain(new, gain.behaviours - self._corpus.behaviours, gain.is_distinct_success)
             and not policy.keep_without_gain
         ):
             raise Refusal(RefusalReason.NO_GAIN, otherwise)
@@ -322,6 +326,10 @@ class Admission:
 def _minimized_id(case: Case) -> MetadataKey[str]:
     """The id under which an authored case was stored after minimizing, so that giving it again adds nothing."""
     return MetadataKey[str](f"minimized {case_id(case)}", str, '""')
+
+
+def _arguments(case: Case) -> list[tuple[bytes, ...]]:
+    return [step.args for step in case.steps]
 
 
 def _goal(gain: Gain, policy: Policy) -> Goal:

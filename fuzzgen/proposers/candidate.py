@@ -31,7 +31,7 @@ class Policy:
     authored: bool = True  # a person or a model wrote it, so selection prefers it to a case that search generated
     ignore_search_coverage: bool = False  # features that only search's cases cover still count as new
     always_log_refusal: bool = True  # otherwise only the first few refusals of each reason are stored
-    keep_new_feature_set: bool = False  # keeps a success whose set of features no authored entry has
+    keep_distinct_success: bool = False  # keeps a success that is unlike every authored entry
     mutant: KillsMutant | None = None  # minimizing keeps the case killing it
 
     @property

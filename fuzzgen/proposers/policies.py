@@ -16,7 +16,7 @@ def single(case: Case, reason: KeepReason = "coverage", ignore_search_coverage: 
         authored=case.origin != "search",
         preserve_intent=case.origin == "agent",
         ignore_search_coverage=ignore_search_coverage,
-        keep_new_feature_set=case.origin not in ("search", "adopted"),
+        keep_distinct_success=case.origin not in ("search", "adopted"),
     )
     return Candidate(case, replace(policy, effort=NO_EFFORT) if reason in ("inherited", "pinned") else policy)
 
@@ -24,7 +24,7 @@ def single(case: Case, reason: KeepReason = "coverage", ignore_search_coverage: 
 def bulk(case: Case, claims: tuple[Claim, ...] = ()) -> Candidate:
     """One of many valid cases, of which most will have nothing new."""
     policy = replace(single(case).policy, bulk=True, effort=QUICK, defer_deflaking=True, always_log_refusal=False)
-    return Candidate(case, replace(policy, keep_new_feature_set=False), claims)
+    return Candidate(case, replace(policy, keep_distinct_success=False), claims)
 
 
 def given(case: Case, reason: KeepReason, freezing_follows: bool) -> Candidate:

@@ -20,6 +20,7 @@ def require_not_packed(executor: Executor, feedback: Feedback, execution: Execut
     """A minimized case is packed if many prefixes of one of its texts succeed, and each has more of the new features.
 
     An input that is only long passes: a truncated font or archive fails, and plain data gains everything at once.
+    So does a text that the program prints back or stores in a file, as in a round trip.
     """
     advice = "split it into cases that test one behaviour each"
     if len(execution.case.steps) > MAX_STEPS:
@@ -32,11 +33,16 @@ def require_not_packed(executor: Executor, feedback: Feedback, execution: Execut
             attempt = executor.run(with_text(execution.case, prefix))
             outcome = attempt.observation[-1]
             gain = int(np.isin(new, feedback.features(attempt)).sum())
-            if outcome.succeeded and whole_output.startswith(outcome.stdout) and gain > best_gain:
+            is_data = prefix in outcome.stdout or _changed_files(attempt) != _changed_files(execution)
+            if outcome.succeeded and not is_data and whole_output.startswith(outcome.stdout) and gain > best_gain:
                 best_gain = gain
                 gaining_prefixes += 1
         if gaining_prefixes > MAX_GAINING_PREFIXES:
             raise Refusal(RefusalReason.PACKED, f"it is a long run of separate checks: {advice}")
+
+
+def _changed_files(execution: Execution) -> list[object]:
+    return [outcome.effects for outcome in execution.observation]
 
 
 def _prefixes(text: bytes) -> Iterator[bytes]:

@@ -119,17 +119,17 @@ def keep_for_behaviour(fuzzer, command):
 
 def test_a_test_with_no_code_of_its_own_is_deflaked_with_few_runs(fuzzer):
     fuzzer.search("1")
-    keep_for_behaviour(fuzzer, "1 -a")
-    keep_for_behaviour(fuzzer, "1 -b")
-    assert selected(fuzzer, size=10) == ["1", "1 -a", "1 -b"]
-    assert fuzzer.triage.quickly_deflaked == ["1 -a", "1 -b"]
+    keep_for_behaviour(fuzzer, "-a 1")
+    keep_for_behaviour(fuzzer, "-b 1")
+    assert selected(fuzzer, size=10) == ["1", "-a 1", "-b 1"]
+    assert fuzzer.triage.quickly_deflaked == ["-a 1", "-b 1"]
 
 
 def test_a_test_that_shares_an_option_with_a_flaky_case_gets_every_run(fuzzer):
     store_whole(fuzzer, "1", authored=True)
-    for command in ("1 -a flaky", "1 -a", "1 -b"):
+    for command in ("-a 1 flaky", "-a 1", "-b 1"):
         keep_for_behaviour(fuzzer, command)
-    fuzzer.triage.fails_deflaking.add("1 -a flaky")
-    assert selected(fuzzer, size=10) == ["1", "1 -a", "1 -b"]
+    fuzzer.triage.fails_deflaking.add("-a 1 flaky")
+    assert selected(fuzzer, size=10) == ["1", "-a 1", "-b 1"]
     fully_deflaked = Counter(fuzzer.triage.deflaked) - Counter(fuzzer.triage.quickly_deflaked)
-    assert set(fully_deflaked) == {"1", "1 -a"}
+    assert set(fully_deflaked) == {"1", "-a 1"}

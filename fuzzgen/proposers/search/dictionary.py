@@ -122,6 +122,13 @@ class Dictionary:
         options = command.options.values() if own_only else self.options
         return [option for option in options if (command.path, option.name) not in self._unknown_options]
 
+    def documented_variables(self) -> list[bytes]:
+        """The environment variables that the docs name. They are known by an underscore, as a library may read them."""
+        words = dict.fromkeys(map(from_name, re.findall(r"\b[A-Z][A-Z0-9_]+\b", self.interface.documentation.text)))
+        names = [word for word in words if b"_" in word and _VARIABLE.fullmatch(word)]
+        allowed = [name for name in names if not RESERVED_VARIABLE.fullmatch(name.decode())]
+        return sorted(allowed, key=lambda name: name not in self.variables.items)
+
     def documented_values(self, option_name: str) -> list[bytes]:
         """The arguments that follow an option in the commands of the docs and examples."""
         return self._documented_values.get(from_name(option_name), [])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from fuzzgen.executor import Execution
 from fuzzgen.feedback import CoverageFeedback, to_bitmap
 from fuzzgen.feedback.behaviour import BehaviourKind, is_clean_success
-from fuzzgen.harness import from_name
+from fuzzgen.harness import from_name, to_name
 from fuzzgen.interface.help_text import HELP_FLAGS
 from fuzzgen.options import Option
 from fuzzgen.proposers.candidate import Candidate
@@ -18,11 +18,14 @@ from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.sweep.errors import ErrorFilter
 from fuzzgen.proposers.search.sweep.input_sweep import InputSweep
 from fuzzgen.proposers.search.sweep.option_sweep import OptionResult, OptionSweep, Probe
+from fuzzgen.proposers.search.sweep.syntax_sweep import SyntaxSweep
 from fuzzgen.proposers.search.sweep.variant import Use, Variant, run_variants
 
 BATCH = 16  # claims at a time, so that the sweeps of other commands get their turn
 MAX_PAIRS = 500  # that are run in one round
-PAIR_ROUNDS = 3  # each takes other values of the options
+PAIR_ROUNDS = 10  # after the first, each takes random values of the options
+FIRST_SWEEPS = 2  # that also test what all commands share
+MAX_VARIABLES = 5
 MAX_TRIPLES = 150
 MAX_CONTEXT_RUNS = 250  # that are spent on finding where one option has an effect
 MAX_ROUND_TRIPS = 40
@@ -55,6 +58,7 @@ class CommandSweep:
         self._quota = quota
         self._errors = ErrorFilter()
         self._effective: dict[str, list[Probe]] = {}  # by the option's name
+        self._accepted: dict[str, list[Probe]] = {}  # the same, and a few values that change nothing by themselves
         self._inert: dict[str, list[Use]] = {}  # options that are accepted, but have shown no effect yet
         self._failing: list[Option] = []
         self._with_units: list[Probe] = []
@@ -69,6 +73,8 @@ class CommandSweep:
         for option in self._candidate_options():
             result = yield from self._options.examine(option, self.plain, reference)
             yield from self._record(option, result)
+        if self._quota.number < FIRST_SWEEPS:
+            yield from self._examine_variables(reference)
         yield from self._find_contexts()
 
         yield from self._inputs.classify(max(self._quota.tests // 5, 12), self._quota.number)
@@ -85,7 +91,7 @@ class CommandSweep:
         yield from _propose(_alternate(input_claims, on_inputs, pairs, spellings, errors))
 
         yield from _propose([*others, *self._errors.take(self._quota.tests // 40)])
-        for round in range(1, PAIR_ROUNDS if any(len(each) > 1 for each in self._effective.values()) else 0):
+        for round in range(1, PAIR_ROUNDS if any(len(each) > 1 for each in self._accepted.values()) else 0):
             yield from _propose((yield from self._pairs(reference, round)))
         yield from _propose(self._triples())
 
@@ -96,7 +102,7 @@ class CommandSweep:
         known = {name for option in options for name in (option.name, *option.aliases)}
         if not self.plain.interface.subcommands:
             options += [option for option in self._dictionary.source_options if option.name not in command.options]
-        elif command.path and self._quota.number < 2:
+        elif command.path and self._quota.number < FIRST_SWEEPS:
             options += [option for option in self.plain.interface.root.distinct_options if option.name not in known]
         taken = {*self.plain.case.steps[-1].args, *(b"--help", b"--version")}
         return [
@@ -106,13 +112,20 @@ class CommandSweep:
             and (option.name not in HELP_FLAGS or option.words)
         ]
 
+    def _examine_variables(self, reference: Execution) -> Stage[None]:
+        for name in self._dictionary.documented_variables()[:MAX_VARIABLES]:
+            result = yield from self._options.examine_variable(name, self.plain, reference)
+            if result.effective or result.inert:
+                yield from self._record(Option(to_name(name)), result)
+
     def _record(self, option: Option, result: OptionResult) -> Stage[None]:
         if result.effective:
             self._effective[option.name] = result.effective
+            self._accepted[option.name] = [*result.effective, *result.inert[: len(result.effective) // 3 + 1]]
             self._inert.pop(option.name, None)
             self._with_units += result.with_units
         elif result.inert:
-            self._inert.setdefault(option.name, result.inert)
+            self._inert.setdefault(option.name, [variant.uses[-1] for variant, _ in result.inert])
         elif option.name not in self._inert:
             self._failing.append(option)
         yield from _propose(result.claims)
@@ -177,19 +190,10 @@ class CommandSweep:
             yield variant.claim(BehaviourKind.INPUT, f"round trip {number}: {variant.input.description}")
 
     def _spellings(self) -> Stage[list[Candidate]]:
-        """Ways of writing an option that the argument parser decides are tried on a few options only."""
-        modes = [[variant for variant, _ in probes] for probes in self._effective.values()]
-        claims: list[Candidate] = []
-        for number, effective in enumerate(modes if not self.plain.uses else ()):
-            claims += yield from self._options.spellings(effective, trailing=number < 3)
-        short = [each[0] for each in modes if len(each[0].uses) == 1 and len(each[0].uses[0].option.name) == 2]
-        flags = [variant for variant in short if not variant.uses[0].option.value]
-        for first, second in list(zip(flags, [*short[1:], *short[:1]], strict=False))[:6]:
-            apart = yield from self._inputs.with_new_result(first.using(second.uses[0]))
-            words = (first.uses[0].words[0] + second.uses[0].words[0][1:], *second.uses[0].words[1:])
-            joined = replace(apart, uses=(replace(second.uses[0], words=words),))
-            claims.append(joined.claim(BehaviourKind.SYNTAX, f"joined to {first.uses[0].label}", same_as=apart))
-        return claims
+        """Subcommands share an argument parser, so only the first ones get its unusual forms."""
+        modes = [[variant for variant, _ in probes] for probes in self._effective.values() if not self.plain.uses]
+        syntax = SyntaxSweep(self._inputs, options_per_form=2 if self._quota.number < FIRST_SWEEPS else 0)
+        return (yield from syntax.claims([variants for variants in modes if variants[0].uses[-1].words]))
 
     def _options_on_inputs(self) -> Iterator[Candidate]:
         """Each option on each accepted class of input. An option with several values takes them in turn.
@@ -204,16 +208,19 @@ class CommandSweep:
                 context = order[number]
                 variant = replace(context, uses=probes[number % len(probes)][0].uses)
                 detail = f"{variant.uses[-1].label} on {context.input.description}, {context.terminal}"
-                controls = [variant.without_last_use, replace(self.plain, uses=variant.uses)]
+                if context.form == self.plain.form:
+                    controls = [variant.without_last_use, replace(self.plain, uses=variant.uses)]
+                else:  # the same data in another place gives the same result, which a rewrite must give too
+                    variant = self._inputs.unique(variant)
+                    controls = [variant.without_last_use]
                 yield variant.claim(BehaviourKind.OPTION_INPUT, detail, differs_from=controls)
 
     def _pairs(self, reference: Execution, round: int) -> Stage[list[Candidate]]:
         """Runs pairs of options in both orders. Those that interact come first."""
-        modes = [probes[round % len(probes)] for probes in self._effective.values()]
         pairs = [
-            (first, second)
-            for first, second in itertools.combinations(modes, 2)
-            if not round or any(len(self._effective[each.uses[-1].option.name]) > round for each, _ in (first, second))
+            (self._rng.choice(first), self._rng.choice(second)) if round else (first[0], second[0])
+            for first, second in itertools.combinations(self._accepted.values(), 2)
+            if not round or len(first) > 1 or len(second) > 1
         ]
         self._rng.shuffle(pairs)
         pairs = pairs[: min(MAX_PAIRS // 2, 2 * self._quota.tests)]

@@ -15,15 +15,18 @@ class ErrorFilter:
         self._pending: list[Candidate] = []
 
     def add(self, variant: Variant, execution: Execution) -> None:
-        """Queues a test of the failure, unless the same option has failed in the same way."""
+        """Queues a test of the failure, unless the same option has failed in the same way on a similar value."""
         last = execution.observation[-1]
-        if last.status <= 0 or reports_unknown_option(last.stderr):
+        if last.status <= 0 or (variant.uses and reports_unknown_option(last.stderr)):
             return
         message = last.stderr.strip().partition(b"\n")[0].decode(errors="replace")
         words = re.findall(r"[A-Za-z]{3,}", re.sub(r"""(['"`]).*?['"`]""", "", message))
         echoed = b" ".join(variant.case.steps[-1].args).decode(errors="replace")
         words = [word for word in words if word not in echoed]
         detail = f"status {last.status}{', after output' if last.stdout else ''}: {' '.join(words[:8])}"
+        takes_any_number = len(variant.uses) == 1 and not variant.uses[0].option.choices
+        if takes_any_number and (shape := _number_shape(variant.uses[0].value)):
+            detail += f", for a number like {shape}"
         key = f"{variant.uses[-1].option.name if variant.uses else ''} {detail}"
         if key not in self._seen:
             self._seen.add(key)
@@ -33,3 +36,8 @@ class ErrorFilter:
         taken = self._pending[:limit]
         del self._pending[:limit]
         return taken
+
+
+def _number_shape(value: bytes) -> str:
+    """Tells zero, a negative number, a fraction and a hexadecimal number apart. Empty for anything else."""
+    return re.sub(r"[1-9][\da-f]*", "1", value.decode()) if re.fullmatch(rb"[-+]?\d[\dxa-f.]*", value) else ""

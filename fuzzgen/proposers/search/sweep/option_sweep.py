@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from fuzzgen.executor import Execution
 from fuzzgen.feedback.behaviour import BehaviourKind, is_clean_success
-from fuzzgen.harness import from_name
+from fuzzgen.harness import from_name, to_name
 from fuzzgen.interface.help_text import reports_unknown_option
 from fuzzgen.options import Option
 from fuzzgen.proposers.candidate import Candidate
@@ -24,6 +24,7 @@ NOT_A_VALUE = b"qzxv"  # shows what the option does with a word that means nothi
 NUMBERS = (0, 1, 2, 3, 4, 5, 7, 8, 10, 15, 16, 17, 20, 24, 32, 40, 50, 63, 64, 79, 100, 128, 256, 1000, -1, -2)
 SPELLED_NUMBERS = (b"0x1b", b"013", b"+6", b"2.5")  # none of them has the value of one above
 GUESSED_VALUE = "N"  # the placeholder for an option that the docs mention without saying whether it takes a value
+VARIABLE_VALUES = (b"1", b"0", b"")
 MAX_LIKELY_VALUES = 30
 MAX_ASSETS = 60
 MAX_FREE_TEXTS = 4  # of an option that takes any word
@@ -41,7 +42,7 @@ class OptionResult:
     """What one option did in one context."""
 
     effective: list[Probe] = field(default_factory=list)  # uses that change the result, the most natural first
-    inert: list[Use] = field(default_factory=list)  # uses that are accepted, and change nothing here
+    inert: list[Probe] = field(default_factory=list)  # uses that are accepted, and change nothing here
     claims: list[Candidate] = field(default_factory=list)
     with_units: list[Probe] = field(default_factory=list)  # uses whose value has a unit
 
@@ -106,9 +107,9 @@ class OptionSweep:
             ):
                 continue
             if execution.observation == reference.observation:
-                result.inert.append(variant.uses[-1])
+                result.inert.append((variant, execution))
                 continue
-            if kind == "number" and execution.observation in results_of_numbers:
+            if kind == "number" and not is_named and execution.observation in results_of_numbers:
                 continue
             results_of_numbers += [execution.observation] if kind == "number" else []
             counts[kind] += 0 if is_named else 1
@@ -121,36 +122,15 @@ class OptionSweep:
                 )
         if result.effective and not takes_any_word:  # a named value that equals the default must still be accepted
             context = result.effective[0][0].without_last_use
-            for use in result.inert[:MAX_FREE_TEXTS]:
+            for use in (variant.uses[-1] for variant, _ in result.inert[:MAX_FREE_TEXTS]):
                 tested = self._inputs.unique(context.using(use))
                 result.claims.append(tested.claim(BehaviourKind.VALUE, use.label, same_as=tested.without_last_use))
         return result
 
-    def spellings(self, effective: Sequence[Variant], trailing: bool) -> Stage[list[Candidate]]:
-        """Every alias, a value joined to its option, and the option given twice. Each must equal the plain spelling."""
-        option = effective[0].uses[-1].option
-        written: list[tuple[str, Variant, Use]] = []
-        for number, name in enumerate((option.name, *option.aliases)):
-            variant = effective[number % len(effective)]
-            use = replace(variant.uses[-1], option=variant.command.options.get(name, option))
-            if option.value == "#":
-                continue
-            if name != option.name:
-                written.append((name, variant, replace(use, words=(from_name(name), *use.words[1:]))))
-            if option.value:
-                joined = from_name(name) + (b"=" if len(name) > 2 else b"") + use.words[-1]
-                written.append((f"{name} joined to its value", variant, replace(use, words=(joined,))))
-        if trailing:
-            written.append(("after the operands", effective[0], replace(effective[0].uses[-1], trailing=True)))
-        claims = []
-        for detail, variant, use in written:
-            plain = yield from self._inputs.with_new_result(variant)
-            without = plain.without_last_use
-            claims.append(without.using(use).claim(BehaviourKind.SYNTAX, detail, [without], plain))
-        if option.value or trailing:
-            twice = yield from self._inputs.with_new_result(effective[-1].using(effective[0].uses[-1]))
-            claims.append(twice.claim(BehaviourKind.SYNTAX, "given twice", [replace(twice, uses=twice.uses[:-2])]))
-        return claims
+    def examine_variable(self, name: bytes, context: Variant, reference: Execution) -> Stage[OptionResult]:
+        """An environment variable is swept like an option."""
+        uses = [Use(Option(to_name(name)), (), env={name: value}) for value in VARIABLE_VALUES]
+        return self.judge((yield from self.run(context, uses)), reference)
 
     def _examine_flag(self, option: Option, context: Variant, reference: Execution) -> Stage[OptionResult]:
         """An option that the docs only mention, such as an alias, is also tried with a value if it fails without."""
@@ -176,10 +156,10 @@ class OptionSweep:
         )
 
     def _is_named(self, variant: Variant, takes_any_word: bool) -> bool:
-        """Whether the use is a flag, an asset, or a word that the option knows."""
+        """Whether the use is a flag, an asset, an unusual spelling of a number, or a word that the option knows."""
         use = variant.uses[-1]
         value = _value(variant)
-        if not use.option.value or value in self._dictionary.assets:
+        if not use.option.value or value in self._dictionary.assets or value in SPELLED_NUMBERS:
             return True
         is_listed = value.decode(errors="replace") in use.option.choices
         return is_listed or (not takes_any_word and value.isalpha() and value in self._dictionary.literals.strings)
@@ -243,8 +223,7 @@ class OptionSweep:
 
 
 def _value(variant: Variant) -> bytes:
-    use = variant.uses[-1]
-    return use.words[-1].removeprefix(from_name(use.option.name)) if len(use.words) == 1 else use.words[-1]
+    return variant.uses[-1].value
 
 
 def _shape(execution: Execution) -> tuple[int, int]:

@@ -1,13 +1,13 @@
 """A base with other options or another input, and the candidates that are made from one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 from fuzzgen.executor import Execution
 from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind, Claim
-from fuzzgen.harness import Case, Files, excerpt
+from fuzzgen.harness import Case, Files, excerpt, from_name
 from fuzzgen.interface import Command, Interface
 from fuzzgen.options import Option
 from fuzzgen.proposers import policies
@@ -23,16 +23,24 @@ MAX_WORD_IN_NAME = 24  # bytes
 
 @dataclass(frozen=True)
 class Use:
-    """An option as it is written on a command line."""
+    """An option as it is written on a command line, or an environment variable with its value."""
 
     option: Option
     words: tuple[bytes, ...]
     files: Files = field(default_factory=dict)  # that its value names
     trailing: bool = False  # whether it stands after the operands
+    env: Mapping[bytes, bytes] = field(default_factory=dict)
+
+    @property
+    def value(self) -> bytes:
+        if len(self.words) == 1:
+            return self.words[0].removeprefix(from_name(self.option.name))
+        return [*self.env.values(), *self.words][-1]
 
     @property
     def label(self) -> str:
-        return " ".join(excerpt(word, MAX_WORD_IN_NAME) or "''" for word in self.words)
+        words = [*(name + b"=" + value for name, value in self.env.items()), *self.words]
+        return " ".join(excerpt(word, MAX_WORD_IN_NAME) or "''" for word in words)
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,7 @@ class Variant:
             position = len(mutable.args) if use.trailing else position
             mutable.args[position:position] = use.words
             mutable.files |= use.files
+            mutable.env |= use.env
         mutable.tty = ("stdout",) if self.terminal else ()
         return mutable.case()
 
@@ -79,8 +88,10 @@ class Variant:
         controls = tuple(variant.case for variant in differs_from)
         claim = Claim(Behaviour(kind, self.command.name, option, detail), controls, same_as.case if same_as else None)
         subject = " ".join([self.command.name or self.program, *(use.label for use in self.uses)])
-        verb = "fails on" if kind is BehaviourKind.ERROR else "reads"
-        name = f"{subject} {verb} {self.input.description}" + (" on a terminal" if self.terminal else "")
+        action = f"{'fails on' if kind is BehaviourKind.ERROR else 'reads'} {self.input.description}"
+        if kind is BehaviourKind.ERROR and self.uses and self.input == self.base.input:
+            action = "is rejected"  # the input is known to be valid
+        name = f"{subject} {action}" + (" on a terminal" if self.terminal else "")
         return policies.bulk(replace(self.case, name=name), (claim,))
 
 
