@@ -38,6 +38,7 @@ int main(int argc, char **argv) {
     return puts("end") < 0;
 }
 """
+README = "# Examples\n\n```sh\necho 'one two' | tool -u -m plus\n```\n"
 MISTAKES = {
     "a wrong value": ('"*+-"', '"*+_"'),
     "a missing spelling": ('{"lower", 0', '{"smaller", 0'),
@@ -51,7 +52,7 @@ MISTAKES = {
 @pytest.fixture(scope="module")
 def swept():
     def make(folder):
-        task = write_task(folder, {"tool.c": LETTERS})
+        task = write_task(folder, {"tool.c": LETTERS, "README.md": README}, more='[program]\ndocs = ["README.md"]\n')
         return fuzzgen.run(task, seed=1, jobs=1, runs=1300, tests=150, out=folder / "out")
 
     return once_per_run("swept", make)
@@ -108,6 +109,13 @@ def test_options_are_learned_from_a_usage_that_needs_a_terminal(tmp_path):
     result = fuzzgen.run(task, seed=1, jobs=1, runs=900, tests=20, out=tmp_path / "out")
     names = {test.case.name for test in read_suite(result.suite).tests}
     assert {"tool -n 2 reads plain text (prose)", "tool -k 2 reads plain text (prose)"} <= names
+
+
+@pytest.mark.slow
+def test_a_documented_example_is_tested_with_its_input_and_with_changes(swept):
+    printed = {test.expected[0].stdout for test in read_suite(swept.suite).tests}
+    assert b"ONE+TWO\nend\n" in printed
+    assert sum(b"one+two" in output.lower() for output in printed) > 2
 
 
 def test_keys_and_values_are_different_contexts():

@@ -186,13 +186,16 @@ def _best(tried: Sequence[Base]) -> Base:
 def _choose(tried: Sequence[Base]) -> list[Base]:
     """The best case if it exits with 0, and then those of the same quality that add most to its coverage.
 
+    A case that works on the same input with fewer options goes first, as the sweep cannot vary a base's own options.
     A lenient program covers its error handling on junk, so a further input must be one that the program is known for.
     """
     best = _best(tried)
     if best.quality in (Quality.FAILS, Quality.REJECTS_INPUT):
         return []
-    chosen = [best]
-    covered = best.points
+    same_input = [base for base in tried if base.quality is best.quality and base.input == best.input]
+    plainest = min([best, *same_input], key=lambda base: base.form.option_count)
+    chosen = [best] if plainest is best else [plainest, best]
+    covered = np.union1d(plainest.points, best.points)
     rivals = [
         base for base in tried if base.quality is best.quality and (base.input.likely or base.input == best.input)
     ]

@@ -211,7 +211,7 @@ def _options_in_source(strings: Sequence[bytes], by_identifier: dict[str, list[b
             for letter, colon in re.findall(r"(\w)(:?)", string.decode()):
                 yield Option(f"-{letter}", "VALUE" if colon else None)
     for definer, texts in by_identifier.items():
-        if re.fullmatch(r"(no|required|optional)_argument|long|short|(Bool|String|Int)(Var)?P?", definer):
-            takes_value = not definer.startswith(("no_", "Bool", "long", "short"))
+        if re.fullmatch(r"(no|required|optional)_argument|long|short|alias|(Bool|String|Int)(Var)?P?", definer):
+            takes_value = not definer.startswith(("no_", "Bool", "long", "short", "alias"))
             for name in (text.decode() for text in texts if re.fullmatch(rb"[A-Za-z][\w-]*", text)):
                 yield Option(f"-{name}" if len(name) == 1 else f"--{name}", "VALUE" if takes_value else None)

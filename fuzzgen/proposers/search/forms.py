@@ -40,6 +40,10 @@ class Form:
     def names_input(self) -> bool:
         return bool(self.variable) or not {Place.FILE, Place.FOLDER, Place.UNNAMED_FILE}.isdisjoint(self.words)
 
+    @property
+    def option_count(self) -> int:
+        return sum(isinstance(word, bytes) and len(word) > 1 and word.startswith(b"-") for word in self.words)
+
     def case(self, content: Input, data: bytes | None = None) -> Case:
         """`data` replaces the input's own data, and leaves the command line as it is."""
         data = content.data if data is None else data

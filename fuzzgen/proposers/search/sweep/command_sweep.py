@@ -16,6 +16,8 @@ from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.mutable_case import MAX_TEXT
 from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.sweep.errors import ErrorFilter
+from fuzzgen.proposers.search.sweep.example_sweep import example_claims
+from fuzzgen.proposers.search.sweep.input_classes import MANY_LINES
 from fuzzgen.proposers.search.sweep.input_sweep import InputSweep
 from fuzzgen.proposers.search.sweep.option_sweep import OptionResult, OptionSweep, Probe
 from fuzzgen.proposers.search.sweep.syntax_sweep import SyntaxSweep
@@ -83,12 +85,17 @@ class CommandSweep:
         input_claims = list(_alternate(self._round_trip_claims(), classes, distinct))
         if self._quota.tests > 100:
             input_claims += yield from self._inputs.table_words()
+            yield from self._inputs.damage_samples()
+            input_claims += self._zeros_on_many_lines()
         yield from self._find_decoders(reference)
-        errors = self._errors.take(max(self._quota.tests // 12, 2))
+        errors = self._errors.take(max(self._quota.tests // 10, 2))
         pairs = yield from self._pairs(reference, round=0)
         on_inputs = self._options_on_inputs()
         spellings = yield from self._spellings()
-        yield from _propose(_alternate(input_claims, on_inputs, pairs, spellings, errors))
+        uses = [*(probes[0][0].uses[-1] for probes in self._effective.values()), *(u[0] for u in self._inert.values())]
+        invocations = self._dictionary.examples.invocations if not self.plain.uses else []
+        examples = yield from example_claims(self.plain, invocations, uses, self._rng)
+        yield from _propose(_alternate(input_claims, on_inputs, pairs, spellings, errors, examples))
 
         yield from _propose([*others, *self._errors.take(self._quota.tests // 40)])
         for round in range(1, PAIR_ROUNDS if any(len(each) > 1 for each in self._accepted.values()) else 0):
@@ -214,6 +221,16 @@ class CommandSweep:
                     variant = self._inputs.unique(variant)
                     controls = [variant.without_last_use]
                 yield variant.claim(BehaviourKind.OPTION_INPUT, detail, differs_from=controls)
+
+    def _zeros_on_many_lines(self) -> Iterator[Candidate]:
+        """Zero often means no limit, which only a long input tells from a large one."""
+        contexts = [variant for variant, _ in self._inputs.accepted if variant.input.description == MANY_LINES]
+        zeros = [
+            variant for probes in self._accepted.values() for variant, _ in probes if variant.uses[-1].value == b"0"
+        ]
+        for context, zero in itertools.product(contexts, zeros):
+            detail = f"{zero.uses[-1].label} on {MANY_LINES}"
+            yield replace(context, uses=zero.uses).claim(BehaviourKind.OPTION_INPUT, detail, differs_from=[context])
 
     def _pairs(self, reference: Execution, round: int) -> Stage[list[Candidate]]:
         """Runs pairs of options in both orders. Those that interact come first."""

@@ -1,4 +1,4 @@
-"""Collects the failures that a sweep meets, one for each kind of message, so that a suite has few errors."""
+"""Collects the failures that a sweep meets, and puts one for each kind of message first."""
 
 import re
 
@@ -13,6 +13,7 @@ class ErrorFilter:
     def __init__(self) -> None:
         self._seen: set[str] = set()
         self._pending: list[Candidate] = []
+        self._repeated: list[Candidate] = []  # a known message, for another class of input
 
     def add(self, variant: Variant, execution: Execution) -> None:
         """Queues a test of the failure, unless the same option has failed in the same way on a similar value."""
@@ -31,11 +32,15 @@ class ErrorFilter:
         if key not in self._seen:
             self._seen.add(key)
             self._pending.append(variant.claim(BehaviourKind.ERROR, detail))
+        elif not variant.uses:
+            self._repeated.append(variant.claim(BehaviourKind.ERROR, f"{detail}, on {variant.input.description}"))
 
     def take(self, limit: int) -> list[Candidate]:
-        taken = self._pending[:limit]
-        del self._pending[:limit]
-        return taken
+        """New messages come first."""
+        queue = [*self._pending, *self._repeated]
+        self._pending = []
+        self._repeated = queue[limit:]
+        return queue[:limit]
 
 
 def _number_shape(value: bytes) -> str:

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 LARGE = 5_000  # bytes: past a page, and past 1 kB in either meaning
 HUGE = 70_000  # past the usual buffer of 64 KiB
+BAD_LINE = b"?! bad line\n"
+MANY_LINES = "over a thousand lines"
+MAX_REPEATED_LINE = 60  # bytes
 MAX_TOKENS = 24  # of one input, that are tried for whether they can be replaced
 
 _TOKEN = re.compile(rb"(?<![\w\\.-])(?:[A-Za-z]{2,}[A-Za-z0-9]*|\d+)(?![\w.-])")
@@ -28,6 +31,10 @@ SPECIAL_WORDS: Mapping[str, bytes] = {
     "a dollar sign and an underscore": b"$a_1",
     "escaped control characters": rb"a\u0001\b\f\u001f\u007f",
     "escaped Unicode": rb"\u00e9\ud83d\ude00\/",
+    "fullwidth letters": "\uff21\uff42\uff11".encode(),
+    "joined emoji": "\U0001f469\u200d\U0001f52c\u2764\ufe0f".encode(),
+    "a zero-width space": "a\u200bb".encode(),
+    "letters whose case is special": "Stra\u00dfe\u0130\u03a3".encode(),
     "a combining mark": "e\u0301a".encode(),
     "a line separator": "a\u2028b\u00a0c\u0085".encode(),
     "separators": b"a,b;c",
@@ -84,6 +91,8 @@ def whole_input_classes(data: bytes) -> Iterator[tuple[str, bytes]]:
     yield "every byte value", bytes(range(256))
     yield "input with CRLF line ends", data.replace(b"\n", b"\r\n")
     yield "input with blank lines", b"\n" + b"\n\n".join(line.rstrip(b"\n") for line in lines[:40]) + b"\n\n\n"
+    yield "input with a line of spaces", b"".join([*lines[:1], b"  \n", *lines[1:40]])
+    yield "input with CR line ends", data.replace(b"\n", b"\r")
     yield "Latin-1 text", b"\xc4\xd6\xdc \xe4\xf6\xfc \xdf\xe9\xa0\xff\n"
     yield "one line", lines[0]
     yield "the same input twice", data + data
@@ -94,7 +103,7 @@ def whole_input_classes(data: bytes) -> Iterator[tuple[str, bytes]]:
     )
     yield "a truncated input", data[: len(data) * 2 // 3]
     yield "input with trailing garbage", data + b"garbage ]\n"
-    yield "input with a bad line", b"".join([*lines[: len(lines) // 2], b"?! bad line\n", *lines[len(lines) // 2 :]])
+    yield "input with a bad line", b"".join([*lines[: len(lines) // 2], BAD_LINE, *lines[len(lines) // 2 :]])
     yield "lower-case input", data.lower()
     yield "upper-case input", data.upper()
     yield "input in reverse order", b"".join(line.rstrip(b"\n") + b"\n" for line in reversed(lines))
@@ -104,6 +113,7 @@ def whole_input_classes(data: bytes) -> Iterator[tuple[str, bytes]]:
     yield "only a newline", b"\n"
     yield "one byte", data[:1]
     yield "exactly 32 bytes", data[:32]
+    yield MANY_LINES, _many_lines(lines)
     yield "a huge input", data * (HUGE // max(len(data), 1) + 1)
 
 
@@ -111,6 +121,14 @@ def _mixed_white_space(lines: Sequence[bytes]) -> bytes:
     """Several classes at once, as there is no time to try every option on each of them."""
     layouts = itertools.cycle((b"%s\r\n", b"%s\n\n", b"  %s\n", b"%s \t\n", b"\t%s\r\n\r\n"))
     return b"".join(layout % line.rstrip(b"\n") for layout, line in zip(layouts, lines, strict=False)).rstrip()
+
+
+def _many_lines(lines: Sequence[bytes]) -> bytes:
+    """Longer lines come late, to show how much a program looks at before it decides on a layout, a type or a limit."""
+    first, *rest = (line.rstrip(b"\n") + b"\n" for line in lines)
+    shortest = min((line for line in rest if line.strip()), key=len, default=first)[-MAX_REPEATED_LINE:]
+    longer = [re.sub(rb"[A-Za-z]+", rb"\g<0>" + b"x" * extra, shortest) for extra in (10, 20, 30)]
+    return b"".join([first, shortest * 20, longer[0], shortest * 100, longer[1], shortest * 910, longer[2]])
 
 
 def large_input(data: bytes) -> bytes:

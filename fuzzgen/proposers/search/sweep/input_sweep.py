@@ -16,7 +16,7 @@ from fuzzgen.proposers.search.inputs import Input, samples_of
 from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.sweep import input_classes
 from fuzzgen.proposers.search.sweep.errors import ErrorFilter
-from fuzzgen.proposers.search.sweep.input_classes import ORDINARY_WORDS, Token, substitute
+from fuzzgen.proposers.search.sweep.input_classes import BAD_LINE, ORDINARY_WORDS, Token, substitute
 from fuzzgen.proposers.search.sweep.variant import Variant, run_variants
 
 T = TypeVar("T")
@@ -99,6 +99,13 @@ class InputSweep:
                     self.accepted.append((variant, execution))
             else:
                 self._errors.add(variant, execution)
+
+    def damage_samples(self) -> Stage[None]:
+        """An error may give a position, which a rewrite may count wrongly after escapes or line breaks in a value."""
+        samples = (each.input for each in self._samples())
+        variants = [self._plain.reading(each.data + BAD_LINE, f"{each.description} and a bad line") for each in samples]
+        for variant, execution in zip(variants, (yield from run_variants(variants)), strict=True):
+            self._errors.add(variant, execution)
 
     def claims(self) -> Stage[list[Candidate]]:
         """One for each accepted class. That a class changes nothing, as CRLF or gzip may, is behaviour too."""

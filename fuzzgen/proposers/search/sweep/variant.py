@@ -72,7 +72,8 @@ class Variant:
         mutable = MutableCase(self.form.case(self.base.input, self.input.data))
         for use in reversed(self.uses):
             _, start = self.interface.locate(mutable.args)
-            position = start if use.option.name in self.command.options else 0
+            is_global = use.option.name in self.interface.root.options.keys() - self.command.options.keys()
+            position = 0 if is_global else start
             position = len(mutable.args) if use.trailing else position
             mutable.args[position:position] = use.words
             mutable.files |= use.files
