@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from fuzzgen.options import Option, find_options
+from fuzzgen.options import Option, find_options, is_lookalike
 
 MAX_DOCUMENT = 4 << 20
 MAX_DOCUMENTS = 500
@@ -52,11 +52,7 @@ class Manual:
                 used.add(f"-{letter}")
                 if self.options.get(f"-{letter}", Option("")).value:
                     break
-        return [name for name in self.options if name not in used and not self._only_resembles_one(name)]
-
-    def _only_resembles_one(self, name: str) -> bool:
-        """A negative number, a word between dashes, or an example that joins other options."""
-        return len(name) > 2 and name[1] != "-" and (name[1:].isdigit() or name[-1] == "-" or self._is_cluster(name))
+        return [name for name in self.options if name not in used and not is_lookalike(name, self.options)]
 
     def _is_cluster(self, arg: str) -> bool:
         """As in -xvf, -w80 and -12."""

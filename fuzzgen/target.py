@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -59,13 +59,15 @@ class TargetInfo:
         parts = [self.build.key, self.settings, encode_files(self.assets), self.checks]
         return hashlib.sha256(dumps(parts)).hexdigest()
 
-    def interface(self, help_texts: Mapping[str, str]) -> Interface:
+    def interface(self, help_texts: Mapping[str, str], unknown_options: Sequence[str]) -> Interface:
         """Parses the help texts with the manual. The last result is cached."""
-        return self._parse_interface(tuple(help_texts.items()))
+        return self._parse_interface(tuple(help_texts.items()), tuple(unknown_options))
 
     @cached_property
-    def _parse_interface(self) -> Callable[[tuple[tuple[str, str], ...]], Interface]:
-        return lru_cache(maxsize=1)(lambda texts: Interface(self.manual, self.program_names, dict(texts)))
+    def _parse_interface(self) -> Callable[[tuple[tuple[str, str], ...], tuple[str, ...]], Interface]:
+        return lru_cache(maxsize=1)(
+            lambda texts, unknown: Interface(self.manual, self.program_names, dict(texts), unknown)
+        )
 
     def check_case(self, case: Case) -> None:
         """Raises ValueError if the case is past a limit, or cannot be laid out beside the assets."""

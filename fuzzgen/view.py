@@ -10,6 +10,8 @@ from fuzzgen.target import TargetInfo
 
 # What the program and each of its subcommands print as help, by the words of the subcommand.
 HELP_TEXTS = MetadataKey[dict[str, str]]("help", dict[str, str], "{}")
+# The options that the manual seems to mention, and that the program says it does not have.
+UNKNOWN_OPTIONS = MetadataKey[list[str]]("unknown options", list[str], "[]")
 
 
 @dataclass(frozen=True)
@@ -27,4 +29,4 @@ class TaskView:
     @property
     def interface(self) -> Interface:
         """The program's subcommands and options, from the manual and from the help that search has stored."""
-        return self.target.interface(self.corpus.metadata.get(HELP_TEXTS))
+        return self.target.interface(self.corpus.metadata.get(HELP_TEXTS), self.corpus.metadata.get(UNKNOWN_OPTIONS))

@@ -38,7 +38,7 @@ int main(int argc, char **argv) {
     return puts("end") < 0;
 }
 """
-README = "# Examples\n\n```sh\necho 'one two' | tool -u -m plus\n```\n"
+README = "Notes\n-z is an option of another tool.\n\n# Examples\n\n```sh\necho 'one two' | tool -u -m plus\n```\n"
 MISTAKES = {
     "a wrong value": ('"*+-"', '"*+_"'),
     "a missing spelling": ('{"lower", 0', '{"smaller", 0'),

@@ -104,12 +104,12 @@ class BehaviourFeedback:
 
 
 def _ends_as_claimed(observation: Observation, kind: BehaviourKind) -> bool:
-    """An option such as --verbose or --test may have its whole effect on stderr."""
+    """An option such as --verbose or --test may have its whole effect on stderr, or on the exit status."""
     last = observation[-1]
     if kind is BehaviourKind.ERROR:
         return last.status != 0
     if kind is BehaviourKind.OPTION:
-        return last.status == 0 and not reports_unknown_option(last.stderr)
+        return (last.status == 0 or not last.stderr) and not reports_unknown_option(last.stderr)
     return is_clean_success(observation)
 
 

@@ -150,8 +150,8 @@ class Admission:
             return replace(verdict, reason=refusal.reason, detail=refusal.detail)
 
     def _add_authored_gain(self, execution: Execution, gain: Gain, policy: Policy) -> Gain:
-        """A success that someone wrote also gains by a new effect of an option, or by being unlike their others."""
-        if len(gain.features) or not policy.keep_distinct_success or execution.observation[-1].status:
+        """A case that someone wrote also gains by a new effect of an option, or as a success unlike their others."""
+        if len(gain.features) or not policy.keep_distinct_success:
             return gain
         if self._corpus.get(self._corpus.metadata.get(_minimized_id(execution.case))):
             return gain

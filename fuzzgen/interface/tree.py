@@ -1,7 +1,7 @@
 """Which options and operands belong to which subcommand."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,15 +35,21 @@ class Command:
 
 
 class Interface:
-    def __init__(self, manual: Manual, program_names: Sequence[str], help_texts: Mapping[str, str]) -> None:
-        """`help_texts` has what the program and each real subcommand print as help, by the words of the path."""
+    def __init__(
+        self, manual: Manual, program_names: Sequence[str], help_texts: Mapping[str, str], unknown: Collection[str] = ()
+    ) -> None:
+        """`help_texts` has what the program and each real subcommand print as help, by the words of the path.
+
+        `unknown` has the options that the manual seems to mention, and that the program says it does not have.
+        """
+        in_manual = {name: option for name, option in manual.options.items() if name not in unknown}
         self._manual = manual
         self.commands: dict[CommandPath, Command] = {}
         for words, text in {"": "", **help_texts}.items():
             path = tuple(words.split())
             options = find_options(text)
             if len(help_texts) <= 1:  # with subcommands, the manual does not say reliably whose an option is
-                options = merge_options(options, manual.options)
+                options = merge_options(options, in_manual)
             usages = usage_lines(text, program_names, path) or usage_lines(manual.text, program_names, path)
             self.commands[path] = Command(path, options, usages, text)
 

@@ -1,12 +1,18 @@
 """The first stage of search: asks the program and each of its subcommands for help."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from fuzzgen.executor import Execution
 from fuzzgen.harness import Case, Step, from_name, to_name
 from fuzzgen.interface import CommandPath
-from fuzzgen.interface.help_text import HELP_FLAGS, clean_help, listed_subcommands, subcommands_in_usage
+from fuzzgen.interface.help_text import (
+    HELP_FLAGS,
+    clean_help,
+    listed_subcommands,
+    reports_unknown_option,
+    subcommands_in_usage,
+)
 from fuzzgen.options import find_options
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.stages import Stage
@@ -14,6 +20,7 @@ from fuzzgen.proposers.search.stages import Stage
 NOT_A_COMMAND = "qzxv"  # a word is a subcommand only if the program treats it differently from this one
 MAX_DEPTH = 2
 MAX_COMMANDS = 150
+MAX_MANUAL_OPTIONS = 200
 
 
 def probe_help(dictionary: Dictionary, manual_text: str) -> Stage[dict[str, str]]:
@@ -31,6 +38,18 @@ def probe_help(dictionary: Dictionary, manual_text: str) -> Stage[dict[str, str]
             if children and len(parent) + 1 < MAX_DEPTH:
                 pending.append(((*parent, name), children))
     return texts
+
+
+def probe_unknown_options(in_manual: Iterable[str], help_texts: Mapping[str, str]) -> Stage[list[str]]:
+    """Returns the options that only the manual has, and that the program calls unknown, such as -1 in a sentence."""
+    in_help = find_options(help_texts[""])
+    names = [name for name in in_manual if name not in in_help and len(help_texts) == 1][:MAX_MANUAL_OPTIONS]
+    executions = yield [_command(name) for name in names]
+    return [
+        name
+        for name, execution in zip(names, executions, strict=True)
+        if reports_unknown_option(execution.observation[-1].stderr)
+    ]
 
 
 def _candidates(dictionary: Dictionary, root_help: str, manual_text: str) -> list[str]:

@@ -25,7 +25,7 @@ from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.proposers.search.bases import Base, find_bases
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.directed import DirectedScheduler
-from fuzzgen.proposers.search.help_probe import probe_help
+from fuzzgen.proposers.search.help_probe import probe_help, probe_unknown_options
 from fuzzgen.proposers.search.hit_counts import HitCountMap
 from fuzzgen.proposers.search.mutable_case import MutableCase
 from fuzzgen.proposers.search.mutation_context import MutationContext
@@ -38,7 +38,7 @@ from fuzzgen.proposers.search.stages import Stage, StageRunner
 from fuzzgen.proposers.search.sweep import RUNS_PER_TEST, Sweep
 from fuzzgen.proposers.search.value_generator import ValueGenerator
 from fuzzgen.triage import RefusalReason
-from fuzzgen.view import HELP_TEXTS
+from fuzzgen.view import HELP_TEXTS, UNKNOWN_OPTIONS
 
 BATCH = 16
 REWEIGHT_INTERVAL = 256  # cases
@@ -139,6 +139,8 @@ class Search:
         manual = self._context.manual
         help_texts = yield from probe_help(self._dictionary, manual.text)
         self._context.corpus.metadata.set(HELP_TEXTS, help_texts)
+        unknown = yield from probe_unknown_options(manual.options, help_texts)
+        self._context.corpus.metadata.set(UNKNOWN_OPTIONS, unknown)
         self._dictionary.learn_interface(self._context.interface)
         yield from find_bases(self._dictionary, manual.text, self._bases)
         for base in self._bases:
