@@ -3,6 +3,8 @@
 import pytest
 
 from fuzzgen.options import find_options
+from fuzzgen.proposers.search.documented_values import DocumentedValues
+from fuzzgen.proposers.search.examples import Invocation
 
 
 @pytest.mark.parametrize(
@@ -24,3 +26,12 @@ def test_aliases_that_follow_a_description(listed):
     options = find_options(f"  -n, --count <N>\n      How many to show.\n\n      {listed}\n\n  -q\n      Quiet.\n")
     assert set(options["-n"].aliases) == {"--count", "--size", "-c"}
     assert options["-q"].aliases == ()
+
+
+def test_values_in_the_text_are_shared_by_options_with_the_same_placeholder():
+    text = "  -f <bounds>  Fields, as in -f 1,3:4 or -f '{1} {2}'. Use -f often.\n  -b <bounds>\n  -n <N>  As -n 5.\n"
+    options = find_options(text)
+    values = DocumentedValues([Invocation((b"-f", b"-2", b"-b", b"-n"), b"")])
+    values.learn(text, options.values())
+    assert values.of(options["-b"]) == values.of(options["-f"]) == [b"-2", b"1,3:4", b"{1} {2}"]
+    assert values.of(options["-n"]) == [b"5"]

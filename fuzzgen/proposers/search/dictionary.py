@@ -13,7 +13,8 @@ from fuzzgen.interface.help_text import clean_help
 from fuzzgen.options import Option, find_options
 from fuzzgen.proposers.proposer import ProposerContext
 from fuzzgen.proposers.search import formats, syntax
-from fuzzgen.proposers.search.examples import MAX_SNIPPET, Invocation, extract_examples
+from fuzzgen.proposers.search.documented_values import DocumentedValues
+from fuzzgen.proposers.search.examples import MAX_SNIPPET, extract_examples
 from fuzzgen.proposers.search.inputs import InputLibrary
 from fuzzgen.proposers.search.literals import Literals, read_literals
 from fuzzgen.proposers.search.upstream_tests import example_files, unit_test_strings
@@ -22,7 +23,6 @@ from fuzzgen.schema import RESERVED_VARIABLE
 T = TypeVar("T")
 
 MAX_TERM = 80  # bytes
-MAX_VALUES = 6  # documented ones, of one option
 _VARIABLE = re.compile(rb"(?=.*[A-Z]{3})[A-Z][A-Z0-9_]{2,40}")
 _CALL = re.compile(r"(?<![\w.:$-])([A-Za-z_]\w*(?:[.:]\w+)*) ?\(([^()\n]{0,100})\)")
 _NAME = re.compile(rb"[$@.]?[A-Za-z_][\w.:-]*")
@@ -104,7 +104,7 @@ class Dictionary:
         self.options: list[Option] = []  # of all commands, and those that only the source has
         self.by_name: dict[bytes, Option] = {}
         self._unknown_options: set[tuple[CommandPath, str]] = set()
-        self._documented_values = _documented_values(self.examples.invocations)
+        self.documented_values = DocumentedValues(self.examples.invocations)
         self.learn_options(context.manual.options.values())
         self.source_options = list(dict.fromkeys(_options_in_source(strings, self.literals.by_identifier)))
         self.learn_options(self.source_options)
@@ -129,14 +129,12 @@ class Dictionary:
         allowed = [name for name in names if not RESERVED_VARIABLE.fullmatch(name.decode())]
         return sorted(allowed, key=lambda name: name not in self.variables.items)
 
-    def documented_values(self, option_name: str) -> list[bytes]:
-        """The arguments that follow an option in the commands of the docs and examples."""
-        return self._documented_values.get(from_name(option_name), [])
-
     def learn_interface(self, interface: Interface) -> None:
         self.interface = interface
         for command in interface.commands.values():
             self.learn_options(command.options.values())
+        options = [option for command in interface.commands.values() for option in command.options.values()]
+        self.documented_values.learn(interface.documentation.text, options)
 
     def learn_options(self, options: Iterable[Option]) -> None:
         for option in options:
@@ -177,18 +175,6 @@ def _environment_variables(literals: Literals, manual_text: str) -> Iterator[byt
             continue
         if string in read or b"_" in string or string.decode() in manual_text:
             yield string
-
-
-def _documented_values(invocations: Sequence[Invocation]) -> dict[bytes, list[bytes]]:
-    values: dict[bytes, list[bytes]] = {}
-    for call in invocations:
-        for arg, following in zip(call.args, (*call.args[1:], b"-"), strict=True):
-            name, _, attached = arg.partition(b"=")
-            value = attached or following
-            known = values.setdefault(name, [])
-            if arg.startswith(b"-") and not value.startswith(b"-") and value not in known and len(known) < MAX_VALUES:
-                known.append(value)
-    return values
 
 
 def _signatures(text: str, known: set[bytes]) -> Iterator[Signature]:

@@ -74,7 +74,7 @@ def likely_values(option: Option, text: bytes, dictionary: Dictionary) -> list[V
     kind = kind_of(option.value or "")
     if kind is Kind.TEXT:
         kind = kind_of(option.name.lstrip("-")) if len(option.name) > 2 else kind
-    documented = [value for name in (option.name, *option.aliases) for value in dictionary.documented_values(name)]
+    documented = dictionary.documented_values.of(option)
     described = [from_name(word) for word in option.words]
     in_source = [word for word in described if word in dictionary.literals.strings or word[:1].isdigit()]
     own_kind = list(values_of_kind(kind, text))

@@ -92,10 +92,10 @@ class CommandSweep:
         pairs = yield from self._pairs(reference, round=0)
         on_inputs = self._options_on_inputs()
         spellings = yield from self._spellings()
-        uses = [*(probes[0][0].uses[-1] for probes in self._effective.values()), *(u[0] for u in self._inert.values())]
-        invocations = self._dictionary.examples.invocations if not self.plain.uses else []
-        examples = yield from example_claims(self.plain, invocations, uses, self._rng)
-        yield from _propose(_alternate(input_claims, on_inputs, pairs, spellings, errors, examples))
+        uses = [*([v.uses[-1] for v, _ in probes] for probes in self._effective.values()), *self._inert.values()]
+        examples = yield from example_claims(self.plain, self._dictionary, uses, self._rng)
+        # The examples get two turns in each round, as they are the surest real use.
+        yield from _propose(_alternate(input_claims, on_inputs, pairs, spellings, errors, examples, examples))
 
         yield from _propose([*others, *self._errors.take(self._quota.tests // 40)])
         for round in range(1, PAIR_ROUNDS if any(len(each) > 1 for each in self._accepted.values()) else 0):

@@ -3,16 +3,19 @@
 import gzip
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 LARGE = 5_000  # bytes: past a page, and past 1 kB in either meaning
 HUGE = 70_000  # past the usual buffer of 64 KiB
 BAD_LINE = b"?! bad line\n"
+TABLE = b"name\tcity\tyear\tnote\nAda\tLondon\t1815\tone, two\nEmmy\tErlangen\t1882\tthree-four\n"
 MANY_LINES = "over a thousand lines"
 MAX_REPEATED_LINE = 60  # bytes
 MAX_TOKENS = 24  # of one input, that are tried for whether they can be replaced
 
+_SEPARATOR = re.compile(rb"[^\w\n\x80-\xff]+")
 _TOKEN = re.compile(rb"(?<![\w\\.-])(?:[A-Za-z]{2,}[A-Za-z0-9]*|\d+)(?![\w.-])")
 
 # Put in the place of a word. Escapes are given both raw and as most formats spell them.
@@ -93,6 +96,8 @@ def whole_input_classes(data: bytes) -> Iterator[tuple[str, bytes]]:
     yield "input with blank lines", b"\n" + b"\n\n".join(line.rstrip(b"\n") for line in lines[:40]) + b"\n\n\n"
     yield "input with a line of spaces", b"".join([*lines[:1], b"  \n", *lines[1:40]])
     yield "input with CR line ends", data.replace(b"\n", b"\r")
+    yield "input with doubled separators", _doubled_separators(data)
+    yield "input with separators at both ends", _separators_at_both_ends(data)
     yield "Latin-1 text", b"\xc4\xd6\xdc \xe4\xf6\xfc \xdf\xe9\xa0\xff\n"
     yield "one line", lines[0]
     yield "the same input twice", data + data
@@ -121,6 +126,22 @@ def _mixed_white_space(lines: Sequence[bytes]) -> bytes:
     """Several classes at once, as there is no time to try every option on each of them."""
     layouts = itertools.cycle((b"%s\r\n", b"%s\n\n", b"  %s\n", b"%s \t\n", b"\t%s\r\n\r\n"))
     return b"".join(layout % line.rstrip(b"\n") for layout, line in zip(layouts, lines, strict=False)).rstrip()
+
+
+def _doubled_separators(data: bytes) -> bytes:
+    return _SEPARATOR.sub(rb"\g<0>\g<0>", data)
+
+
+def _separators_at_both_ends(data: bytes) -> bytes:
+    commonest = max(Counter(_SEPARATOR.findall(data)).items(), key=lambda item: item[1], default=(b" ", 0))[0]
+    return b"".join(commonest * 2 + line + commonest * 3 + b"\n" for line in data.splitlines()[:40])
+
+
+def with_varied_lines(data: bytes) -> bytes:
+    """A short text, and then copies of it with other separators and letters, so that more options have an effect."""
+    text = data.rstrip(b"\n") + b"\n"
+    accented = re.sub(rb"[aeo]", "\u00e9".encode(), text)
+    return b"".join([text, _doubled_separators(text), _separators_at_both_ends(text), accented, b"word\n"])
 
 
 def _many_lines(lines: Sequence[bytes]) -> bytes:

@@ -70,16 +70,18 @@ class InputSweep:
         return variant
 
     def rich_inputs(self) -> list[Variant]:
-        """Inputs on which an option may have an effect that it lacks on the base."""
+        """Inputs on which an option may have an effect that it lacks on the base. The most natural come first."""
         plain = self._plain
         classes = dict(input_classes.whole_input_classes(plain.input.data))
         every_character = classes["every printable character"] + classes["Latin-1 text"] + "é日本😀\n".encode()
         return [
+            plain.reading(input_classes.with_varied_lines(input_classes.TABLE), "lines of tab-separated fields"),
             plain.reading(every_character, "ASCII, Latin-1 and UTF-8 characters"),
             replace(plain, terminal=True),
-            *(plain.reading(classes[name], name) for name in ("the same input twice", "every byte value")),
+            plain.reading(classes["the same input twice"], "the same input twice"),
             *self._other_forms(),
             *self._samples(),
+            plain.reading(classes["every byte value"], "every byte value"),
         ]
 
     def classify(self, limit: int, offset: int) -> Stage[None]:

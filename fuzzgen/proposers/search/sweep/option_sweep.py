@@ -25,7 +25,7 @@ NUMBERS = (0, 1, 2, 3, 4, 5, 7, 8, 10, 15, 16, 17, 20, 24, 32, 40, 50, 63, 64, 7
 SPELLED_NUMBERS = (b"0x1b", b"013", b"+6", b"2.5")  # none of them has the value of one above
 GUESSED_VALUE = "N"  # the placeholder for an option that the docs mention without saying whether it takes a value
 VARIABLE_VALUES = (b"1", b"0", b"")
-MAX_LIKELY_VALUES = 30
+MAX_LIKELY_VALUES = 40
 MAX_ASSETS = 60
 MAX_FREE_TEXTS = 4  # of an option that takes any word
 MAX_GAP = 24  # between two numbers, in which every number is tried for the one at which the output changes shape
@@ -156,10 +156,12 @@ class OptionSweep:
         )
 
     def _is_named(self, variant: Variant, takes_any_word: bool) -> bool:
-        """Whether the use is a flag, an asset, an unusual spelling of a number, or a word that the option knows."""
+        """Whether the use is a flag, an asset, an unusually spelled number, or a documented or known value."""
         use = variant.uses[-1]
         value = _value(variant)
         if not use.option.value or value in self._dictionary.assets or value in SPELLED_NUMBERS:
+            return True
+        if value in self._dictionary.documented_values.of(use.option):
             return True
         is_listed = value.decode(errors="replace") in use.option.choices
         return is_listed or (not takes_any_word and value.isalpha() and value in self._dictionary.literals.strings)
