@@ -3,7 +3,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from conftest import emptied, write_task
+from conftest import emptied, invoke, write_task
 from needs import need
 
 from fuzzgen.case import parse_case
@@ -98,6 +98,18 @@ def test_an_untaken_branch_is_a_gap_until_a_case_takes_it(workspace):
     assert (gap.function, gap.line, gap.lines, gap.branches) == ("main", 17, 0, 1)
     keep(workspace, ["-"], ["queen"])
     assert find_gaps(workspace) == []
+
+
+@pytest.mark.slow
+def test_a_filter_that_selects_nothing_is_not_taken_for_full_coverage(task, workspace):
+    keep(workspace, ["ann"], ["queen"])
+    command = ("gaps", task, "--out", task.parent / "shared", "--within")
+    unknown = invoke(*command, "nothing")
+    assert (unknown.returncode, unknown.stdout) == (2, "")
+    assert "--within 'nothing': no measured file or function" in unknown.stderr
+    covered = invoke(*command, "greet")
+    assert covered.returncode == 0
+    assert covered.stdout.endswith("The files and functions with 'greet' in their name have no gaps.\n")
 
 
 def test_control_characters_in_the_source_never_reach_the_terminal(workspace):

@@ -56,15 +56,19 @@ def gaps(
 
     from fuzzgen.cli.results import print_json
     from fuzzgen.cli.workspace import open_shared_workspace
+    from fuzzgen.errors import InputError
     from fuzzgen.gaps import GapFinder, render_gaps
 
     with open_shared_workspace(task, out, sandbox) as workspace:
-        found = GapFinder(workspace.view).find(limit, within=within)
+        finder = GapFinder(workspace.view)
+        found = finder.find(limit, within=within)
+        if within and not found and not finder.has_function(within):
+            raise InputError(f"--within {within!r}: no measured file or function has this in its name")
         lines = workspace.corpus.coverage.lines
     if as_json:
         print_json({"task": workspace.task.name, "lines": asdict(lines), "gaps": [gap.as_json() for gap in found]})
     else:
-        print(f"{workspace.task.name}: the corpus covers {lines} of the lines\n\n{render_gaps(found)}")
+        print(f"{workspace.task.name}: the corpus covers {lines} of the lines\n\n{render_gaps(found, within)}")
 
 
 def cases(

@@ -25,6 +25,10 @@ MAX_RANGE_LINES = 12  # a case that gets this far into an uncovered range usuall
 LINE_WIDTH = 140
 
 
+def _matches(definition: "Definition", within: str) -> bool:
+    return within in definition.file or within in definition.name
+
+
 class GapFinder:
     """Finds a task's gaps. It parses the source once, on first use. Not thread-safe."""
 
@@ -43,9 +47,15 @@ class GapFinder:
         frontier = Frontier(self.graph, self._view, lambda file, line: ATTEMPT_DECAY ** attempts[f"{file}:{line}"])
         call_paths = frontier.call_paths()
         for ranked in frontier.ranked():
-            definition = ranked.function.definition
-            if within in definition.file or within in definition.name:
+            if _matches(ranked.function.definition, within):
                 yield self._make_gap(ranked, frontier, call_paths)
+
+    def has_function(self, within: str) -> bool:
+        """Whether `within` selects any function whose coverage is sought, with or without gaps."""
+        from fuzzgen.gaps.frontier import Frontier
+
+        frontier = Frontier(self.graph, self._view, lambda file, line: 1)
+        return any(_matches(definition, within) for definition in frontier.functions)
 
     def record_attempt(self, gaps: Iterable[Gap]) -> None:
         """Records an attempt on these gaps, which lowers the weight of the lines that stay uncovered."""

@@ -11,7 +11,10 @@ MARKS = {"uncovered": ">", "partial": "?", "context": " "}
 LEGEND = "> marks a line that no kept case runs, and ? a line with a branch that none takes."
 
 
-def render_gaps(gaps: Sequence[Gap]) -> str:
+def render_gaps(gaps: Sequence[Gap], within: str = "") -> str:
+    """`within` is the text that the gaps were selected by, if any."""
+    if within and not gaps:
+        return f"The files and functions with {within!r} in their name have no gaps."
     if not gaps:
         return "No gaps: every line and branch that is sought has been reached."
     return "\n\n".join([*([LEGEND] if any(gap.excerpt for gap in gaps) else []), *map(render_gap, gaps)])
