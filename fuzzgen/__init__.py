@@ -52,6 +52,8 @@ _MODULES = {
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `fuzzgen --help` loads nothing heavy."""
+    if name == "__version__":  # where older releases of Dask look for it
+        return import_module("importlib.metadata").version("fuzzgen")
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"fuzzgen.{module}"), name)

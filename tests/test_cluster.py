@@ -10,12 +10,16 @@ import sys
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
-from conftest import VERBS, cli, running, stored, until, write_tasks
+from conftest import VERBS, cli, running, stored, until, write_task, write_tasks
+from distributed import Client
+from needs import need
 from scripted_model import cases, scripted_model
 
 import fuzzgen
+from fuzzgen.batch.core_share import cores_per_task
 from fuzzgen.corpus import CorpusStore, MetadataKey
 from fuzzgen.corpus.mirror import Mirror
+from fuzzgen.cpus import cores
 from fuzzgen.harness import Case, Step
 from fuzzgen.suite.folder import read_suite
 
@@ -32,14 +36,37 @@ def dask(*args, prefix=(), log=subprocess.DEVNULL, **env):
             process.kill()
 
 
-@pytest.fixture
-def scheduler(tmp_path):
-    file = tmp_path / "scheduler.json"
+@contextmanager
+def start_scheduler(folder, *options, **env):
+    file = folder / "scheduler.json"
     with (
-        (tmp_path / "scheduler.log").open("w") as log,
-        dask("scheduler", "--port", 0, "--scheduler-file", file, log=log),
+        (folder / "scheduler.log").open("w") as log,
+        dask("scheduler", "--port", 0, "--scheduler-file", file, *options, log=log, **env),
     ):
         yield until(lambda: file.exists() and re.search(r"tcp://[\d.:]+", file.read_text()))[0]
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    with start_scheduler(tmp_path) as address:
+        yield address
+
+
+@pytest.fixture
+def strict_scheduler(tmp_path):
+    """It gives up on a task at the first death of a worker that has it."""
+    with start_scheduler(tmp_path, DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES="0") as address:
+        yield address
+
+
+def next_line(process, pattern):
+    """Reads stderr up to the first line that matches, and returns the match."""
+    printed = ""
+    for line in process.stderr:
+        printed += line
+        if match := re.search(pattern, line):
+            return match
+    pytest.fail(f"{pattern!r} is not in:\n{printed}")
 
 
 def worker(scheduler, folder, hidden=(), **env):
@@ -123,6 +150,92 @@ def test_a_worker_with_another_version_is_named(tmp_path, scheduler):
             done = cli("run", task, "--cluster", scheduler, "--out", tmp_path / "out")
             assert done.returncode == 2
             assert "has fuzzgen 9.9, and this machine has" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_task_that_only_waited_for_a_worker_that_died_is_submitted_again(tmp_path, strict_scheduler):
+    tasks = write_tasks(tmp_path / "tasks", a=VERBS, b=VERBS)
+    flags = ("--runs", 5, "--minimal", "--jobs", 1, "--json", "--out", tmp_path / "out")
+    with running("run", tasks, "--cluster", strict_scheduler, *flags) as process:
+        next_line(process, "waiting for a worker to join")
+        with worker(strict_scheduler, tmp_path / "w1"):
+            begun = next_line(process, r"(\w+): begins at w1")[1]
+        with worker(strict_scheduler, tmp_path / "w2"):
+            stdout, stderr = process.communicate(timeout=200)
+    assert {json.loads(line)["task"] for line in stdout.splitlines()} == {"a", "b"} - {begun}, stderr
+    assert "every worker that began it died" in stderr
+
+
+@pytest.mark.slow
+def test_a_task_is_not_submitted_for_ever_to_workers_that_die_before_it_begins(tmp_path, strict_scheduler, monkeypatch):
+    monkeypatch.setattr("fuzzgen.batch.cluster.MAX_SILENT_RESUBMISSIONS", 1)
+    monkeypatch.setattr("fuzzgen.batch.cluster.run_remote_task", lambda *_: os._exit(1))
+    task = write_tasks(tmp_path / "tasks", a=VERBS) / "a.toml"
+    with worker(strict_scheduler, tmp_path / "w1") as first, worker(strict_scheduler, tmp_path / "w2") as second:
+        with Client(strict_scheduler, set_as_default=False) as client:
+            client.wait_for_workers(2)
+        with pytest.raises(fuzzgen.FuzzgenError, match="workers keep dying before they begin any task"):
+            fuzzgen.run(task, cluster=strict_scheduler, out=tmp_path / "out")
+        assert (first.wait(60), second.wait(60)) == (1, 1)
+
+
+@pytest.mark.slow
+def test_a_worker_is_free_once_its_coordinator_has_left_and_a_run_that_waits_says_so(tmp_path, scheduler):
+    task = write_task(tmp_path, {"tool.c": VERBS}, command="sleep 1000")
+    command = ("run", task, "--cluster", scheduler, "--jobs", 1, "--out")
+    with worker(scheduler, tmp_path / "w1"), running(*command, tmp_path / "first") as first:
+        next_line(first, "begins at w1")
+        (copy,) = until(lambda: list((tmp_path / "w1").rglob("corpus.db")))
+        with running(*command, tmp_path / "second") as second:
+            next_line(second, "waiting for a worker of the scheduler at .* to be free")
+            first.send_signal(signal.SIGINT)
+            next_line(first, "Press Ctrl-C again")
+            first.send_signal(signal.SIGINT)
+            until(lambda: not copy.exists())
+            next_line(second, "begins at w1")
+        with Client(scheduler, set_as_default=False) as client:  # the second run has been killed
+            assert client.submit(abs, -1).result(timeout=90) == 1
+    assert "TimeoutError" not in (tmp_path / "scheduler.log").read_text()
+
+
+ANOTHER_PYTHON = """
+import os
+from distributed.versions import get_versions
+
+def versions(packages=None):
+    report = get_versions(packages)
+    report["packages"]["python"] = "3.99.1.final.0"
+    return report
+
+def dask_setup(scheduler):
+    scheduler.handlers["versions"] = versions
+    scheduler.handlers["run_function"] = lambda **_: os._exit(1)  # as foreign bytecode may crash it
+"""
+
+
+@pytest.mark.slow
+def test_a_scheduler_on_another_python_is_named_and_is_sent_no_code(tmp_path):
+    (tmp_path / "another_python.py").write_text(ANOTHER_PYTHON)
+    task = write_tasks(tmp_path / "tasks", a=VERBS) / "a.toml"
+    with (
+        start_scheduler(tmp_path, "--preload", tmp_path / "another_python.py") as address,
+        pytest.raises(fuzzgen.InputError, match=r"the scheduler has Python 3\.99, and this machine has 3\.\d+:"),
+    ):
+        fuzzgen.run(task, cluster=address, out=tmp_path / "out")
+
+
+@pytest.mark.slow
+def test_workers_share_the_cores_that_they_have_in_common(tmp_path, scheduler):
+    need(cores() >= 2, "two cores")
+    with (
+        worker(scheduler, tmp_path / "w1"),
+        worker(scheduler, tmp_path / "w2") as neighbour,
+        Client(scheduler, set_as_default=False) as client,
+    ):
+        client.wait_for_workers(2)
+        assert client.submit(cores_per_task, workers=["w1"], pure=False).result() == cores() // 2
+        os.sched_setaffinity(neighbour.pid, [min(os.sched_getaffinity(0))])
+        assert client.submit(cores_per_task, workers=["w1"], pure=False).result() == cores()
 
 
 @pytest.mark.slow

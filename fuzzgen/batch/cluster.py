@@ -4,11 +4,11 @@ Workers send messages to one queue, and wait for the reply to each. So a case is
 after the coordinator has stored the case or the cost.
 """
 
+import time
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
-from importlib.metadata import version
+from dataclasses import dataclass
 
 from distributed import Client, Future, KilledWorker, Queue
 
@@ -16,50 +16,42 @@ from fuzzgen.batch.child import Directive, TaskOutcome
 from fuzzgen.batch.coordinator import Coordinator
 from fuzzgen.batch.messages import (
     ProgressUpdate,
+    Receiver,
     TaskFinished,
     TaskPayload,
     TaskStarted,
     WorkerMessage,
-    receive_message,
     send_message,
 )
 from fuzzgen.batch.proxy import TaskProxy
 from fuzzgen.batch.remote import run_remote_task
+from fuzzgen.batch.versions import check_cluster, check_machine
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.task import Task
 
 CONNECTING_SECONDS = 10
 POLL_SECONDS = 0.1  # how often the futures are checked while no message arrives
-VERSION_CHECKED_PACKAGES = ("fuzzgen", "distributed")
+WAITING_NOTICE_SECONDS = 5.0  # a free worker begins a task sooner than this
+MAX_SILENT_RESUBMISSIONS = 3  # ends a batch whose workers all die before they send a message, and are restarted
 
 
 def run_on_cluster(coordinator: Coordinator) -> None:
-    address = str(coordinator.settings.cluster)
-    with _connect(address) as client, closing(Queue(f"fuzzgen-{uuid.uuid4().hex}", client)) as inbox:
-        if not client.nthreads():
-            coordinator.watcher.say(f"waiting for a worker to join the scheduler at {address}")
-        with closing(Dispatcher(coordinator, client)) as dispatcher:
-            for task in coordinator.tasks:
-                with coordinator.isolate_errors(task):
-                    dispatcher.submit(task, inbox)
-            _dispatch_messages(dispatcher, inbox)
-
-
-def _dispatch_messages(dispatcher: "Dispatcher", inbox: Queue) -> None:
-    """Dispatches messages until all tasks have ended.
-
-    A thread waits for each message with no timeout, because the scheduler logs an error for every wait that times out.
-    """
-    with ThreadPoolExecutor(1) as reader:
-        next_message = reader.submit(receive_message, inbox)
-        try:
-            while dispatcher.poll():
-                if wait([next_message], POLL_SECONDS).done:
-                    dispatcher.dispatch(next_message.result())
-                    next_message = reader.submit(receive_message, inbox)
-        finally:
-            if not next_message.done():
-                send_message(inbox, None)  # wakes the reader thread
+    with (
+        _connect(str(coordinator.settings.cluster)) as client,
+        closing(Queue(f"fuzzgen-{uuid.uuid4().hex}", client)) as inbox,
+        closing(Receiver(inbox)) as messages,
+        closing(Dispatcher(coordinator, client, inbox.name)) as dispatcher,
+    ):
+        for task in coordinator.tasks:
+            with coordinator.isolate_errors(task):
+                dispatcher.submit(task)
+        notice = WaitingNotice(coordinator, client)
+        while dispatcher.poll():
+            if message := messages.receive(POLL_SECONDS):
+                dispatcher.dispatch(message)
+                notice.reset()
+            else:
+                notice.show_if_due(dispatcher.is_waiting)
 
 
 @contextmanager
@@ -70,77 +62,100 @@ def _connect(address: str) -> Iterator[Client]:
         advice = "Give the address that `dask scheduler` printed, such as tcp://10.0.0.5:8786, and check any TLS files"
         raise InputError(f"--cluster {address}: cannot reach a Dask scheduler: {error}. {advice}") from error
     with client:
-        _require_same_versions(client)
         try:
+            check_cluster(client)
             yield client
         except OSError as error:
             advice = "Every case that was reported is stored, so run again to resume"
             raise FuzzgenError(f"--cluster {address}: the scheduler has gone: {error}. {advice}") from error
 
 
-def _require_same_versions(client: Client) -> None:
-    # A local function is pickled by value, so this also runs on machines that lack fuzzgen.
-    def installed(package: str) -> str | None:
-        from importlib import metadata
+class WaitingNotice:
+    """Tells the user why no worker has sent a message for some time, once for each cause."""
 
-        return next((found.version for found in metadata.distributions(name=package)), None)
+    def __init__(self, coordinator: Coordinator, client: Client) -> None:
+        self._coordinator = coordinator
+        self._client = client
+        self._said = ""
+        self._due = time.monotonic() + (WAITING_NOTICE_SECONDS if client.nthreads() else 0)
 
-    for package in VERSION_CHECKED_PACKAGES:
-        found = {"the scheduler": client.run_on_scheduler(installed, package)}
-        found |= {f"the worker {address}": theirs for address, theirs in client.run(installed, package).items()}
-        for machine, theirs in found.items():
-            _require_version(package, machine, theirs)
+    def reset(self) -> None:
+        self._due = time.monotonic() + WAITING_NOTICE_SECONDS
+        self._said = ""
+
+    def show_if_due(self, no_task_has_begun: bool) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + WAITING_NOTICE_SECONDS
+        address = self._coordinator.settings.cluster
+        if not self._client.nthreads():
+            self._say(f"waiting for a worker to join the scheduler at {address}")
+        elif no_task_has_begun:
+            self._say(f"waiting for a worker of the scheduler at {address} to be free")
+
+    def _say(self, notice: str) -> None:
+        if notice != self._said:
+            self._coordinator.watcher.say(notice)
+        self._said = notice
 
 
-def _require_version(package: str, machine: str, theirs: str | None) -> None:
-    ours = version(package)
-    if theirs != ours:
-        has = f"{package} {theirs}" if theirs else f"no {package}"
-        raise InputError(f"{machine} has {has}, and this machine has {ours}: install {package}=={ours} there")
+@dataclass
+class Submission:
+    """A task that has been given to Dask, and has not ended."""
+
+    task: Task
+    future: "Future[None]"
+    attempts: int = 0  # how often a worker has begun it
+    silent_resubmissions: int = 0  # how often it was submitted again since any worker last began a task
 
 
 class Dispatcher:
     """Handles the workers' messages. Only running tasks have a proxy, so open files do not grow with the batch."""
 
-    def __init__(self, coordinator: Coordinator, client: Client) -> None:
+    def __init__(self, coordinator: Coordinator, client: Client, inbox: str) -> None:
         self._coordinator = coordinator
         self._client = client
-        self._pending: dict[str, tuple[Task, Future[None]]] = {}
+        self._inbox = inbox
+        self._pending: dict[str, Submission] = {}
         self._proxies: dict[str, TaskProxy] = {}
         self._finishing: list[Future[None]] = []  # futures of ended tasks whose workers are still cleaning up
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether tasks remain, and none has begun."""
+        return bool(self._pending) and not self._proxies
 
     def close(self) -> None:
         for proxy in self._proxies.values():
             proxy.close()
 
-    def submit(self, task: Task, inbox: Queue) -> None:
+    def submit(self, task: Task) -> None:
         with closing(TaskProxy(task, self._coordinator.settings.out)) as proxy:
             result = proxy.cached_result(self._coordinator.request(task))
         if result:
             self._coordinator.end(task, result)
         else:
-            key = f"{task.name}-{uuid.uuid4().hex}"
-            self._pending[task.name] = task, self._client.submit(run_remote_task, inbox.name, task.name, key=key)
+            self._pending[task.name] = Submission(task, self._schedule(task))
 
     def poll(self) -> bool:
         """Returns whether work remains.
 
-        It first ends the tasks that Dask has given up on and, after Ctrl-C, those that have not started.
+        It first handles the tasks that Dask has given up on and, after Ctrl-C, ends those that have not started.
         """
         directive = self._coordinator.directive
-        for name, (task, future) in list(self._pending.items()):
-            if future.done():
-                self._end(task, _failure(future))
+        for name, submission in list(self._pending.items()):
+            if submission.future.done():
+                self._resubmit_or_end(submission)
             elif directive is not Directive.CONTINUE and name not in self._proxies:
-                self._end(task, None)
-                future.cancel()
+                self._end(submission.task, None)
+                submission.future.cancel()
         self._finishing = [future for future in self._finishing if not future.done()]
         return bool(self._pending or self._finishing) and directive is not Directive.ABANDON
 
     def dispatch(self, message: WorkerMessage) -> None:
         reply: TaskPayload | Directive = Directive.ABANDON
         if message.task in self._pending:
-            task, _ = self._pending[message.task]
+            task = self._pending[message.task].task
             try:
                 reply = self._reply(task, message)
             except (FuzzgenError, OSError) as error:
@@ -148,12 +163,42 @@ class Dispatcher:
         with closing(Queue(message.reply_to, self._client)) as replies:
             send_message(replies, reply)
 
+    def _schedule(self, task: Task) -> "Future[None]":
+        key = f"{task.name}-{uuid.uuid4().hex}"
+        future: Future[None] = self._client.submit(run_remote_task, self._inbox, task.name, key=key)
+        return future
+
+    def _resubmit_or_end(self, submission: Submission) -> None:
+        """Handles a task that Dask has given up on.
+
+        Dask blames a worker's death on every task that was assigned to it, even one that was waiting for its turn.
+        Here only the attempts that began count against Dask's limit.
+        """
+        error = "it was cancelled" if submission.future.cancelled() else submission.future.exception()
+        if not isinstance(error, KilledWorker):
+            self._fail(submission.task, str(error))
+        elif submission.attempts > error.allowed_failures:
+            self._fail(submission.task, "every worker that began it died")
+        elif submission.silent_resubmissions >= MAX_SILENT_RESUBMISSIONS:
+            self._fail(submission.task, "workers keep dying before they begin any task, so see their logs")
+        elif self._coordinator.directive is not Directive.CONTINUE:
+            self._end(submission.task, None)
+        else:
+            submission.silent_resubmissions += 1
+            submission.future = self._schedule(submission.task)
+
+    def _count_attempt(self, task: Task) -> None:
+        self._pending[task.name].attempts += 1
+        for submission in self._pending.values():
+            submission.silent_resubmissions = 0
+
     def _reply(self, task: Task, message: WorkerMessage) -> TaskPayload | Directive:
         coordinator = self._coordinator
         proxy = self._proxies.get(task.name)
         match message.body:
             case TaskStarted(worker, theirs):
-                _require_version("fuzzgen", f"the worker {worker}", theirs)
+                check_machine(f"the worker {worker}", theirs)
+                self._count_attempt(task)
                 if request := coordinator.begin(task):
                     coordinator.handle_event(
                         task, f"{'its worker was lost, so it goes on' if proxy else 'begins'} at {worker}"
@@ -170,15 +215,12 @@ class Dispatcher:
                 self._end(task, proxy.receive(finished, coordinator.request(task)))
         return Directive.ABANDON
 
+    def _fail(self, task: Task, cause: str) -> None:
+        advice = "Its cases are stored, so run again to resume"
+        self._end(task, FuzzgenError(f"the cluster could not finish it: {cause}. {advice}"))
+
     def _end(self, task: Task, outcome: TaskOutcome | None) -> None:
-        self._finishing.append(self._pending.pop(task.name)[1])
+        self._finishing.append(self._pending.pop(task.name).future)
         if proxy := self._proxies.pop(task.name, None):
             proxy.close()
         self._coordinator.end(task, outcome)
-
-
-def _failure(future: "Future[None]") -> FuzzgenError:
-    error = "it was cancelled" if future.cancelled() else future.exception()
-    if isinstance(error, KilledWorker):
-        error = "several workers died while they ran it"
-    return FuzzgenError(f"the cluster could not finish it: {error}. Its cases are stored, so run again to resume")

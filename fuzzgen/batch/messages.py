@@ -1,9 +1,8 @@
 """The messages between the coordinator and a worker, which share no file system."""
 
-import io
 import pickle
-import tarfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from distributed import Queue
 
 from fuzzgen.batch.child import TaskEvent, TaskOutcome
+from fuzzgen.batch.versions import Versions
 from fuzzgen.corpus.mirror import Changes
 from fuzzgen.fuzzer.request import CampaignRequest
 
@@ -20,7 +20,7 @@ class TaskStarted:
     """Says that a worker has started a task, either for the first time or after another worker died."""
 
     worker: str
-    version: str
+    versions: Versions
 
 
 @dataclass(frozen=True)
@@ -65,23 +65,29 @@ def send_message(queue: Queue, value: object) -> None:
     queue.put(pickle.dumps(value))
 
 
-def receive_message(queue: Queue, seconds: float | None = None) -> Any:
-    """Returns the next value, or raises TimeoutError.
+class Receiver:
+    """Receives the values of a queue that has no other reader.
 
+    A thread waits for each value with no timeout, because the scheduler logs an error for every wait that times out.
     Unpickling adds no risk, because Dask already runs whatever its clients and workers pickle.
     """
-    return pickle.loads(queue.get(timeout=seconds))
 
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._reader = ThreadPoolExecutor(1)
+        self._next: Future[bytes] | None = None
 
-def pack(root: Path, paths: Iterable[Path]) -> bytes:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
-        for path in paths:
-            archive.add(path, path.relative_to(root))
-    return buffer.getvalue()
+    def receive(self, seconds: float) -> Any:
+        """Returns the next value, or None if there is none within `seconds`."""
+        self._next = self._next or self._reader.submit(self._queue.get)
+        if not wait([self._next], seconds).done:
+            return None
+        value = pickle.loads(self._next.result())
+        self._next = None
+        return value
 
-
-def unpack(files: bytes, root: Path) -> None:
-    root.mkdir(parents=True, exist_ok=True)
-    with tarfile.open(fileobj=io.BytesIO(files)) as archive:
-        archive.extractall(root, filter="data")
+    def close(self) -> None:
+        self._reader.shutdown(wait=False)
+        if self._next and not self._next.done():
+            send_message(self._queue, None)  # wakes the reader thread
+            wait([self._next])

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from fuzzgen.batch.archives import pack, unpack
 from fuzzgen.batch.child import TaskOutcome
-from fuzzgen.batch.messages import ProgressUpdate, TaskFinished, TaskPayload, pack, unpack
+from fuzzgen.batch.messages import ProgressUpdate, TaskFinished, TaskPayload
 from fuzzgen.build import cache
 from fuzzgen.build.sources import Snapshot, require_source_outside, snapshot
 from fuzzgen.case import case_id

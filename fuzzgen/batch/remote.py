@@ -1,27 +1,28 @@
 """Runs one task on a Dask worker."""
 
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from distributed import Queue, get_worker
 
-from fuzzgen.batch.child import TaskEvent, supervise
+from fuzzgen.batch.archives import pack, unpack
+from fuzzgen.batch.child import Directive, TaskEvent, supervise
+from fuzzgen.batch.core_share import cores_per_task
 from fuzzgen.batch.messages import (
     ProgressUpdate,
+    Receiver,
     TaskFinished,
     TaskPayload,
     TaskStarted,
     WorkerMessage,
-    pack,
-    receive_message,
     send_message,
-    unpack,
 )
+from fuzzgen.batch.versions import local_versions
 from fuzzgen.build import cache
 from fuzzgen.corpus import CorpusStore
 from fuzzgen.corpus.mirror import Changes, Mirror
@@ -31,9 +32,9 @@ from fuzzgen.fuzzer.request import CampaignRequest
 from fuzzgen.fuzzer.result import RunResult
 from fuzzgen.fuzzer.workspace import CORPUS
 from fuzzgen.proposers.agent.agent import EXCHANGES_FILE
-from fuzzgen.sandbox import cores
 
 REPLY_TIMEOUT = 300.0  # seconds without a reply, after which the coordinator is assumed to be gone
+POLL_SECONDS = 0.25  # how often a task that waits for a reply checks whether it has been cancelled
 
 
 def run_remote_task(inbox: str, name: str) -> None:
@@ -44,21 +45,45 @@ def run_remote_task(inbox: str, name: str) -> None:
     worker = get_worker()
     attempt = f"fuzzgen-{uuid.uuid4().hex}"
     home = Path(worker.local_directory, attempt).resolve()
-    with closing(Queue(inbox)) as messages, closing(Queue(attempt)) as replies:
+    with (
+        closing(Queue(inbox)) as messages,
+        closing(Queue(attempt)) as reply_queue,
+        closing(Receiver(reply_queue)) as replies,
+    ):
 
         def ask(body: TaskStarted | ProgressUpdate | TaskFinished) -> Any:
+            if _is_cancelled():
+                return Directive.ABANDON
             send_message(messages, WorkerMessage(name, attempt, body))
-            return receive_message(replies, REPLY_TIMEOUT)
+            return _await_reply(replies)
 
-        payload = ask(TaskStarted(str(worker.name), version("fuzzgen")))
+        payload = ask(TaskStarted(str(worker.name), local_versions()))
         if isinstance(payload, TaskPayload):
             try:
-                _run_attempt(payload, _unpack_task(payload, home, max(cores() // worker.state.nthreads, 1)), ask)
+                _run_attempt(payload, _unpack_task(payload, home), ask)
             finally:
                 cache.remove(home)
 
 
-def _unpack_task(payload: TaskPayload, home: Path, jobs: int) -> CampaignRequest:
+def _await_reply(replies: Receiver) -> Any:
+    """Returns the coordinator's reply, or `ABANDON` once the task has been cancelled."""
+    deadline = time.monotonic() + REPLY_TIMEOUT
+    while not _is_cancelled():
+        reply = replies.receive(POLL_SECONDS)
+        if reply is not None:
+            return reply
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"the coordinator did not answer for {REPLY_TIMEOUT:.0f} seconds")
+    return Directive.ABANDON
+
+
+def _is_cancelled() -> bool:
+    """Whether Dask has cancelled this thread's task, as it does when the coordinator disconnects for any reason."""
+    worker = get_worker()
+    return worker.state.tasks[worker.get_current_task()].state == "cancelled"
+
+
+def _unpack_task(payload: TaskPayload, home: Path) -> CampaignRequest:
     task = payload.request.task
     settings = payload.request.settings
     out = home / "out"
@@ -69,7 +94,7 @@ def _unpack_task(payload: TaskPayload, home: Path, jobs: int) -> CampaignRequest
             (root / link).symlink_to(target)
         task = task.model_copy(update={"source": task.source.model_copy(update={"path": root})})
     (out / task.name).mkdir(parents=True, exist_ok=True)
-    jobs = settings.jobs if "jobs" in settings.model_fields_set else jobs
+    jobs = settings.jobs if "jobs" in settings.model_fields_set else cores_per_task()
     return replace(payload.request, task=task, settings=settings.model_copy(update={"out": out, "jobs": jobs}))
 
 

@@ -1,9 +1,9 @@
 """Sandboxes, and the workers that run programs inside them."""
 
-import os
 import sys
 from collections.abc import Callable
 
+from fuzzgen.cpus import cores
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.sandbox.bwrap import Bubblewrap
 from fuzzgen.sandbox.client import Worker
@@ -53,10 +53,6 @@ INSTALL_ADVICE = (
 
 class NoSandboxAvailable(InputError):
     pass
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _to_stderr(message: str) -> None:
