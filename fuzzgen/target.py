@@ -12,14 +12,27 @@ from elftools.elf.elffile import ELFFile
 from fuzzgen.build import Build, StoredBuild
 from fuzzgen.case import MAX_FILE, check_case, check_files
 from fuzzgen.errors import InputError
-from fuzzgen.harness import FOLDER, Case, Entry, Files, Json, Program, decode_program, dumps, encode_files, with_parents
+from fuzzgen.harness import (
+    FOLDER,
+    Case,
+    Entry,
+    Files,
+    Json,
+    Program,
+    Step,
+    decode_program,
+    dumps,
+    encode_files,
+    with_parents,
+)
 from fuzzgen.interface import Interface
 from fuzzgen.manual import Manual, read_manual
-from fuzzgen.sandbox import Command, Mount, Sandbox, SandboxSpec, Worker
+from fuzzgen.sandbox import Alteration, Command, Mount, ReplayRequest, Sandbox, SandboxSpec, Worker
 from fuzzgen.source_index import SourceIndex
 from fuzzgen.task import Task
 
 MAX_ASSETS = 256 << 20
+_FIND_STRACE = 'IFS=:; for folder in $PATH; do test -e "$folder/strace" && exit; done'
 _FIND_FAKETIME = (
     "for f in /usr/lib*/*/faketime /usr/lib*/faketime /usr/local/lib/faketime; do ls $f/libfaketime.so.1; done"
 )
@@ -81,6 +94,7 @@ class TriageTools:
 
     strace: bool
     faketime: str | None  # the path of libfaketime in the sandbox
+    ptrace: bool = False  # whether the worker can rewrite system calls
 
 
 @dataclass(frozen=True)
@@ -102,19 +116,32 @@ class FuzzTarget(TargetInfo):
 
 
 def find_triage_tools(sandbox: Sandbox, warn: Callable[[str], None] | None = None) -> TriageTools:
-    """A missing tool raises InputError. If `warn` is given, it is called with the message instead."""
+    """A tool that is missing or cannot start raises InputError. If `warn` is given, it gets the message instead."""
     with Worker(sandbox, SandboxSpec()) as worker:
         strace = worker.run(Command(["strace", "--seccomp-bpf", "-fo", "/dev/null", "bash", "-c", "exit"]))
+        has_strace = strace.status == 0 or worker.run(Command(["sh", "-c", _FIND_STRACE])).status == 0
         libraries = worker.run(Command(["sh", "-c", _FIND_FAKETIME])).stdout.decode().split()
-    tools = TriageTools(strace.status == 0, libraries[0] if libraries else None)
-    missing = [name for name, found in vars(tools).items() if not found]
+        tools = TriageTools(strace.status == 0, libraries[0] if libraries else None, _can_rewrite_calls(worker))
+    problems = []
+    if has_strace and not tools.strace:
+        cause = strace.stderr.decode(errors="replace").strip() or f"it ended with status {strace.status}"
+        problems.append(f"triage needs strace, which is installed but cannot start in the sandbox: {cause}")
+    missing = [name for name, found in {"strace": has_strace, "faketime": libraries}.items() if not found]
     if missing:
-        cause = f" ({strace.stderr.decode(errors='replace').strip()})" if strace.status not in (0, 127) else ""
-        message = f"triage needs {' and '.join(missing)}{cause}: apt-get install {' '.join(missing)}"
+        problems.append(f"triage needs {' and '.join(missing)}: apt-get install {' '.join(missing)}")
+    for problem in problems:
         if not warn:
-            raise InputError(message)
-        warn(f"{message}. Going on without those checks")
+            raise InputError("\n".join(problems))
+        warn(f"{problem}. Going on without those checks")
     return tools
+
+
+def _can_rewrite_calls(worker: Worker) -> bool:
+    """Whether `uname` can be shown another kernel. That takes Linux 5.3, on x86-64 or ARM64."""
+    request = ReplayRequest(Program(b"/bin/uname"), [Case((Step((b"-r",)),))])
+    (real,) = worker.replay(request)
+    (altered,) = worker.replay(replace(request, alteration=Alteration(frozenset({"kernel"}))))
+    return altered.observation[0].status == 0 and altered.observation != real.observation
 
 
 def make_target(task: Task, build: Build, sandbox: Sandbox, tools: TriageTools) -> FuzzTarget:
@@ -132,8 +159,10 @@ def _check_names(build: Build, sandbox: Sandbox, tools: TriageTools) -> tuple[st
         names += ["user", "host name", "cpus", "executable's place", "file system"]
     if build.filled:
         names += ["unset memory"]
-    if tools.faketime:
+    if tools.faketime or tools.ptrace:
         names += ["clock"]
+    if tools.ptrace:
+        names += ["kernel's answers"]
     if tools.strace:
         names += ["trace", "host files"]
     return tuple(names)

@@ -6,6 +6,7 @@ import pickle
 import shutil
 import socket
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,8 @@ from needs import need
 
 from fuzzgen.harness import Case, Program, Step
 from fuzzgen.sandbox import SCRATCH, Mount, ReplayRequest, SandboxSpec, SystemRequirements, Worker, open_sandbox
-from fuzzgen.sandbox.messages import Limits, receive, send
+from fuzzgen.sandbox.alteration import LARGE
+from fuzzgen.sandbox.messages import Alteration, Limits, receive, send
 
 
 def bash(worker, script, **options):
@@ -65,7 +67,7 @@ def test_programs_do_not_own_the_systems_files(worker):
 def test_the_spec_decides_who_and_where_a_program_is(sandbox, user, name, cpus):
     with Worker(sandbox, SandboxSpec(user=user, hostname="a.example", cpus=cpus)) as worker:
         (outcome,) = bash(worker, "echo $PPID $(id -u) $(id -un) $HOSTNAME $(getconf _NPROCESSORS_ONLN)").observation
-    assert outcome.stdout.decode() == f"1 {user} {name} a.example {cpus}\n"
+    assert outcome.stdout.decode() == f"2 {user} {name} a.example {cpus}\n"
 
 
 def test_root_has_power_over_its_own_files_only(sandbox, tmp_path):
@@ -119,8 +121,57 @@ def test_nothing_is_left_for_the_next_case(worker):
     assert not processes_naming("sleep 4321")
 
 
-def test_a_program_cannot_kill_its_worker(worker):
-    assert bash(worker, "kill -9 $PPID; kill $PPID; echo alive").observation[0].stdout == b"alive\n"
+@pytest.mark.parametrize("fresh", [False, True])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "touch ../a /scratch/b; mkdir /scratch/c /scratch/counters/d; touch /scratch/trace",
+        "touch ../a /tmp/b /scratch/c; chmod 0 .. /tmp /dev/shm /scratch/counters /scratch",
+        "cd /scratch; mv case moved; ln -s moved case; rmdir counters",
+        "cd /; rm -rf /scratch/*",
+    ],
+)
+def test_the_folders_around_a_case_are_put_back(worker, script, fresh):
+    listing = "find /scratch /tmp /dev/shm -printf '%p %y %m\\n' | sort"
+    before = bash(worker, listing, fresh=fresh).observation
+    assert not bash(worker, script, fresh=fresh).harness_error
+    assert bash(worker, listing, fresh=fresh).observation == before
+
+
+@pytest.mark.parametrize("folder", ["/tmp", SCRATCH])
+def test_a_mount_below_an_emptied_folder_stays(tmp_path, folder):
+    tmp_path.chmod(0o755)
+    (tmp_path / "a").write_text("mounted")
+    script = f"cat {folder}/deep/down/a; ls {folder}/left {folder}/deep/left; touch {folder}/left {folder}/deep/left"
+    with Worker(open_sandbox("bwrap"), SandboxSpec((Mount(tmp_path, f"{folder}/deep/down"),))) as worker:
+        assert [bash(worker, script).observation[0].stdout for _ in range(2)] == [b"mounted"] * 2
+
+
+def test_a_worker_survives_what_signals_it_can(worker):
+    script = "for name in TERM INT HUP USR1 STOP; do kill -$name $PPID; done; kill -9 1; echo alive"
+    assert bash(worker, script).observation[0].stdout == b"alive\n"
+
+
+def test_a_program_that_kills_its_parent_is_blamed_and_the_worker_is_replaced(worker):
+    run = bash(worker, "kill -9 $PPID")
+    assert run.killed_parent and not run.harness_error
+    assert bash(worker, "echo alive").observation[0].stdout == b"alive\n"
+
+
+def test_the_kernels_answers_can_be_altered(worker):
+    run = bash(
+        worker, "uname -r; echo $$; kill -0 $$ && echo found", alteration=Alteration(frozenset({"kernel", "pid"}))
+    )
+    assert run.observation[0].stdout == b"%s\n%d\nfound\n" % (LARGE.release, LARGE.pid)
+    assert not run.lingered
+
+
+def test_the_tracing_tools_add_nothing_to_stderr(worker):
+    env = {b"LC_ALL": b"xx_YY.UTF-8", b"BASH_COMPAT": b"it's wrong", b"LD_PRELOAD": b"/missing.so"}
+    request = ReplayRequest(Program(b"/usr/bin/printenv"), [Case((Step(tuple(env), env=env),))])
+    (plain,) = worker.replay(request)
+    (traced,) = worker.replay(replace(request, trace=True))
+    assert traced.trace and traced.observation == plain.observation
 
 
 def test_with_no_sandbox_a_killed_worker_is_replaced():

@@ -16,8 +16,8 @@ from fuzzgen.build.builder import GOLD, log_tail
 from fuzzgen.coverage import offline_build_environment
 from fuzzgen.errors import InputError
 from fuzzgen.sandbox import BUILD_LIMITS, Command, Counters, Mount, SandboxSpec, Worker
+from fuzzgen.sandbox.folders import take_files
 from fuzzgen.sandbox.libraries import LIBRARIES, library_mounts
-from fuzzgen.sandbox.worker import take_files
 from fuzzgen.target import FuzzTarget
 from fuzzgen.templating import Templates
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, replace
 
 from fuzzgen.harness import Order
+from fuzzgen.sandbox import Alteration
 
 # A case that flakes one time in four gives 25 equal results with probability 0.75**25 + 0.25**25, or 1 in 1,329.
 DEFLAKE_RUNS = 25
-# Enough to try each machine once. It is for a case that runs only code which fully deflaked cases run too.
-QUICK_DEFLAKE_VARIATIONS = 3
 
 
 @dataclass(frozen=True)
@@ -20,10 +19,11 @@ class Conditions:
     cpus: int | None = None
     order: Order = "sorted"
     on_disk: bool = False
+    alteration: Alteration | None = None
 
     def machine(self) -> "Conditions":
         """The part that is fixed when a worker starts."""
-        return replace(self, clock=0, folder="case")
+        return replace(self, clock=0, folder="case", alteration=None)
 
 
 BASELINE = Conditions()
@@ -35,8 +35,17 @@ _MACHINES = (
 _FOLDERS = ("graders/tmp/a-rather-long-name-for-a-folder", "z", "one more", "case")
 _CLOCK_STEP = ((157 * 24 + 7) * 60 + 11) * 60 + 13  # changes the year, month, weekday, hour, minute and second
 
-# The first differs from BASELINE in nearly every way, so that one run refuses most unfair cases.
-VARIATIONS = tuple(
-    replace(_MACHINES[n % len(_MACHINES)], folder=_FOLDERS[n % len(_FOLDERS)], clock=(n + 3) * _CLOCK_STEP)
-    for n in range(DEFLAKE_RUNS - 1)  # the traced run, under BASELINE, makes up the number
+# What a trace cannot show to matter: clocks are read without a system call, and every runtime asks for the rest.
+ALWAYS_ALTERED = Conditions(
+    alteration=Alteration(frozenset({"date", "elapsed", "uptime", "file times", "limits", "cpus"}))
 )
+
+
+def variation(number: int) -> Conditions:
+    """The conditions of a case's numbered rerun. Any three in a row try each machine."""
+    clock = (number % (DEFLAKE_RUNS - 1) + 3) * _CLOCK_STEP
+    return replace(_MACHINES[number % len(_MACHINES)], folder=_FOLDERS[number % len(_FOLDERS)], clock=clock)
+
+
+# The first differs from BASELINE in nearly every way, so that one run refuses most unfair cases.
+VARIATIONS = tuple(map(variation, range(DEFLAKE_RUNS - 1)))  # the traced run, under BASELINE, makes up the number

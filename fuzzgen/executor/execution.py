@@ -19,6 +19,7 @@ class Execution:
     crash: Outcome | None = None  # the first step that ended in a signal or a panic
     lingered: bool = False  # whether a process outlived the case
     harness_error: str = ""  # why fuzzgen could not run the case, if it could not
+    killed_parent: bool = False  # whether it killed the process that started it
 
     @property
     def work(self) -> int:

@@ -86,11 +86,11 @@ class Runner:
         """Runs a case on a program such as /bin/cat, in place of the target."""
         return self._run(self.target.program(path), [case])[0]
 
-    def trace(self, case: Case, hidden: tuple[str, ...] = ()) -> Trace:
-        """Runs the gold binary under strace. The program is told that the `hidden` paths do not exist."""
-        program = self._gold_program(BASELINE)
-        (run,) = self._replay(BASELINE, ReplayRequest(program, [case], trace=True, hidden=hidden))
-        root = f"{self._worker(BASELINE).scratch}/{BASELINE.folder}"
+    def trace(self, case: Case, hidden: tuple[str, ...] = (), conditions: Conditions = BASELINE) -> Trace:
+        """Runs the gold binary under strace, with the real clock. It is told that the `hidden` paths do not exist."""
+        program = self._gold_program(conditions)
+        (run,) = self._replay(conditions, ReplayRequest(program, [case], conditions.folder, trace=True, hidden=hidden))
+        root = f"{self._worker(conditions).scratch}/{conditions.folder}"
         return Trace(self._execution(case, run), run.trace, root, os.fsdecode(program.path))
 
     @contextmanager
@@ -105,13 +105,18 @@ class Runner:
                 self._close_worker(machine)
 
     def _run(self, program: Program, cases: Sequence[Case], conditions: Conditions = BASELINE) -> list[Execution]:
-        runs = self._replay(conditions, ReplayRequest(program, cases, conditions.folder))
+        alteration = conditions.alteration
+        if alteration:
+            alteration = replace(alteration, go_runtime=self.target.task.language == "go")
+        runs = self._replay(conditions, ReplayRequest(program, cases, conditions.folder, alteration=alteration))
         return [self._execution(case, run) for case, run in zip(cases, runs, strict=True)]
 
     def _execution(self, case: Case, run: Run, coverage: Coverage | None = None) -> Execution:
         panicked = self.target.build.reader.crashed
         crash = next((outcome for outcome in run.observation if outcome.status < 0 or panicked(outcome)), None)
-        return Execution(case, run.observation, coverage, run.seconds, crash, run.lingered, run.harness_error)
+        return Execution(
+            case, run.observation, coverage, run.seconds, crash, run.lingered, run.harness_error, run.killed_parent
+        )
 
     def _replay(self, conditions: Conditions, request: ReplayRequest) -> list[Run]:
         self.runs += len(request.cases)

@@ -15,8 +15,11 @@ from fuzzgen.proposers import policies
 from fuzzgen.suite.select import select_tests
 from fuzzgen.triage import Refusal, RefusalReason
 from fuzzgen.triage.checks import Triage
+from fuzzgen.triage.flake_risk import Risk, suspects
 
 DEFLAKE_BATCH = 16
+MAX_HIGH_RISK = 32  # tests. Further suspects get the normal number of runs.
+MAX_FLAKY_EXAMPLES = 64  # refused cases that are run again, to see what they reach
 
 Failures = list[tuple[CorpusEntry, Refusal]]
 
@@ -30,43 +33,88 @@ def select_verified_tests(
     progress: Callable[[float], None] = lambda done: None,
 ) -> list[CorpusEntry]:
     """Returns a selection in which every test is deflaked, and which has passed `replay` as a whole."""
+    flakes = _Flakes(evaluator)
     while True:
         evaluator.corpus.reload()
         with evaluator.times.measure("select"):
             tests = select_tests(evaluator.corpus.entries, size)
         with evaluator.times.measure("deflake"):
-            failures = _deflake(evaluator, triage, tests, jobs, progress)
+            failures = _deflake(evaluator, triage, tests, flakes, jobs, progress)
         failures = failures or replay(tests)
         if not failures:
             return tests
+        flakes.record(failures)
         _replace(evaluator, failures)
 
 
+class _Flakes:
+    """The cases that have flaked, in this run or an earlier one, and the tests that resemble them."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
+        self._points: dict[str, BitMap] = {}  # by id
+        self._options: list[set[bytes]] = []
+        self.cleared: set[str] = set()  # the ids of tests that have passed at high risk
+
+    def record(self, failures: Failures) -> None:
+        for entry, refusal in failures:
+            if refusal.reason is RefusalReason.FLAKY:
+                self._points[entry.id] = entry.points
+
+    def risks(self, tests: Sequence[CorpusEntry]) -> dict[str, Risk]:
+        """The risk of each test, by id."""
+        self._read_refusals()
+        stored = {entry.id: entry.points for entry in self._evaluator.corpus.entries}
+        risks = {test.id: Risk.NORMAL if self._shares_an_option(test.case) else Risk.LOW for test in tests}
+        suspect = [id for id in suspects(stored, list(self._points.values())) if id in risks]
+        risks |= dict.fromkeys([*suspect, *(test.id for test in select_tests(tests, size=None))], Risk.NORMAL)
+        return risks | dict.fromkeys(suspect[:MAX_HIGH_RISK], Risk.HIGH)
+
+    def _read_refusals(self) -> None:
+        evaluator = self._evaluator
+        flaky = [refused.case for refused in evaluator.corpus.refusals() if refused.reason == RefusalReason.FLAKY]
+        self._options = [_options(case) for case in flaky]
+        for case in flaky[-MAX_FLAKY_EXAMPLES:]:
+            if case_id(case) not in self._points:
+                self._points[case_id(case)] = to_bitmap(evaluator.feedback.features(evaluator.executor.run(case)))
+
+    def _shares_an_option(self, case: Case) -> bool:
+        return any(not options or options & _options(case) for options in self._options)
+
+
 def _deflake(
-    evaluator: Evaluator, triage: Triage, tests: Sequence[CorpusEntry], jobs: int, progress: Callable[[float], None]
+    evaluator: Evaluator,
+    triage: Triage,
+    tests: Sequence[CorpusEntry],
+    flakes: _Flakes,
+    jobs: int,
+    progress: Callable[[float], None],
 ) -> Failures:
-    """The tests that coverage needs get every run, and so do those that resemble a flaky case. The rest get a few."""
+    """Deflakes the riskiest tests first. One at high risk is run again even if it has been deflaked before."""
     corpus = evaluator.corpus
-    pending = [test for test in tests if not test.deflaked]
-    flaky = [_options(refused.case) for refused in corpus.refusals() if refused.reason == RefusalReason.FLAKY]
-    needed = {test.id for test in select_tests(tests, size=None)}
-    needed |= {test.id for test in pending if any(not each or each & _options(test.case) for each in flaky)}
+    risks = flakes.risks(tests)
+    pending = [
+        test for test in tests if not test.deflaked or (risks[test.id] is Risk.HIGH and test.id not in flakes.cleared)
+    ]
     done = 0
 
-    def deflake_batch(batch: Sequence[CorpusEntry], quick: bool) -> Failures:
-        refusals = triage.deflake([entry.execution for entry in batch], quick)
+    def deflake_batch(batch: Sequence[CorpusEntry], risk: Risk) -> Failures:
+        refusals = triage.deflake([entry.execution for entry in batch], risk)
         for entry, refusal in zip(batch, refusals, strict=True):
-            if refusal is None and not quick:
+            if refusal is None and risk is not Risk.LOW:
                 corpus.store.mark_deflaked(entry.id)
+            if refusal is None and risk is Risk.HIGH:
+                flakes.cleared.add(entry.id)
         return [(entry, refusal) for entry, refusal in zip(batch, refusals, strict=True) if refusal]
 
-    def deflake_all(entries: Sequence[CorpusEntry], quick: bool) -> Failures:
+    def deflake_all(risk: Risk) -> Failures:
         nonlocal done
+        entries = [test for test in pending if risks[test.id] is risk]
         batches = [entries[start : start + DEFLAKE_BATCH] for start in range(0, len(entries), DEFLAKE_BATCH)]
         failures: Failures = []
         pool = ThreadPoolExecutor(jobs)
         try:
-            for batch, failed in zip(batches, pool.map(partial(deflake_batch, quick=quick), batches), strict=True):
+            for batch, failed in zip(batches, pool.map(partial(deflake_batch, risk=risk), batches), strict=True):
                 failures += failed
                 done += len(batch)
                 progress(done / len(pending))
@@ -74,12 +122,11 @@ def _deflake(
             pool.shutdown(cancel_futures=True)
         return failures
 
-    if failures := deflake_all([test for test in pending if test.id in needed], quick=False):
+    if failures := deflake_all(Risk.HIGH) + deflake_all(Risk.NORMAL):
         return failures
-    others = [test for test in pending if test.id not in needed]
-    failures = deflake_all(others, quick=True)
+    failures = deflake_all(Risk.LOW)
     if all(refusal.reason is not RefusalReason.FLAKY for _, refusal in failures):
-        for id in {test.id for test in others} - {test.id for test, _ in failures}:
+        for id in {test.id for test in pending if risks[test.id] is Risk.LOW} - {test.id for test, _ in failures}:
             corpus.store.mark_deflaked(id)
     return failures
 

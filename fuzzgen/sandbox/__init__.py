@@ -7,7 +7,7 @@ from fuzzgen.cpus import cores
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.sandbox.bwrap import Bubblewrap
 from fuzzgen.sandbox.client import Worker
-from fuzzgen.sandbox.messages import Command, CommandResult, Counters, ReplayRequest, Run
+from fuzzgen.sandbox.messages import Alteration, Command, CommandResult, Counters, Fact, ReplayRequest, Run
 from fuzzgen.sandbox.none import NoSandbox
 from fuzzgen.sandbox.packages import require_on_host
 from fuzzgen.sandbox.spec import BUILD_LIMITS, SCRATCH, Mount, Sandbox, SandboxSpec, SystemRequirements
@@ -15,9 +15,11 @@ from fuzzgen.sandbox.spec import BUILD_LIMITS, SCRATCH, Mount, Sandbox, SandboxS
 __all__ = [
     "BUILD_LIMITS",
     "SCRATCH",
+    "Alteration",
     "Command",
     "CommandResult",
     "Counters",
+    "Fact",
     "Mount",
     "NoSandboxAvailable",
     "ReplayRequest",

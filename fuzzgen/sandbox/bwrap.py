@@ -76,11 +76,19 @@ class Bubblewrap:
         for target, descriptor in files.items():
             yield from ("--perms", "0644", "--file", str(descriptor), target)
         yield from ("--proc", "/proc", "--dev", "/dev")
-        for folder in (*SHARED_FOLDERS, SCRATCH):
-            yield from (*self._size_option, "--tmpfs", folder)
-        for mount in mounts:
-            yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target)
-        yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
+        for folder in SHARED_FOLDERS:
+            yield from ("--perms", "1777", *self._size_option, "--tmpfs", folder)
+        yield from (*self._size_option, "--tmpfs", SCRATCH)
+        holders = _holders(mounts)
+        for mount in (mount for mount in mounts if mount.target == SCRATCH):
+            yield from _bind(mount)
+        for folder in holders:
+            yield from ("--tmpfs", folder)
+        for mount in (mount for mount in mounts if mount.target != SCRATCH):
+            yield from _bind(mount)
+        for folder in (*holders, "/dev", "/"):
+            yield from ("--remount-ro", folder)
+        yield from ("--chdir", "/")
 
     def _as_nobody(self, spec: SandboxSpec, mounts: list[Mount]) -> tuple[list[str], list[Mount]]:
         """Returns the command prefix and the mounts with which root starts the sandbox as `nobody`.
@@ -96,6 +104,20 @@ class Bubblewrap:
             outer += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(inner.source)]
         chown_to_nobody(mounts)
         return [*outer, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"], rebound
+
+
+def _bind(mount: Mount) -> tuple[str, ...]:
+    return "--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target
+
+
+def _holders(mounts: list[Mount]) -> list[str]:
+    """Returns the entries of the writable folders that have mounts below them, as for a Python under /tmp.
+
+    Each becomes a read-only mount of its own, which programs cannot change and the worker does not try to remove.
+    """
+    writable = set(map(Path, (*SHARED_FOLDERS, SCRATCH)))
+    parents = {parent for mount in mounts for parent in Path(mount.target).parents if parent.parent in writable}
+    return sorted({str(parent) for parent in parents} - {mount.target for mount in mounts})
 
 
 def _system_options(spec: SandboxSpec) -> Iterator[str]:

@@ -6,7 +6,16 @@ from typing import Any, Self
 
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import Outcome
-from fuzzgen.sandbox.messages import Command, CommandResult, InitRequest, ReplayRequest, Run, receive, send
+from fuzzgen.sandbox.messages import (
+    PARENT_KILLED,
+    Command,
+    CommandResult,
+    InitRequest,
+    ReplayRequest,
+    Run,
+    receive,
+    send,
+)
 from fuzzgen.sandbox.spec import (
     SCRATCH,
     SHARED_FOLDERS,
@@ -71,7 +80,10 @@ class Worker:
         try:
             run: Run = self._request(connection, request)[0]
         except WorkerDied as error:
-            return Run((Outcome(NOT_RUN_STATUS, stderr=f"fuzzgen: {error}\n".encode()),), harness_error=str(error))
+            observation = (Outcome(NOT_RUN_STATUS, stderr=f"fuzzgen: {error}\n".encode()),)
+            if str(error).endswith(f"ended: {PARENT_KILLED}"):
+                return Run(observation, killed_parent=True)
+            return Run(observation, harness_error=str(error))
         return run
 
     def close(self) -> str:

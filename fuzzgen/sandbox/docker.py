@@ -97,7 +97,7 @@ class Docker:
                 entrypoint=[PYTHON, *WORKER_ARGS],
                 working_dir="/",
                 healthcheck={"test": ["NONE"]},
-                init=False,  # the worker is process 1, which programs cannot kill
+                init=False,  # the worker starts as process 1, and is its own init
                 use_config_proxy=False,
                 user=f"{user}:{group}",
                 hostname=spec.hostname,

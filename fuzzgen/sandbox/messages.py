@@ -6,11 +6,25 @@ import io
 import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from fuzzgen.harness.v1.replay import Case, Files, Observation, Order, Program
 
 Counters = Mapping[str, bytes]  # the files that an instrumented program wrote, by path below the counters folder
+# What the kernel can be made to answer differently. "listing" is the order of a folder's entries.
+Fact = Literal[
+    "date", "file times", "elapsed", "uptime", "load", "memory", "disk", "kernel", "limits", "cpus", "pid", "listing"
+]
+PARENT_KILLED = "a program killed its parent process"  # what a worker's sandbox then writes to stderr
+
+
+@dataclass(frozen=True)
+class Alteration:
+    """Which of the kernel's answers are rewritten, and how."""
+
+    facts: frozenset[Fact]
+    larger: bool = True  # whether amounts are those of a large machine, or of a small one
+    go_runtime: bool = False  # whether the program is in Go, whose runtime reads the clock for itself
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,7 @@ class ReplayRequest:
     hidden: tuple[str, ...] = ()  # paths that a traced program is told do not exist
     fixed_addresses: bool = False
     format: int = 1  # which harness lays out, runs and observes the cases
+    alteration: Alteration | None = None  # not together with `trace`
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,7 @@ class Run:
     trace: bytes = b""
     lingered: bool = False  # whether a process outlived the case, and had to be killed
     harness_error: str = ""  # why fuzzgen could not run the case. The observation is then not the program's.
+    killed_parent: bool = False  # whether the program killed the worker. The observation only says so.
 
 
 @dataclass(frozen=True)

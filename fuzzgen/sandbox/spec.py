@@ -20,13 +20,19 @@ from fuzzgen.task import Task
 
 PACKAGE = Path(__file__).parent.parent
 WORKER_PACKAGES = ("fuzzgen", "fuzzgen.harness", "fuzzgen.harness.v1", "fuzzgen.sandbox")  # sent empty
-WORKER_MODULES = ("harness.v1.replay", "sandbox.messages", "sandbox.worker")  # each after those that it imports
+WORKER_MODULES = (  # each after those that it imports
+    "harness.v1.replay",
+    *(f"sandbox.{name}" for name in ("messages", "folders", "ptrace", "alteration", "strace_launcher", "worker")),
+)
 BUILD_LIMITS = Limits(memory=32 << 30, file_size=16 << 30, processes=8192)
 SCRATCH = "/scratch"  # empty and writable in every isolating sandbox; a tmpfs unless a mount covers it
 SHARED_FOLDERS = ("/tmp", "/dev/shm")
 TMPFS_SIZE = 1 << 30
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 NOBODY = 65534
+LOGIN_SHELLS = {0: "/bin/bash", 4242: "/bin/dash"}  # by user. Any other has /bin/sh.
+# Users and groups that most systems have. Only root's sandbox has them, so that a test cannot pin either answer.
+SYSTEM_ACCOUNTS = {"daemon": 1, "bin": 2, "sys": 3, "adm": 4, "mail": 8, "www-data": 33, "users": 100, "nobody": NOBODY}
 
 # Reads the worker's modules from standard input, so that no sandbox has to mount them.
 _BOOTSTRAP = """
@@ -51,7 +57,7 @@ def worker_modules(compiled: bool) -> bytes:
     for name in WORKER_MODULES:
         loader = SourceFileLoader(f"fuzzgen.{name}", str(PACKAGE / f"{name.replace('.', '/')}.py"))
         modules.append((loader.name, loader.get_code(loader.name) if compiled else loader.get_data(loader.path)))
-    return marshal.dumps(modules, 4)
+    return marshal.dumps(modules, marshal.version if compiled else 4)  # an image's Python may be older
 
 
 @dataclass(frozen=True)
@@ -104,10 +110,14 @@ class SandboxSpec:
         """
         user, group = ids or (self.user, self.user)
         name = "root" if self.user == 0 else f"user{self.user}"
+        shell = LOGIN_SHELLS.get(self.user, "/bin/sh")
         files = {
-            "/etc/passwd": f"{name}:x:{user}:{group}:{name}:/nonexistent/{name}:/bin/sh\n",
+            "/etc/passwd": f"{name}:x:{user}:{group}:{name}:/nonexistent/{name}:{shell}\n",
             "/etc/group": f"{name}:x:{group}:\n",
         }
+        for account, number in SYSTEM_ACCOUNTS.items() if self.user == 0 else ():
+            files["/etc/passwd"] += f"{account}:x:{number}:{number}:{account}:/nonexistent:/usr/sbin/nologin\n"
+            files["/etc/group"] += f"{account}:x:{number}:\n"
         if self.cpus:
             cpus = f"0-{self.cpus - 1}\n" if self.cpus > 1 else "0\n"
             files |= {f"/sys/devices/system/cpu/{kind}": cpus for kind in ("online", "possible", "present")}

@@ -11,32 +11,62 @@ import glob
 import os
 import resource
 import select
-import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from dataclasses import replace
+from functools import partial
 
-from fuzzgen.harness.v1.replay import BASE_ENV, UMASK, Stage, empty
-from fuzzgen.sandbox.messages import Command, CommandResult, InitRequest, Limits, ReplayRequest, Run, receive, send
+from fuzzgen.harness.v1.replay import UMASK, Case, Outcome, Program, Stage, Step, empty
+from fuzzgen.sandbox.alteration import AlteredMachine
+from fuzzgen.sandbox.folders import WritableFolders, mount_points, take_files
+from fuzzgen.sandbox.messages import (
+    PARENT_KILLED,
+    Command,
+    CommandResult,
+    InitRequest,
+    Limits,
+    ReplayRequest,
+    Run,
+    receive,
+    send,
+)
+from fuzzgen.sandbox.ptrace import PR_SET_DUMPABLE, run_traced
+from fuzzgen.sandbox.strace_launcher import under_strace
 
-PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
 ADDR_NO_RANDOMIZE = 0x40000
 MAX_TRACE_BYTES = 8 << 20
-# "?" makes strace ignore a system call that this architecture lacks.
-TRACED_CALLS = (
-    "%file,%network,%ipc,%process,mmap,mremap,fchdir,fchmod,fchown,fsetxattr,ptrace,process_vm_writev,"
-    "setpriority,prlimit64,sethostname,setdomainname,settimeofday,clock_settime,adjtimex,clock_adjtime,reboot,syslog,"
-    "init_module,finit_module,delete_module,kexec_load,add_key,keyctl,bpf,setns,mq_open,?io_uring_setup"
-)
-
-STAGES = {1: Stage}  # by suite format
+# Signals that a program may send to its parent, and that would end the worker if it had no handler.
+SURVIVED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 
 libc = ctypes.CDLL(None)
+has_own_pid_namespace = False
+
+
+class StageV1(Stage):
+    """The stage of format 1, which can also start its steps under strace or on an altered machine."""
+
+    def run_request(self, case: Case, request: ReplayRequest, trace_log: bytes) -> tuple[Outcome, ...]:
+        self._request = request
+        self._trace_log = trace_log
+        self._steps_started = 0
+        return self.run(case, request.program)
+
+    def start(self, step: Step, program: Program) -> Outcome:
+        step_number = self._steps_started
+        self._steps_started += 1
+        if self._request.trace:
+            return super().start(*under_strace(step, program, self._trace_log, self._request.hidden))
+        if self._request.alteration:
+            machine = AlteredMachine(self._request.alteration, step_number)
+            return run_traced(partial(super().start, step, program), machine)
+        return super().start(step, program)
+
+
+STAGES = {1: StageV1}  # by suite format
 
 
 class WorkerServer:
@@ -44,103 +74,45 @@ class WorkerServer:
 
     def __init__(self, config: InitRequest, scratch: bytes) -> None:
         self.config = config
-        self.scratch = scratch
-        self.counters = scratch + b"/counters"
+        self.folders = WritableFolders(scratch, map(os.fsencode, config.shared_folders))
         self.trace = scratch + b"/trace"
-        empty(scratch)
-        os.mkdir(self.counters)
-        os.mkdir(scratch + b"/case")
-        self.stage = Stage(scratch + b"/case", config.assets, config.order)
+        self.stage: StageV1 | None = None
 
     def replay(self, request: ReplayRequest) -> list[Run]:
-        root = self.scratch + b"/" + request.folder.encode()
-        if root != self.stage.root:
-            os.renames(self.stage.root, root)
-            self.stage.root = root
+        self.folders.move_root(request.folder)
         if hasattr(libc, "personality"):
             libc.personality(ADDR_NO_RANDOMIZE if request.fixed_addresses else 0)
-        program = request.program
-        if request.trace:
-            program = replace(
-                program, launcher=tuple(map(os.fsencode, strace_launcher(request, os.fsdecode(self.trace))))
-            )
-        runs: list[Run] = []
-        for case in request.cases:
-            if request.fresh or type(self.stage) is not STAGES[request.format]:
-                self.stage = STAGES[request.format](root, self.config.assets, self.config.order)
-            started = time.perf_counter()
-            observation = self.stage.run(case, program)
-            seconds = time.perf_counter() - started
-            lingered = kill_descendants()
-            for folder in self.config.shared_folders:
-                empty(folder.encode())
-            is_last = len(runs) + 1 == len(request.cases)
-            counters = take_files(self.counters) if is_last or not request.accumulate else {}
-            trace = self._take_trace() if request.trace else b""
-            runs.append(Run(observation, seconds, counters, trace, lingered))
-        return runs
+        last = len(request.cases) - 1
+        return [
+            self._run(case, request, take_counters=index == last or not request.accumulate)
+            for index, case in enumerate(request.cases)
+        ]
 
-    def _take_trace(self) -> bytes:
-        """Reads and removes the trace. Returns b"" if strace failed, or if the trace is too large to analyse."""
+    def _run(self, case: Case, request: ReplayRequest, take_counters: bool) -> Run:
+        if self.stage is None or request.fresh or type(self.stage) is not STAGES[request.format]:
+            self.stage = STAGES[request.format](self.folders.root, self.config.assets, self.config.order)
+        self.stage.root = self.folders.root
+        started = time.perf_counter()
+        observation = self.stage.run_request(case, request, self.trace)
+        seconds = time.perf_counter() - started
+        lingered = kill_descendants()
+        if self.folders.repair() or lingered:
+            self.stage = None  # it no longer knows what its folders hold
+        counters = take_files(self.folders.counters) if take_counters else {}
+        if take_counters and (request.fresh or not counters):
+            empty(self.folders.counters)
+        trace = self._read_trace() if request.trace else b""
+        self.folders.remove_strays()
+        return Run(observation, seconds, counters, trace, lingered)
+
+    def _read_trace(self) -> bytes:
+        """Returns b"" if strace failed, or if the trace is too large to analyse."""
         try:
             with open(self.trace, "rb") as file:
-                os.unlink(self.trace)
                 trace = file.read(MAX_TRACE_BYTES)
         except OSError:
             return b""
         return trace if len(trace) < MAX_TRACE_BYTES else b""
-
-
-def strace_launcher(request: ReplayRequest, log: str) -> list[str]:
-    """Returns the command prefix that runs a step under strace.
-
-    Bash sets argv[0], which strace itself can do only from version 6.5.
-    """
-    strace, bash = (shutil.which(name, path=BASE_ENV[b"PATH"].decode()) or name for name in ("strace", "bash"))
-    format_options = [
-        "-y",
-        "-xx",
-        "-s1024",
-        "--quiet=all",
-        "--signal=none",
-        "--status=!detached",
-        "--verbose=connect,bind,sendto,openat2",
-    ]
-    filter_options = [f"--trace={TRACED_CALLS}"]
-    if request.hidden:
-        filter_options = ["--trace=%file", "--inject=%file:error=ENOENT", *(f"-P{path}" for path in request.hidden)]
-    # Without these, bash would load a locale and look up the user, which doubles the cost of a short trace.
-    already_set = {*request.program.env, *(name for case in request.cases for step in case.steps for name in step.env)}
-    added = [name for name in ("LC_ALL", "SHELL") if name.encode() not in already_set]
-    script = f'export -n _ {" ".join(added)}; exec -a "$0" "$@"'
-    return [
-        strace,
-        "-f",
-        "--seccomp-bpf",
-        *format_options,
-        *filter_options,
-        *(f"-E{name}=C" for name in added),
-        "-Ao",
-        log,
-        bash,
-        "-pc",
-        script,
-    ]
-
-
-def take_files(folder: bytes, prefix: str = "") -> dict[str, bytes]:
-    """Reads and removes the files below a folder. Subfolders stay, as the next run would create them again."""
-    files = {}
-    for entry in os.scandir(folder):
-        name = prefix + os.fsdecode(entry.name)
-        if entry.is_dir(follow_symlinks=False):
-            files.update(take_files(entry.path, name + "/"))
-            continue
-        if entry.is_file(follow_symlinks=False):
-            with open(entry.path, "rb", buffering=0) as file:
-                files[name] = file.readall()
-        os.unlink(entry.path)
-    return files
 
 
 def run_tool(command: Command) -> CommandResult:
@@ -179,7 +151,7 @@ def kill_descendants() -> bool:
             if os.waitpid(-1, os.WNOHANG)[0]:
                 continue
             found = True
-            for pid in [-1] if os.getpid() == 1 else child_pids():  # as a namespace's init, -1 outruns a fork bomb
+            for pid in [-1] if has_own_pid_namespace else child_pids():  # -1 outruns a fork bomb
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
             time.sleep(0.001)
@@ -225,9 +197,8 @@ def exit_if_orphaned(*_: object) -> None:
 def serve(config: InitRequest, scratch: bytes) -> None:
     if hasattr(libc, "prctl"):
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # keeps programs away from the worker's memory and pipes
-    signal.signal(signal.SIGINT, exit_if_orphaned)
-    signal.signal(signal.SIGTERM, exit_if_orphaned)
+    for number in SURVIVED_SIGNALS:
+        signal.signal(number, exit_if_orphaned)
     threading.Thread(target=watch_parent, daemon=True).start()
     if config.limits:
         set_limits(config.limits)
@@ -242,8 +213,33 @@ def serve(config: InitRequest, scratch: bytes) -> None:
         send(sys.stdout.buffer, run_tool(request) if isinstance(request, Command) else server.replay(request))
 
 
+def fork_from_init() -> None:
+    """Returns in a child of process 1. On a grader a program's parent is not init, and some programs check that.
+
+    Process 1 stays behind, resumes the child if a program stops it, and ends the sandbox when the child ends.
+    """
+    child = os.fork()
+    if not child:
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    while True:
+        _, status = os.waitpid(child, os.WUNTRACED)
+        if not os.WIFSTOPPED(status):
+            break
+        os.kill(child, signal.SIGCONT)
+    if os.WIFSIGNALED(status):
+        print(PARENT_KILLED, file=sys.stderr, flush=True)
+    os._exit(1 if status else 0)
+
+
 def main() -> None:
+    global has_own_pid_namespace
     os.umask(UMASK)
+    if hasattr(libc, "prctl"):
+        libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # keeps programs away from the worker's memory and pipes
+    has_own_pid_namespace = os.getpid() == 1
+    if has_own_pid_namespace:
+        fork_from_init()
     with contextlib.suppress(EOFError, BrokenPipeError):
         config = receive(sys.stdin.buffer)
         scratch = os.fsencode(os.path.realpath(config.scratch or tempfile.mkdtemp(prefix="fuzzgen-")))
@@ -252,6 +248,6 @@ def main() -> None:
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             kill_descendants()
-            empty(scratch)
+            empty(scratch, but=mount_points(scratch))
             if config.scratch is None:
                 os.rmdir(scratch)

@@ -6,39 +6,29 @@ binary, and refuses most unfair cases. `deflake` takes enough further runs to fi
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from fuzzgen.case import input_text, symlinks
+from fuzzgen.case import case_id, input_text, symlinks
 from fuzzgen.executor import Execution
-from fuzzgen.executor.conditions import BASELINE, QUICK_DEFLAKE_VARIATIONS, VARIATIONS, Conditions
-from fuzzgen.executor.runner import Runner
+from fuzzgen.executor.conditions import ALWAYS_ALTERED, BASELINE, VARIATIONS, Conditions, variation
+from fuzzgen.executor.runner import Runner, Trace
 from fuzzgen.executor.sandboxed import TIMEOUT_MARGIN
-from fuzzgen.harness import Observation, differences, ending, excerpt, printable, to_name
+from fuzzgen.harness import Case, ending, excerpt, printable, to_name
 from fuzzgen.pool import Pool
-from fuzzgen.triage import syscall_policy
+from fuzzgen.sandbox import Alteration, Fact
+from fuzzgen.triage import questions, syscall_policy
+from fuzzgen.triage.diagnosis import DIAGNOSIS_RUNS, VARIES, diagnose, first_difference, require_no_harness_error
 from fuzzgen.triage.dummies import real_dummies_that_may_pass, simple_dummy_that_passes
+from fuzzgen.triage.flake_risk import EXPENSIVE_WORK, FlakeHistory, Risk
 from fuzzgen.triage.host_leaks import forbid_host_leaks
 from fuzzgen.triage.refusal import Refusal, RefusalReason
-from fuzzgen.triage.strace import read_trace
+from fuzzgen.triage.strace import Syscall, read_trace
 
 # Stored with each corpus entry. Increment it when a check becomes stricter, and older entries are triaged again.
-TRIAGE_VERSION = 2
+TRIAGE_VERSION = 3
 
-DIAGNOSIS_RUNS = 12  # a result that is a coin toss looks constant over these one time in 2,048
-VARIES = "it varies from run to run, as with random numbers, addresses or process ids"
-
-# What to tell the user when a change to one field of `Conditions` alone changes a result.
-CAUSES = {
-    "clock": (RefusalReason.DATE, "the date"),
-    "folder": (RefusalReason.PLACE, "where the working folder lies"),
-    "executable": (RefusalReason.PLACE, "where the executable lies"),
-    "user": (RefusalReason.USER, "the user"),
-    "hostname": (RefusalReason.MACHINE, "the host name"),
-    "cpus": (RefusalReason.MACHINE, "the number of CPUs"),
-    "order": (RefusalReason.FILE_ORDER, "the order in which files were made"),
-    "on_disk": (RefusalReason.FILE_ORDER, "the file system, and the order in which it lists files"),
-}
+ALTERED_RERUN = 2  # the rerun that is made under ALWAYS_ALTERED. Every case gets this far.
 
 
 @dataclass(frozen=True)
@@ -57,12 +47,19 @@ class Triage(Protocol):
         """Raises Refusal if the case fails."""
         ...
 
-    def deflake(self, executions: Sequence[Execution], quick: bool = False) -> list[Refusal | None]:
-        """Runs screened cases under the other variations of the conditions, or under a few if `quick`.
-
-        Returns None for each case that passes.
-        """
+    def deflake(self, executions: Sequence[Execution], risk: Risk = Risk.NORMAL) -> list[Refusal | None]:
+        """Runs screened cases under further variations of the conditions. Returns None for each case that passes."""
         ...
+
+
+@dataclass(frozen=True)
+class _Traced:
+    """What the traces of a case showed."""
+
+    screening: Screening = field(default_factory=Screening)
+    facts: frozenset[Fact] = frozenset()
+    may_differ_for_root: bool = False
+    random_sources: questions.RandomSources | None = None
 
 
 class SandboxTriage:
@@ -70,35 +67,76 @@ class SandboxTriage:
 
     def __init__(self, runners: Pool[Runner]) -> None:
         self._runners = runners
+        self._history = FlakeHistory()
+        self._random_sources: dict[str, questions.RandomSources | None] = {}  # of expensive cases, by id
 
     def screen(self, execution: Execution) -> Screening:
-        with self._runners.borrow() as runner:
-            _check_for_source(runner, execution)
-            screening = _check_trace(runner, execution) if runner.target.tools.strace else Screening()
-            seconds = _check_against_gold(runner, execution)  # this runs as root, so it must follow the trace check
-            forbid_host_leaks(runner.target, execution.case, execution.observation)
-            _check_uninitialized_memory(runner, execution)
-            _check_real_dummies(runner, execution)
-        return replace(screening, seconds=seconds)
+        try:
+            with self._runners.borrow() as runner:
+                return self._screen(runner, execution)
+        except Refusal as refusal:
+            if refusal.reason is RefusalReason.FLAKY:
+                self._history.record_flake(execution)
+            raise
 
-    def deflake(self, executions: Sequence[Execution], quick: bool = False) -> list[Refusal | None]:
-        variations = VARIATIONS[1 : 1 + QUICK_DEFLAKE_VARIATIONS] if quick else VARIATIONS[1:]
+    def _screen(self, runner: Runner, execution: Execution) -> Screening:
+        target = runner.target
+        _check_for_source(runner, execution)
+        traced = _check_trace(runner, execution, BASELINE) if target.tools.strace else _Traced()
+        if traced.may_differ_for_root and target.sandbox.isolates:
+            _check_trace(runner, execution, VARIATIONS[0])
+        seconds = _check_against_gold(runner, execution)  # this runs as root, so it must follow the trace check
+        forbid_host_leaks(target, execution.case, execution.observation)
+        if traced.facts and target.tools.ptrace:
+            _check_other_answers(runner, execution, traced.facts)
+        _check_uninitialized_memory(runner, execution)
+        _check_real_dummies(runner, execution)
+        if execution.work >= EXPENSIVE_WORK:
+            self._random_sources[case_id(execution.case)] = traced.random_sources
+        return replace(traced.screening, seconds=seconds)
+
+    def deflake(self, executions: Sequence[Execution], risk: Risk = Risk.NORMAL) -> list[Refusal | None]:
         refusals: list[Refusal | None] = [None] * len(executions)
         with self._runners.borrow() as runner:
-            for conditions in variations if runner.target.tools.strace else (*variations, BASELINE):
-                passing = [index for index, refusal in enumerate(refusals) if refusal is None]
-                reruns = runner.run_gold([executions[index].case for index in passing], conditions)
-                for index, rerun in zip(passing, reruns, strict=True):
+            tools = runner.target.tools
+            sources = [self._sources_if_expensive(runner, each) if risk is Risk.NORMAL else None for each in executions]
+            wanted = [
+                self._history.reruns(execution, risk, used, runner.target.task.language)
+                for execution, used in zip(executions, sources, strict=True)
+            ]
+            first = 1 if tools.strace else 0  # one more makes up for the traced run
+            for number in range(first, max(wanted, default=0) + 1):
+                conditions = ALWAYS_ALTERED if number == ALTERED_RERUN and tools.ptrace else variation(number)
+                due = [index for index, refusal in enumerate(refusals) if not refusal and number <= wanted[index]]
+                reruns = runner.run_gold([executions[index].case for index in due], conditions)
+                for index, rerun in zip(due, reruns, strict=True):
                     try:
                         _require_same(runner, executions[index], rerun, conditions)
                     except Refusal as refusal:
                         refusals[index] = refusal
+                        if refusal.reason is RefusalReason.FLAKY:
+                            self._history.record_flake(executions[index], sources[index], number)
+        for index, execution in enumerate(executions):
+            if not refusals[index]:
+                self._history.record_pass(execution, sources[index], wanted[index])
         return refusals
+
+    def _sources_if_expensive(self, runner: Runner, execution: Execution) -> questions.RandomSources | None:
+        """A case that another process screened is traced again, which costs less than the runs that it may save."""
+        if execution.work < EXPENSIVE_WORK or not runner.target.tools.strace:
+            return None
+        id = case_id(execution.case)
+        if id in self._random_sources:
+            return self._random_sources[id]
+        trace = runner.trace(execution.case)
+        return questions.random_sources(_calls(runner, execution.case, trace)) if trace.log else None
 
 
 def require_clean_end(execution: Execution) -> None:
     """Refuses a case that hung, flooded, crashed or left a process running, or that fuzzgen failed to run."""
-    _require_no_harness_error(execution)
+    require_no_harness_error(execution)
+    if execution.killed_parent:
+        raise Refusal(RefusalReason.ESCAPES, "it kills its parent process, which on a grader is the test runner")
     last = execution.observation[-1]
     if last.fault:
         raise Refusal(RefusalReason(last.fault), f"it {ending(last)}")
@@ -115,29 +153,26 @@ def require_no_simple_dummy(execution: Execution) -> None:
         raise Refusal(RefusalReason.DUMMY, f"{dummy} would pass it")
 
 
-def _require_no_harness_error(*executions: Execution) -> None:
-    for execution in executions:
-        if execution.harness_error:
-            detail = f"fuzzgen could not run it, and this is not a crash of the program: {execution.harness_error}"
-            raise Refusal(RefusalReason.HARNESS_ERROR, detail)
-
-
 def _check_for_source(runner: Runner, execution: Execution) -> None:
     if copied := runner.target.source_index.files_copied_in(input_text(execution.case).replace(b"\0", b"\n")):
         raise Refusal(RefusalReason.SOURCE, f"it holds much of the program's own source file {printable(copied[0])}")
 
 
-def _check_trace(runner: Runner, execution: Execution) -> Screening:
+def _calls(runner: Runner, case: Case, trace: Trace) -> list[Syscall]:
+    links = symlinks({**runner.target.assets, **case.files}, f"{trace.root}/work", f"{trace.root}/home")
+    aliases = {f"{trace.root}/bin/{to_name(step.argv0)}" for step in case.steps if step.argv0}
+    return list(read_trace(trace.log, {trace.program, *aliases}, f"{trace.root}/work", links))
+
+
+def _check_trace(runner: Runner, execution: Execution, conditions: Conditions) -> _Traced:
     """Checks the case's system calls."""
     target = runner.target
     case = execution.case
-    trace = runner.trace(case)
-    _require_no_harness_error(trace.execution)
+    trace = runner.trace(case, conditions=conditions)
+    require_no_harness_error(trace.execution)
     if not trace.log:
         raise Refusal(RefusalReason.UNMEASURED, "it makes too many system calls to be traced")
-    links = symlinks({**target.assets, **case.files}, f"{trace.root}/work", f"{trace.root}/home")
-    aliases = {f"{trace.root}/bin/{to_name(step.argv0)}" for step in case.steps if step.argv0}
-    calls = list(read_trace(trace.log, {trace.program, *aliases}, f"{trace.root}/work", links))
+    calls = _calls(runner, case, trace)
     bounds = syscall_policy.CaseBounds(
         trace.root, trace.program, target.task.program.reads, input_text(case), target.sandbox.uses_host
     )
@@ -146,10 +181,10 @@ def _check_trace(runner: Runner, execution: Execution) -> Screening:
     programs = syscall_policy.programs_started(calls, bounds)
     host_files = syscall_policy.host_files(calls, bounds)
     if trace.execution.observation != execution.observation:
-        raise _diagnose(runner, execution, trace.execution, VARIATIONS[0])
+        _require_same(runner, execution, trace.execution, VARIATIONS[0])
     if host_files:
-        without_them = runner.trace(case, hidden=host_files)
-        _require_no_harness_error(without_them.execution)
+        without_them = runner.trace(case, host_files, conditions)
+        require_no_harness_error(without_them.execution)
         if without_them.execution.observation != execution.observation or b"(INJECTED)" not in without_them.log:
             raise syscall_policy.depends_on(host_files)
     for name in syscall_policy.STANDARD_PROGRAMS.intersection(programs):
@@ -157,7 +192,12 @@ def _check_trace(runner: Runner, execution: Execution) -> Screening:
         if any(message.search(outcome.stderr) for outcome in execution.observation):
             detail = f"it pins an error message of {name}, whose wording differs between systems"
             raise Refusal(RefusalReason.HOST_FILE, detail)
-    return Screening(programs, missing_files=syscall_policy.missing_files(calls, bounds))
+    return _Traced(
+        Screening(programs, missing_files=syscall_policy.missing_files(calls, bounds)),
+        questions.facts_asked(calls, bounds),
+        questions.may_differ_for_root(calls),
+        questions.random_sources(calls),
+    )
 
 
 def _check_against_gold(runner: Runner, execution: Execution) -> float:
@@ -171,12 +211,24 @@ def _check_against_gold(runner: Runner, execution: Execution) -> float:
     return gold.seconds
 
 
+def _check_other_answers(runner: Runner, execution: Execution, facts: frozenset[Fact]) -> None:
+    """Gives the answers of a large machine and of a small one, as a result may change only past a threshold."""
+    for larger in (True, False):
+        conditions = Conditions(alteration=Alteration(facts, larger))
+        (rerun,) = runner.run_gold([execution.case], conditions)
+        _require_same(runner, execution, rerun, conditions)
+
+
 def _check_uninitialized_memory(runner: Runner, execution: Execution) -> None:
     filled = runner.run_with_filled_memory(execution.case)
+    if filled and _timed_out(filled):  # the machine may have been busy
+        filled = runner.run_with_filled_memory(execution.case)
     if filled is None or filled.observation == execution.observation:
         return
-    _require_no_harness_error(filled)
-    difference = _first_difference(execution.observation, filled.observation)
+    require_no_harness_error(filled)
+    if _timed_out(filled):
+        raise Refusal(RefusalReason.SLOW, "it timed out twice on the build that fills uninitialized memory")
+    difference = first_difference(execution.observation, filled.observation)
     reruns = runner.run_gold([execution.case] * DIAGNOSIS_RUNS)
     if any(rerun.observation != execution.observation for rerun in reruns):
         raise Refusal(RefusalReason.FLAKY, f"{VARIES}: {difference}")
@@ -189,45 +241,16 @@ def _check_real_dummies(runner: Runner, execution: Execution) -> None:
             raise Refusal(RefusalReason.DUMMY, f"{dummy} would pass it")
 
 
+def _timed_out(execution: Execution) -> bool:
+    return execution.observation[-1].fault == "hang"
+
+
 def _require_same(runner: Runner, expected: Execution, rerun: Execution, conditions: Conditions) -> None:
-    require_clean_end(rerun)
+    """A crash or a hang on altered answers is not a finding, as no real machine has given them."""
+    if not conditions.alteration:
+        require_clean_end(rerun)
+    elif _timed_out(rerun):
+        raise Refusal(RefusalReason.SLOW, "it times out when the clocks and the machine's figures are altered")
+    require_no_harness_error(rerun)
     if rerun.observation != expected.observation:
-        raise _diagnose(runner, expected, rerun, conditions)
-
-
-def _diagnose(runner: Runner, expected: Execution, rerun: Execution, conditions: Conditions) -> Refusal:
-    """Finds out why a rerun under `conditions` differed, by changing one condition at a time."""
-    case = expected.case
-
-    def observe(changed: Conditions) -> Observation:
-        return runner.run_gold([case], changed)[0].observation
-
-    require_clean_end(rerun)
-    forbid_host_leaks(runner.target, case, expected.observation)  # or a ticking clock would be reported as a flake
-    difference = _first_difference(expected.observation, rerun.observation)
-    flaky = Refusal(RefusalReason.FLAKY, f"{VARIES}: {difference}")
-    reruns = runner.run_gold([case] * DIAGNOSIS_RUNS)
-    _require_no_harness_error(*reruns)
-    baseline, *others = (run.observation for run in reruns)
-    if any(other != baseline for other in others):
-        return flaky
-    if baseline != expected.observation:
-        if runner.deterministic and observe(replace(BASELINE, clock=VARIATIONS[0].clock)) != baseline:
-            return Refusal(RefusalReason.DATE, f"it depends on the date: {difference}")
-        causes = "the build's date or folder, the environment, or undefined behaviour"
-        detail = f"the gold and instrumented binaries disagree, as with {causes}: {difference}"
-        return Refusal(RefusalReason.BUILD, detail)
-    for field, (reason, cause) in CAUSES.items():
-        changed = replace(BASELINE, **{field: getattr(conditions, field)})
-        if changed == BASELINE:
-            continue
-        with runner.temporary_worker(changed):
-            if all(observe(changed) != baseline for _ in range(DIAGNOSIS_RUNS)):
-                return Refusal(reason, f"it depends on {cause}: {difference}")
-    return flaky
-
-
-def _first_difference(expected: Observation, actual: Observation) -> str:
-    lines = (line for pair in zip(expected, actual, strict=False) for line in differences(*pair))
-    changed = [line.strip() for line in lines if not line.startswith("    ")]
-    return " ".join(changed[:3]).replace(" (- expected, + actual)", "")[:400]
+        raise diagnose(runner, expected, rerun, conditions)

@@ -14,7 +14,18 @@ _OPERAND = re.compile(rf'(?:<({_HEX})>(?:\(deleted\))?, )?"({_HEX})"|<({_HEX})>'
 
 _TWO_PATHS = {"rename", "renameat", "renameat2", "link", "linkat"}
 _SYMLINKS = {"symlink", "symlinkat"}
-_NO_PATHS = {"getcwd", "send", "recv", "sendmsg", "recvmsg", "recvfrom", "setsockopt", "getsockopt", "sethostname"}
+_NO_PATHS = {
+    "getcwd",
+    "uname",
+    "send",
+    "recv",
+    "sendmsg",
+    "recvmsg",
+    "recvfrom",
+    "setsockopt",
+    "getsockopt",
+    "sethostname",
+}
 _BY_DESCRIPTOR = {"mmap", "fchdir", "fchmod", "fchown", "fsetxattr"}
 
 

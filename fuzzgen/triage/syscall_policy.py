@@ -32,9 +32,10 @@ _DEVICES = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|std(in|out|err)|(
 _READ_BY_RUNTIMES = re.compile(
     r"/etc/(ld\.so\..*|nsswitch\.conf|passwd|group|localtime|locale\.alias|selinux/config)|(/var)?/run/nscd/socket"
     r"|/usr/(lib|share)/locale(-langpack)?(/.*)?|/usr/lib.*/gconv/.*|/usr/share/zoneinfo/(Etc/)?UTC|/(sys/fs/)?selinux"
-    r"|/proc/(self|thread-self|\d+)(/.*)?|/proc/(stat|mounts|filesystems|sys/vm/overcommit_memory)"
-    r"|/sys/(devices/system/cpu|fs/cgroup|kernel/mm)(/.*)?"
+    r"|/proc/(self|thread-self|\d+)(/.*)?|/sys/(devices/system/cpu|fs/cgroup|kernel/mm)(/.*)?"
 )
+# The exceptions: figures that no rerun varies. A case that reads one is run again without it, as for any host file.
+_PROCESS_FIGURES = re.compile(r"/proc/(self|thread-self|\d+)/(stat|statm|status|limits|mounts|io|sched|smaps.*|oom_.*)")
 # Programs that every grader has, and that behave alike on all of them when they succeed.
 STANDARD_PROGRAMS = frozenset(
     {"sh", "cat", "echo", "printf", "true", "false", "test", "head", "tail", "tr", "sort", "cp", "mv", "rm", "mkdir"}
@@ -142,9 +143,8 @@ def host_files(calls: Sequence[Syscall], bounds: CaseBounds) -> tuple[str, ...]:
             continue
         is_parent_lookup = bounds.encloses(path) and not call.name.startswith("open")  # as realpath does
         is_library = posixpath.basename(path).partition(".so")[0] in libraries
-        if (is_parent_lookup or is_library or _READ_BY_RUNTIMES.fullmatch(path)) and not _case_names_exact_path(
-            operand.written, bounds
-        ):
+        is_routine = _READ_BY_RUNTIMES.fullmatch(path) and not _PROCESS_FIGURES.fullmatch(path)
+        if (is_parent_lookup or is_library or is_routine) and not _case_names_exact_path(operand.written, bounds):
             continue
         if call.error not in ("ENOENT", "ENOTDIR", "ENAMETOOLONG"):
             found.add(operand.written)

@@ -35,6 +35,7 @@ from fuzzgen.proposers import policies
 from fuzzgen.timing import StageTimes
 from fuzzgen.triage import Refusal, RefusalReason
 from fuzzgen.triage.checks import Screening
+from fuzzgen.triage.flake_risk import Risk
 
 LINES = 20
 POINTS = [Point("tool.c", number, "main", None if number < LINES else 0) for number in range(2 * LINES)]
@@ -89,6 +90,7 @@ class FakeTriage:
     screened: list = field(default_factory=list)
     deflaked: list = field(default_factory=list)
     quickly_deflaked: list = field(default_factory=list)
+    deflaked_at_high_risk: list = field(default_factory=list)
 
     def screen(self, execution):
         command = command_of(execution.case)
@@ -97,10 +99,11 @@ class FakeTriage:
             raise Refusal(RefusalReason.DATE, "it depends on the date")
         return Screening(seconds=SECONDS_PER_RUN)
 
-    def deflake(self, executions, quick=False):
+    def deflake(self, executions, risk=Risk.NORMAL):
         commands = [command_of(execution.case) for execution in executions]
         self.deflaked += commands
-        self.quickly_deflaked += commands if quick else []
+        self.quickly_deflaked += commands if risk is Risk.LOW else []
+        self.deflaked_at_high_risk += commands if risk is Risk.HIGH else []
         flaky = Refusal(RefusalReason.FLAKY, "it varies")
         return [flaky if command in self.fails_deflaking else None for command in commands]
 

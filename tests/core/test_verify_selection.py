@@ -127,9 +127,20 @@ def test_a_test_with_no_code_of_its_own_is_deflaked_with_few_runs(fuzzer):
 
 def test_a_test_that_shares_an_option_with_a_flaky_case_gets_every_run(fuzzer):
     store_whole(fuzzer, "1", authored=True)
-    for command in ("-a 1 flaky", "-a 1", "-b 1"):
+    unrelated = [f"-b{number} 1" for number in range(10)]
+    for command in ("-a 1 flaky", "-a 1", *unrelated):
         keep_for_behaviour(fuzzer, command)
     fuzzer.triage.fails_deflaking.add("-a 1 flaky")
-    assert selected(fuzzer, size=10) == ["1", "-a 1", "-b 1"]
+    selected(fuzzer, size=20)
     fully_deflaked = Counter(fuzzer.triage.deflaked) - Counter(fuzzer.triage.quickly_deflaked)
     assert set(fully_deflaked) == {"1", "-a 1"}
+
+
+def test_a_deflaked_test_is_run_again_once_a_case_on_its_code_has_flaked(fuzzer):
+    for number in range(2, 32):
+        store_whole(fuzzer, f"1 {number}")
+    assert "1 2" in selected(fuzzer)
+    fuzzer.evaluator.admission.log_refusal(case("1 2 35"), Refusal(RefusalReason.FLAKY, "it varies"), always=True)
+    fuzzer.triage.fails_deflaking.add("1 2")
+    assert "1 2" not in selected(fuzzer)
+    assert fuzzer.triage.deflaked_at_high_risk == ["1 2"]
