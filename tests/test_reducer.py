@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pyroaring import BitMap
@@ -7,6 +8,7 @@ from fuzzgen.case import case_size, parse_case
 from fuzzgen.corpus import CorpusEntry
 from fuzzgen.harness import Case, Outcome, Step
 from fuzzgen.suite.select import select_tests
+from fuzzgen.triage import reducer
 from fuzzgen.triage.reducer import reduce_case
 
 
@@ -37,6 +39,41 @@ def test_one_line_in_a_thousand_is_found_in_a_few_dozen_calls(position):
     needle = counting(lambda case: lines[position] in case.steps[0].stdin)
     assert reduce_case(Case((Step(stdin=b"".join(lines)),)), needle, 1000).steps[0].stdin == lines[position]
     assert needle.calls <= 40
+
+
+@pytest.mark.parametrize("pattern", [b"x\n", b"x\ny\n", b"a\nb\nc\n"])
+def test_a_long_repetitive_input_needs_few_candidates(pattern):
+    case = Case((Step(stdin=pattern * 90_000),))
+    asked_before_each_candidate = counting(lambda _: False)
+    small = reduce_case(
+        case, lambda candidate: candidate == case, 120, False, lambda: asked_before_each_candidate(None)
+    )
+    assert small == case
+    assert asked_before_each_candidate.calls < 1000
+
+
+def test_an_input_with_more_lines_than_pieces_is_still_cut_to_one_line():
+    case = Case((Step(stdin=b"".join(b"this is the line with the number %d\n" % n for n in range(90_000))),))
+    small = reduce_case(
+        case, lambda candidate: b"this is the line with the number 777\n" in candidate.steps[0].stdin, 120
+    )
+    assert small.steps[0].stdin == b"this is the line with the number 777\n"
+
+
+def test_candidates_that_cost_no_call_are_limited_too(monkeypatch):
+    monkeypatch.setattr(reducer, "MAX_SKIPPED", 10)
+    asked_before_each_candidate = counting(lambda _: False)
+    reduce_case(
+        Case((Step(args=(b"same",) * 500),)), lambda _: False, 120, False, lambda: asked_before_each_candidate(None)
+    )
+    assert asked_before_each_candidate.calls < 20
+
+
+def test_a_stop_returns_the_smallest_case_so_far():
+    case = Case((Step(stdin=b"line\n" * 1000),))
+    not_empty = counting(lambda candidate: candidate.steps[0].stdin)
+    small = reduce_case(case, not_empty, 120, should_stop=lambda: not_empty.calls == 2)
+    assert (not_empty.calls, small.steps[0].stdin) == (2, b"line\n" * 500)
 
 
 def test_an_option_goes_with_its_value_and_short_text_stays_whole():

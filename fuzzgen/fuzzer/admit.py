@@ -4,7 +4,8 @@ import logging
 import math
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -87,6 +88,7 @@ class Admission:
         self._retired = retired
         self._times = times
         self._deferrable_seconds = 0.0 if deterministic else math.inf
+        self._should_stop: Callable[[], bool] = lambda: False
         self._refusal_counts: Counter[RefusalReason] = Counter()
         self._bulk_cases = 0
         self._reruns_used = 0
@@ -95,6 +97,16 @@ class Admission:
     def limit_deferred_deflaking(self, seconds: float) -> None:
         """Once the deflaking runs that were put off would take this long, every further case is deflaked at once."""
         self._deferrable_seconds = min(self._deferrable_seconds, seconds)
+
+    @contextmanager
+    def minimizing_until(self, should_stop: Callable[[], bool]) -> Iterator[None]:
+        """Within this context, minimizing ends once `should_stop` holds, and the smallest case so far is triaged."""
+        before = self._should_stop
+        self._should_stop = should_stop
+        try:
+            yield
+        finally:
+            self._should_stop = before
 
     def take_rerun_without_batch_limits(self, execution: Execution) -> bool:
         """Counts a bulk execution. Returns True if it hit a batch's limit on time or output, and a rerun is due."""
@@ -195,7 +207,7 @@ class Admission:
         should_minimize = len(goal.features) > 0 and not (gain.behaviours and policy.bulk)
         with self._times.measure("minimize"):
             effort = policy.effort if should_minimize else NO_EFFORT
-            return minimize(self._executor, self._feedback, execution, goal, effort)
+            return minimize(self._executor, self._feedback, execution, goal, effort, self._should_stop)
 
     def _triage_minimized_or_original(
         self, minimized: Execution, original: Execution, goal: Goal, gain: Gain, policy: Policy

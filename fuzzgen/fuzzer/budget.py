@@ -69,6 +69,10 @@ class CampaignBudget:
     def _elapsed(self) -> float:
         return self.spent.seconds if self._started is None else time.monotonic() - self._started
 
+    @property
+    def is_out_of_time(self) -> bool:
+        return self.seconds is not None and self._elapsed >= self.seconds
+
     @contextmanager
     def occupy_job(self) -> Iterator[None]:
         self.job_zero_may_run.clear()
@@ -117,7 +121,7 @@ class CampaignBudget:
             return StopReason.TARGET
         if settings.runs is not None and self.spent.runs >= settings.runs:
             return StopReason.RUNS
-        if self.seconds is not None and self._elapsed >= self.seconds:
+        if self.is_out_of_time:
             return StopReason.TIME
         runs_without_gain = self.spent.runs - self.spent.runs_at_last_gain
         plateau = max(PLATEAU_RUNS, self.spent.runs_at_last_gain // 2)

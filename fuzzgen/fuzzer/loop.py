@@ -127,10 +127,15 @@ def fuzz(
         return None
 
     threads = [(proposer, job) for proposer in proposers for job in range(jobs if proposer.parallel else 1)]
-    stop_reason = None
+    stop_reason: StopReason | None = None
     futures = []
+
+    def must_stop_now() -> bool:
+        """After any other stop, the cases under way are minimized in full, so that a run with --runs repeats."""
+        return stop_reason is StopReason.INTERRUPTED or budget.is_out_of_time
+
     budget.start()
-    with ThreadPoolExecutor(len(threads)) as pool:
+    with evaluator.admission.minimizing_until(must_stop_now), ThreadPoolExecutor(len(threads)) as pool:
         try:
             for proposer, job in threads:
                 futures.append(pool.submit(run_job, proposer, job))
@@ -142,6 +147,8 @@ def fuzz(
                 stop_reason = exhausted()
                 if stop_reason or not running or any(future.exception() for future in done):
                     break
+            budget.stopping.set()
+            wait(futures)
         except KeyboardInterrupt:
             stop_reason = StopReason.INTERRUPTED
         finally:

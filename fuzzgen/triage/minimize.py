@@ -54,8 +54,18 @@ class Goal:
     predicate: Callable[[Execution], bool] | None = None  # anything else, such as killing a mutant
 
 
-def minimize(executor: Executor, feedback: Feedback, original: Execution, goal: Goal, effort: Effort) -> Execution:
-    """Returns the execution of the smallest good case found. That is `original` itself if nothing could be removed."""
+def minimize(
+    executor: Executor,
+    feedback: Feedback,
+    original: Execution,
+    goal: Goal,
+    effort: Effort,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Execution:
+    """Returns the execution of the smallest good case found. That is `original` itself if nothing could be removed.
+
+    Once `should_stop` holds, no further run starts.
+    """
     best = original
     shape = _shape(original.observation)
     messages = _messages(original.observation)
@@ -79,7 +89,7 @@ def minimize(executor: Executor, feedback: Feedback, original: Execution, goal: 
             best = attempt
         return good
 
-    reduce_case(original.case, still_good, effort.runs_for(original), goal.preserve_intent)
+    reduce_case(original.case, still_good, effort.runs_for(original), goal.preserve_intent, should_stop)
     return best
 
 

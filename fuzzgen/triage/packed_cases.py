@@ -14,6 +14,7 @@ MAX_STEPS = 8
 MAX_UNCHECKED_STATEMENTS = 24  # a text with no more than this is never packed
 PREFIXES = 12  # that are tried of a longer text
 MAX_GAINING_PREFIXES = 4
+MAX_TEXTS = 4  # only a case's longest texts are tried, which bounds the runs
 
 
 def require_not_packed(executor: Executor, feedback: Feedback, execution: Execution, new: Features) -> None:
@@ -26,7 +27,7 @@ def require_not_packed(executor: Executor, feedback: Feedback, execution: Execut
     if len(execution.case.steps) > MAX_STEPS:
         raise Refusal(RefusalReason.PACKED, f"it needs more than {MAX_STEPS} steps: {advice}")
     whole_output = execution.observation[-1].stdout
-    for text, with_text in texts(execution.case):
+    for text, with_text in sorted(texts(execution.case), key=lambda found: -len(found[0]))[:MAX_TEXTS]:
         best_gain = 0
         gaining_prefixes = 0
         for prefix in _prefixes(text):

@@ -1,34 +1,46 @@
-"""Delta debugging on a case: removes parts while a predicate holds. Deterministic, and bounded in calls.
+"""Delta debugging on a case: removes parts while a predicate holds. Deterministic, and bounded in its work.
 
 Text is cut only at lines and words, and short text not at all, so that a test stays readable.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from fuzzgen.case import case_size
+from fuzzgen.case import case_id, case_size
 from fuzzgen.harness import Case
 
 SHORT_TEXT = 24  # bytes
 SHORT_TEXT_WITH_INTENT = 160
 SMALLEST_CUT = 16  # bytes of binary data
+MAX_PIECES = 1024  # a text with more lines is cut into groups of lines, until it is short enough
+# A candidate that is no smaller, or has failed before, costs no call but takes time to build. Repetitive input has many.
+MAX_SKIPPED = 4096
+MAX_SKIPPED_BYTES = 256 << 20
 
 Part = TypeVar("Part")
 
 
-class _OutOfCalls(Exception):
-    pass
+class _Stop(Exception):
+    """A limit has been reached, or the caller has asked to stop."""
 
 
-def reduce_case(case: Case, still_good: Callable[[Case], bool], calls: int, preserve_intent: bool = False) -> Case:
+def reduce_case(
+    case: Case,
+    still_good: Callable[[Case], bool],
+    calls: int,
+    preserve_intent: bool = False,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Case:
     """Returns the smallest case found for which `still_good` holds, and calls that at most `calls` times.
 
     With `preserve_intent`, command lines stay whole, and so do longer texts.
+    `should_stop` is asked before each candidate.
     """
-    reducer = _Reducer(case, still_good, calls, preserve_intent)
+    reducer = _Reducer(case, still_good, calls, preserve_intent, should_stop)
     try:
         before = None
         while before is not reducer.best:
@@ -36,17 +48,27 @@ def reduce_case(case: Case, still_good: Callable[[Case], bool], calls: int, pres
             reducer.drop_parts()
             reducer.cut_texts(_lines)
             reducer.cut_texts(_words)
-    except _OutOfCalls:
+    except _Stop:
         pass
     return reducer.best
 
 
 class _Reducer:
-    def __init__(self, case: Case, still_good: Callable[[Case], bool], calls: int, preserve_intent: bool) -> None:
+    def __init__(
+        self,
+        case: Case,
+        still_good: Callable[[Case], bool],
+        calls: int,
+        preserve_intent: bool,
+        should_stop: Callable[[], bool],
+    ) -> None:
         self.best = case
         self._still_good = still_good
         self._calls = calls
-        self._failed: list[Case] = []
+        self._should_stop = should_stop
+        self._failed_ids: set[str] = set()
+        self._skipped = 0
+        self._skipped_bytes = 0
         self._preserve_intent = preserve_intent
 
     def drop_parts(self) -> None:
@@ -79,22 +101,34 @@ class _Reducer:
         width = max(len(parts) // (1 + at_least), 1)
         while width:
             end = len(left)
+            needed: list[Part] = []  # the parts just after `end`, if they could not be deleted
             while end > 0:
                 start = max(end - width, 0)
-                rest = left[:start] + left[end:]
-                if len(rest) >= at_least and self._consider(build(rest)):
-                    left = rest
+                if left[start:end] != needed:  # deleting equal neighbours gives the same candidate
+                    needed = left[start:end]
+                    rest = left[:start] + left[end:]
+                    if len(rest) >= at_least and self._consider(build(rest)):
+                        left = rest
+                        needed = []
                 end = start
             width = min(width // 2, len(left))
 
     def _consider(self, candidate: Case) -> bool:
-        if case_size(candidate) >= case_size(self.best) or candidate in self._failed:
+        has_skipped_too_much = self._skipped >= MAX_SKIPPED or self._skipped_bytes >= MAX_SKIPPED_BYTES
+        if self._calls <= 0 or has_skipped_too_much or self._should_stop():
+            raise _Stop
+        size = case_size(candidate)
+        if size >= case_size(self.best):
+            self._skipped += 1
             return False
-        if self._calls <= 0:
-            raise _OutOfCalls
+        id = case_id(candidate)
+        if id in self._failed_ids:
+            self._skipped += 1
+            self._skipped_bytes += size
+            return False
         self._calls -= 1
         if not self._still_good(candidate):
-            self._failed.append(candidate)
+            self._failed_ids.add(id)
             return False
         self.best = candidate
         return True
@@ -134,7 +168,9 @@ def _with_file(name: bytes, case: Case, data: bytes) -> Case:
 
 def _lines(text: bytes) -> list[bytes]:
     if b"\0" not in text:
-        return text.splitlines(keepends=True)
+        lines = text.splitlines(keepends=True)
+        group = max(math.ceil(len(lines) / MAX_PIECES), 1)
+        return [b"".join(lines[start : start + group]) for start in range(0, len(lines), group)]
     width = max(len(text) // 64, SMALLEST_CUT)
     return [text[start : start + width] for start in range(0, len(text), width)]
 

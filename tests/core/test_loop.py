@@ -192,3 +192,38 @@ def test_cases_that_another_process_adds_count_towards_the_target(tmp_path):
     budget = budget_for(running, target=10, time=PATIENCE)
     result = fuzz([ListProposer(budget, itertools.repeat("padding"))], running.evaluator, budget, jobs=1)
     assert result.stop_reason == StopReason.TARGET
+
+
+@pytest.mark.parametrize(("limits", "kept"), [({"time": "1h"}, "1 a b c"), ({"runs": 1}, "1")])
+def test_the_end_of_the_time_cuts_minimizing_short_and_the_end_of_the_runs_does_not(fuzzer, monkeypatch, limits, kept):
+    budget = budget_for(fuzzer, **limits)
+    run_batch = fuzzer.executor.run_batch
+
+    def run_for_two_hours(cases):
+        monkeypatch.setattr(CampaignBudget, "_elapsed", 7200)
+        assert budget.stopping.wait(PATIENCE)
+        return run_batch(cases)
+
+    fuzzer.executor.run_batch = run_for_two_hours
+    fuzz([ListProposer(budget, ["1 a b c"])], fuzzer.evaluator, budget, jobs=1)
+    fuzzer.add("2 a b c")
+    assert fuzzer.kept() == [kept, "2"]
+
+
+def test_ctrl_c_cuts_minimizing_short_and_the_case_is_kept(fuzzer):
+    budget = budget_for(fuzzer)
+    running = threading.Event()
+    run_batch = fuzzer.executor.run_batch
+
+    def run_until_ctrl_c(cases):
+        running.set()
+        assert budget.stopping.wait(PATIENCE)
+        return run_batch(cases)
+
+    def press_ctrl_c():
+        assert running.wait(PATIENCE)
+        raise KeyboardInterrupt
+
+    fuzzer.executor.run_batch = run_until_ctrl_c
+    fuzz([ListProposer(budget, ["1 a b c"])], fuzzer.evaluator, budget, 1, press_ctrl_c)
+    assert fuzzer.kept() == ["1 a b c"]
