@@ -170,6 +170,16 @@ def test_an_unfinished_shared_build_is_not_used(shared_cache, build, messages):
     assert (count_builds(messages), mark.exists()) == (2, True)
 
 
+@pytest.mark.parametrize("name", ["gold", "checksums.json", "finished.json"])
+def test_a_damaged_shared_build_is_made_again(shared_cache, build, messages, name):
+    first = build(out="first")
+    (path,) = shared_cache.glob(f"*/build/{name}")
+    path.write_bytes(b"")
+    assert build(out="second").gold.read_bytes() == first.gold.read_bytes()
+    assert count_builds(messages) == 2
+    assert path.read_bytes()
+
+
 def test_a_build_with_no_sandbox_is_not_shared(shared_cache, tmp_path):
     prepare(load_task(write_task(tmp_path, HELLO)), tmp_path / "out/tool", open_sandbox("none"), print)
     assert not shared_cache.exists()

@@ -15,7 +15,7 @@ from fuzzgen.build.builder import (
     instrumented_build_at,
     recipes_digest,
 )
-from fuzzgen.build.cache import digest, discard_all_but, finish, is_finished, locked, start
+from fuzzgen.build.cache import digest, discard_all_but, finish, is_usable, locked, start
 from fuzzgen.build.shared_cache import copy_or_build
 from fuzzgen.build.sources import require_source_outside, snapshot
 from fuzzgen.coverage import find_toolchain
@@ -73,7 +73,7 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
             say(f"building with {toolchain.version}")
             build_all(task, source, home, sandbox, toolchain, say)
 
-        if not is_finished(home):
+        if not is_usable(home, say, needs_checksums=True):
             start(home)
             if sandbox.isolates:
                 copy_or_build(key, home, build, say)
@@ -115,14 +115,14 @@ class BuildRecord:
 
 
 def load_build(task: Task, folder: Path, record: BuildRecord, say: Callable[[str], None]) -> StoredBuild | None:
-    """Opens a recorded build without a sandbox. Returns None if it is no longer below `folder`.
+    """Opens a recorded build without a sandbox. Returns None if it is damaged, or no longer below `folder`.
 
     The result's `inputs_key` is that of the task as it is now, so it differs from the record's if the task has changed.
     """
     folder = folder.resolve()
     home = folder / "build" / record.folder_name
     with locked(folder / "build", lambda: say("waiting for another fuzzgen, which is building this task")):
-        if not is_finished(home):
+        if not is_usable(home, needs_checksums=True):
             return None
         source = snapshot(task, folder, say)
     return StoredBuild(

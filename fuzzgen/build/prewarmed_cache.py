@@ -27,7 +27,7 @@ def prewarmed_cache(toolchain: Toolchain, sandbox: Sandbox, recipe_at: Callable[
     folder = Mount(entry / "cache", "/cache", writable=True)
     try:
         with cache.locked(entry.parent, lambda: None):
-            if not cache.is_finished(entry):
+            if not cache.is_usable(entry):
                 cache.start(entry)
                 folder.source.mkdir()
                 if not _run_primer(folder, recipe_at(sandbox.locate(folder)), toolchain, sandbox):

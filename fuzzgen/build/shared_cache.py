@@ -33,7 +33,7 @@ def copy_or_build(key: str, home: Path, build: Callable[[], None], say: Callable
             )
         except OSError as error:
             raise InputError(f"{VARIABLE}: cannot write to {folder}: {error.strerror}. Name another folder") from error
-        if cache.is_finished(entry):
+        if cache.is_usable(entry, say, needs_checksums=True):
             say(f"copying the build from {folder}")
             _copy(entry, home)
             return

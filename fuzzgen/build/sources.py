@@ -35,7 +35,7 @@ def require_source_outside(task: Task, folder: Path) -> None:
 def snapshot(task: Task, folder: Path, say: Callable[[str], None]) -> Snapshot:
     """Returns the source's snapshot. A local folder is hashed on every call; a pinned source is fetched only once."""
     entry = (
-        _snapshot_folder(task, task.source.path.resolve(), folder)
+        _snapshot_folder(task, task.source.path.resolve(), folder, say)
         if task.source.path
         else _snapshot_pinned(task, folder, say)
     )
@@ -45,7 +45,7 @@ def snapshot(task: Task, folder: Path, say: Callable[[str], None]) -> Snapshot:
 def move_to_exact_pin(fetched: Snapshot, pin: Source, folder: Path) -> Snapshot:
     """Moves a snapshot that was fetched by an inexact pin to the entry of its exact pin, to avoid a second fetch."""
     entry = _cache_entry(pin, folder)
-    if not cache.is_finished(entry):
+    if not cache.is_usable(entry):
         cache.remove(entry)
         fetched.tree.parent.rename(entry)
     return replace(fetched, tree=entry / "tree")
@@ -55,14 +55,14 @@ def _cache_entry(pin: Source, folder: Path) -> Path:
     return folder / "source" / cache.digest(pin.model_dump(exclude_none=True))
 
 
-def _snapshot_folder(task: Task, root: Path, folder: Path) -> Path:
+def _snapshot_folder(task: Task, root: Path, folder: Path, say: Callable[[str], None]) -> Path:
     try:
         listing = list(trees.walk(root, partial(_is_not_source, task, root, folder)))
         content_hash = trees.content_hash(root, listing)
     except (PermissionError, FileNotFoundError) as error:
         raise InputError(f"source.path: cannot read {error.filename}: {error.strerror}") from error
     entry = folder / "source" / cache.digest(content_hash)
-    if not cache.is_finished(entry):
+    if not cache.is_usable(entry, say):
         cache.start(entry)
         if _copy_and_hash(root, listing, entry) != content_hash:
             raise InputError(f"source.path: {root} changed while it was being copied: try again")
@@ -72,7 +72,7 @@ def _snapshot_folder(task: Task, root: Path, folder: Path) -> Path:
 
 def _snapshot_pinned(task: Task, folder: Path, say: Callable[[str], None]) -> Path:
     entry = _cache_entry(task.source, folder)
-    if not cache.is_finished(entry):
+    if not cache.is_usable(entry, say):
         say("fetching the source")
         cache.start(entry)
         scratch = entry / "fetched"
