@@ -1,6 +1,7 @@
 """One run after another on the same task."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -31,12 +32,64 @@ def verbs(first_run, tmp_path):
     return write_task(tmp_path, {"tool.c": VERBS}), replace(first_run, suite=tmp_path / "out/tool/suite")
 
 
-def test_a_suite_that_was_caught_between_two_renames_comes_back(verbs):
+def test_any_command_finishes_installing_a_suite(verbs):
     task, first = verbs
-    first.suite.rename(first.suite.with_name("previous-suite"))
-    first.suite.with_name("draft-suite").mkdir()
-    assert fuzzgen.run(task, time=0, out=task.parent / "out").tests == 3
-    assert not first.suite.with_name("draft-suite").exists()
+    first.suite.rename(first.suite.with_name("accepted-suite"))
+    assert invoke("report", task, "--out", task.parent / "out").returncode == 0
+    assert len(outputs(first)) == 3
+
+
+def test_undoing_an_edit_that_made_cases_unfair_brings_them_back(verbs):
+    task, first = verbs
+    out = task.parent / "out"
+    before = outputs(first)
+    (task.parent / "source/tool.c").write_text(re.sub(r'puts\("(first|second)"\)', 'printf("%p", argv)', VERBS))
+    said = invoke("freeze", task, "--out", out).stderr
+    assert "set aside 2 of the stored cases" in said
+    assert "the new suite is much worse than the one that it replaces: tests fall from 3 to 1" in said
+    (task.parent / "source/tool.c").write_text(VERBS)
+    assert "worse" not in invoke("freeze", task, "--out", out).stderr
+    assert outputs(first) == before
+
+
+@pytest.mark.parametrize("content", [b"", b"not a database" * 100, None], ids=["empty", "overwritten", "deleted"])
+def test_a_lost_corpus_is_made_again_from_the_suite(verbs, content):
+    task, first = verbs
+    before = outputs(first)
+    corpus = first.suite.with_name("corpus.db")
+    corpus.unlink()
+    if content is not None:
+        corpus.write_bytes(content)
+    done = invoke("run", task, "--time", 0, "--out", task.parent / "out")
+    assert done.returncode == 0
+    assert "took 3 of the suite's tests back" in done.stderr
+    assert outputs(first) == before
+    kept = [path.read_bytes() for path in first.suite.parent.glob("corpus.damaged-*.db")]
+    assert kept == ([] if content is None else [content])
+
+
+def test_a_damaged_corpus_does_not_stop_a_fresh_run(verbs):
+    task, first = verbs
+    corpus = first.suite.with_name("corpus.db")
+    corpus.write_bytes(corpus.read_bytes().replace(b'"args"', b'"args!'))
+    cases = write_cases(task.parent / "cases.jsonl", {"args": ["one"]})
+    assert fuzzgen.run(task, time=0, corpus=[cases], fresh=True, out=task.parent / "out").tests == 1
+    assert corpus.with_name("corpus.damaged-1.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "command"),
+    [("build/*/gold", "freeze"), ("build/*/meter/survey.json", "report"), ("source/*/tree/*", "gaps")],
+)
+def test_a_damaged_cache_is_made_again(verbs, pattern, command):
+    task, first = verbs
+    (path,) = first.suite.parent.glob(pattern)
+    content = path.read_bytes()
+    path.write_bytes(b"")
+    done = invoke(command, task, "--out", task.parent / "out")
+    assert done.returncode == 0
+    assert f"{path.name} is damaged or missing" in done.stderr
+    assert path.read_bytes() == content
 
 
 def test_a_changed_source_is_rebuilt_and_its_cases_recorded_again(verbs):

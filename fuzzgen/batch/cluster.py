@@ -130,7 +130,7 @@ class Dispatcher:
             proxy.close()
 
     def submit(self, task: Task) -> None:
-        with closing(TaskProxy(task, self._coordinator.settings.out)) as proxy:
+        with closing(self._open_proxy(task)) as proxy:
             result = proxy.cached_result(self._coordinator.request(task))
         if result:
             self._coordinator.end(task, result)
@@ -203,7 +203,7 @@ class Dispatcher:
                     coordinator.handle_event(
                         task, f"{'its worker was lost, so it goes on' if proxy else 'begins'} at {worker}"
                     )
-                    proxy = proxy or TaskProxy(task, coordinator.settings.out)
+                    proxy = proxy or self._open_proxy(task)
                     self._proxies[task.name] = proxy
                     proxy.attempt = message.reply_to
                     return proxy.payload(request)
@@ -218,6 +218,10 @@ class Dispatcher:
     def _fail(self, task: Task, cause: str) -> None:
         advice = "Its cases are stored, so run again to resume"
         self._end(task, FuzzgenError(f"the cluster could not finish it: {cause}. {advice}"))
+
+    def _open_proxy(self, task: Task) -> TaskProxy:
+        coordinator = self._coordinator
+        return TaskProxy(task, coordinator.settings.out, lambda text: coordinator.watcher.say(f"{task.name}: {text}"))
 
     def _end(self, task: Task, outcome: TaskOutcome | None) -> None:
         self._finishing.append(self._pending.pop(task.name).future)

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from fuzzgen.corpus import CorpusStore
+from fuzzgen.corpus.salvage import open_verified
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.fuzzer.budget import SPENT
+from fuzzgen.fuzzer.repair import CORPUS
 from fuzzgen.fuzzer.settings import Settings
-from fuzzgen.fuzzer.workspace import CORPUS
 
 
 class CostAllocator:
@@ -45,7 +45,7 @@ def _spent(folder: Path, if_unknown: float = 0.0) -> float:
     if not (folder / CORPUS).exists():
         return 0.0
     try:
-        with closing(CorpusStore(folder / CORPUS)) as corpus:
+        with closing(open_verified(folder / CORPUS)) as corpus:
             return corpus.metadata.get(SPENT).dollars
     except FuzzgenError:  # the task's own run will say what is wrong with its corpus
         return if_unknown

@@ -1,5 +1,6 @@
 """The coordinator's side of one task on a cluster. It keeps the task's folder as if the task were running locally."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from importlib.metadata import version
@@ -13,19 +14,20 @@ from fuzzgen.batch.messages import ProgressUpdate, TaskFinished, TaskPayload
 from fuzzgen.build import cache
 from fuzzgen.build.sources import Snapshot, require_source_outside, snapshot
 from fuzzgen.case import case_id
-from fuzzgen.corpus import CorpusStore
 from fuzzgen.corpus.mirror import Mirror
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.fuzzer.budget import SPENT, StopReason
 from fuzzgen.fuzzer.finish import FINDINGS_FILE, REFUSALS_FILE
 from fuzzgen.fuzzer.progress import Status
+from fuzzgen.fuzzer.repair import open_store
 from fuzzgen.fuzzer.request import CampaignRequest
 from fuzzgen.fuzzer.result import RunResult
-from fuzzgen.fuzzer.workspace import CORPUS, claim_folder
+from fuzzgen.fuzzer.workspace import claim_folder
 from fuzzgen.proposers.agent.agent import EXCHANGES_FILE
 from fuzzgen.report import PAGE, REPORT
 from fuzzgen.suite.folder import DRAFT, MANIFEST, SUITE, read_suite
-from fuzzgen.suite.freeze import install
+from fuzzgen.suite.install import install
+from fuzzgen.suite.regression import regression_warning
 from fuzzgen.task import Task
 
 WORKER_OUTPUT = "delivered"  # the folder for files that a worker sends back: the gold binary and the build logs
@@ -37,15 +39,16 @@ _CACHED_RESULT_ADAPTER = TypeAdapter(tuple[str, RunResult])
 class TaskProxy:
     """Mirrors a remote task in its local folder, and holds the task's lock until it is closed."""
 
-    def __init__(self, task: Task, out: Path) -> None:
+    def __init__(self, task: Task, out: Path, say: Callable[[str], None]) -> None:
         self.task = task
+        self._say = say
         self.folder = (out / task.name).resolve()
         self.attempt = ""
         self._has_begun = False
         with ExitStack() as stack:
             require_source_outside(task, self.folder)
             stack.enter_context(claim_folder(self.folder))
-            self._corpus = stack.enter_context(closing(CorpusStore(self.folder / CORPUS)))
+            self._corpus = stack.enter_context(closing(open_store(self.folder, say)))
             self._source = self._local_source()
             self.close = stack.pop_all().close
 
@@ -93,7 +96,10 @@ class TaskProxy:
             message = str(outcome).replace(str(finished.folder / "build"), str(output / "build"))
             return outcome and type(outcome)(message.replace(str(finished.folder), str(self.folder)))
         read_suite((output / SUITE).rename(self.folder / DRAFT))
+        warning = regression_warning(self.folder)
         install(self.folder)
+        if warning:
+            self._say(warning)
         cache.remove(self.folder / REPORT)
         page = (output / REPORT).rename(self.folder / REPORT) / PAGE
         gold = output / outcome.gold.relative_to(finished.folder)

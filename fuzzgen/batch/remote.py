@@ -28,9 +28,9 @@ from fuzzgen.corpus import CorpusStore
 from fuzzgen.corpus.mirror import Changes, Mirror
 from fuzzgen.fuzzer.finish import FINDINGS_FILE, REFUSALS_FILE
 from fuzzgen.fuzzer.progress import Status
+from fuzzgen.fuzzer.repair import CORPUS
 from fuzzgen.fuzzer.request import CampaignRequest
 from fuzzgen.fuzzer.result import RunResult
-from fuzzgen.fuzzer.workspace import CORPUS
 from fuzzgen.proposers.agent.agent import EXCHANGES_FILE
 
 REPLY_TIMEOUT = 300.0  # seconds without a reply, after which the coordinator is assumed to be gone

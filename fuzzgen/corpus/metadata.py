@@ -34,7 +34,7 @@ class Metadata:
 
     def set(self, key: MetadataKey[T], value: T) -> None:
         text = json.dumps(key.adapter.dump_python(value))
-        self._database.change("REPLACE INTO metadata VALUES (?, ?)", key.name, text)
+        self._database.change("REPLACE INTO metadata (key, value) VALUES (?, ?)", key.name, text)
 
     def delete(self, *keys: MetadataKey[Any]) -> None:
         for key in keys:

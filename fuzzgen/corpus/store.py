@@ -1,7 +1,8 @@
-"""Reads and writes the cases of a corpus file. A stored case is in one of four states.
+"""Reads and writes the cases of a corpus file. A stored case is in one of five states.
 
 - kept: it has passed triage on the current build.
 - stale: it passed on another build or under an older triage, and waits to be evaluated again.
+- aside: it was kept once, and has since been refused. It becomes stale when the task next changes.
 - reserve: a backup. It has not been triaged, and is tried if a kept case with the same coverage fails deflaking.
 - retired: the task file excludes it.
 """
@@ -79,16 +80,26 @@ class CorpusStore:
     def mark_stale(self, id: str) -> None:
         self.database.change("UPDATE cases SET state = 'stale' WHERE id = ?", id)
 
+    def add_stale(self, stale: StaleCase) -> None:
+        insert = "REPLACE INTO cases (id, state, inputs, reason, behaviours) VALUES (?, 'stale', ?, ?, ?)"
+        behaviours = json.dumps(sorted(stale.behaviours))
+        self.database.change(insert, case_id(stale.case), _encode_case(stale.case), stale.reason, behaviours)
+
+    def set_aside(self, id: str) -> None:
+        """The case moves to the end, as one that is kept again does, so that evaluating all keeps their order."""
+        last = "(SELECT max(number) + 1 FROM cases)"
+        self.database.change(f"UPDATE cases SET state = 'aside', number = {last} WHERE id = ?", id)
+
     def mark_all_stale(self) -> None:
-        """Discards everything that was measured on the last build. Kept and retired cases stay."""
+        """Discards everything that was measured on the last build. Only backups are removed."""
         with self.database.transaction() as db:
             db.execute("DELETE FROM cases WHERE state = 'reserve'")
-            db.execute("UPDATE cases SET state = iif(state = 'kept', 'stale', state), points = NULL, deflaked = 0")
+            db.execute("UPDATE cases SET state = iif(state = 'retired', state, 'stale'), points = NULL, deflaked = 0")
             db.execute("DELETE FROM refusals")
 
     def stale(self) -> list[StaleCase]:
         rows = self.database.query("SELECT inputs, reason, behaviours FROM cases WHERE state = 'stale' ORDER BY number")
-        return [StaleCase(_decode_case(inputs), reason, _decode_behaviours(names)) for inputs, reason, names in rows]
+        return [StaleCase(_decode_case(inputs), reason, decode_behaviours(names)) for inputs, reason, names in rows]
 
     def clear(self) -> None:
         """Deletes everything except the retired cases."""
@@ -103,7 +114,7 @@ class CorpusStore:
         with self.database.transaction() as db:
             (count,) = db.execute("SELECT count(*) FROM refusals WHERE reason = ?", [refused.reason]).fetchone()
             if limit is None or count < limit:
-                db.execute("REPLACE INTO refusals VALUES (?, ?, ?, ?)", row)
+                db.execute("REPLACE INTO refusals (id, reason, detail, inputs) VALUES (?, ?, ?, ?)", row)
 
     def refusals(self) -> list[RefusedCase]:
         rows = self.database.query("SELECT inputs, reason, detail FROM refusals ORDER BY reason, rowid")
@@ -133,11 +144,11 @@ def _decode_entry(row: dict[str, Any]) -> CorpusEntry:
         deflaked=bool(row["deflaked"]),
         authored=bool(row["authored"]),
         triage_version=row["triage_version"],
-        behaviours=_decode_behaviours(row["behaviours"]),
+        behaviours=decode_behaviours(row["behaviours"]),
     )
 
 
-def _decode_behaviours(text: str) -> frozenset[Behaviour]:
+def decode_behaviours(text: str) -> frozenset[Behaviour]:
     return frozenset(Behaviour(BehaviourKind(kind), *rest) for kind, *rest in json.loads(text))
 
 

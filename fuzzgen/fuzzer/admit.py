@@ -327,12 +327,12 @@ class Admission:
             self._corpus.store.add_refusal(refused, None if always else MAX_LOGGED_REFUSALS)
 
     def withdraw(self, entry: CorpusEntry, refusal: Refusal) -> None:
-        """Removes an entry that failed a later check. Reload the corpus afterwards, to remove its coverage."""
+        """Sets aside an entry that failed a later check. Reload the corpus afterwards, to remove its coverage."""
         self.log_refusal(entry.case, refusal, always=entry.authored or entry.reason in ("inherited", "pinned"))
         if refusal.reason is RefusalReason.HARNESS_ERROR:  # not the case's fault, so the next run tries it again
             self._corpus.store.mark_stale(entry.id)
         else:
-            self._corpus.store.remove(entry.id)
+            self._corpus.store.set_aside(entry.id)
 
 
 def _minimized_id(case: Case) -> MetadataKey[str]:

@@ -21,8 +21,10 @@ from fuzzgen.fuzzer.workspace import Workspace
 from fuzzgen.harness import Json, dumps, encode_case
 from fuzzgen.report import write_report
 from fuzzgen.suite.folder import SHARES, SUITE, Suite
-from fuzzgen.suite.freeze import Draft, frozen_suite, install_draft, recover, replay_on_gold, write_draft
+from fuzzgen.suite.freeze import Draft, frozen_suite, install_draft, replay_on_gold, write_draft
 from fuzzgen.suite.health import MAX_GRADING_SECONDS
+from fuzzgen.suite.install import recover
+from fuzzgen.suite.regression import regression_warning
 from fuzzgen.suite.select import DEFAULT_TESTS
 from fuzzgen.triage import FINDINGS
 
@@ -81,8 +83,8 @@ def freeze_if_changed(workspace: Workspace, jobs: int, summary: RunSummary, size
     if workspace.corpus.metadata.get(SUITE_INPUTS) == _suite_inputs(workspace, provenance):
         with suppress(InputError):  # the suite has been changed or removed since, so it is made again
             return frozen_suite(workspace.view)
+    workspace.corpus.metadata.set(SUITE_SIZE, size)  # first, so that after a kill the next command aims at it too
     suite = freeze(workspace, jobs, size, provenance)
-    workspace.corpus.metadata.set(SUITE_SIZE, size)
     workspace.corpus.metadata.set(SUITE_INPUTS, _suite_inputs(workspace, provenance))
     return suite
 
@@ -109,7 +111,10 @@ def freeze(workspace: Workspace, jobs: int, size: int | None, provenance: Mappin
     progress(0)
     try:
         select_verified_tests(workspace.evaluator, workspace.triage, jobs, size, write_and_replay, progress)
+        warning = regression_warning(workspace.folder)
         install_draft(workspace.view, drafts[0])
+        if warning:
+            workspace.watcher.say(warning)
     finally:
         recover(workspace.folder)
     return drafts[0].suite

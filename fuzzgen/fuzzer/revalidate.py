@@ -1,5 +1,6 @@
 """Brings the corpus up to date after a change to the build, to triage, or to the task's retired tests."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 from pyroaring import BitMap
@@ -8,6 +9,7 @@ from fuzzgen.case import case_id
 from fuzzgen.feedback import to_bitmap
 from fuzzgen.fuzzer.admit import REPLACES_RETIRED
 from fuzzgen.fuzzer.loop import Evaluator
+from fuzzgen.fuzzer.repair import WAS_REPAIRED
 from fuzzgen.proposers import policies
 from fuzzgen.suite.freeze import SUITE_IDS
 from fuzzgen.triage import Refusal, RefusalReason
@@ -24,10 +26,14 @@ def revalidate(evaluator: Evaluator, retired: Mapping[str, str], say: Callable[[
         corpus.reload()
     if stale := corpus.store.stale():
         cause = "triage has become stricter" if outdated else "the task has changed"
+        if corpus.metadata.get(WAS_REPAIRED):
+            cause = "the corpus has been repaired"
         say(f"{cause}: checking {len(stale)} stored cases again")
-        _evaluate_stale(evaluator)
+        _evaluate_stale(evaluator, say)
+    if corpus.metadata.get(WAS_REPAIRED):
+        corpus.metadata.delete(WAS_REPAIRED)
     apply_retirements(evaluator, retired)
-    _evaluate_stale(evaluator)  # those that are no longer retired
+    _evaluate_stale(evaluator, say)  # those that are no longer retired
 
 
 def apply_retirements(evaluator: Evaluator, retired: Mapping[str, str]) -> None:
@@ -55,8 +61,20 @@ def apply_retirements(evaluator: Evaluator, retired: Mapping[str, str]) -> None:
     corpus.reload()
 
 
-def _evaluate_stale(evaluator: Evaluator) -> None:
-    for stored in evaluator.corpus.store.stale():
-        verdict = evaluator.evaluate_one(policies.stale(stored))
-        if not verdict.kept and verdict.reason not in (RefusalReason.RETIRED, RefusalReason.HARNESS_ERROR):
-            evaluator.corpus.store.remove(case_id(stored.case))
+def _evaluate_stale(evaluator: Evaluator, say: Callable[[str], None]) -> None:
+    """A case that is refused is set aside, as the change that caused that may be undone."""
+    store = evaluator.corpus.store
+    set_aside = Counter[str]()
+    for stored in store.stale():
+        id = case_id(stored.case)
+        reason = evaluator.evaluate_one(policies.stale(stored)).reason
+        is_kept = reason is None or evaluator.corpus.get(id)  # another process may have evaluated it meanwhile
+        if not is_kept and reason not in (RefusalReason.RETIRED, RefusalReason.HARNESS_ERROR):
+            store.set_aside(id)
+            set_aside[str(reason)] += 1
+    if set_aside:
+        reasons = ", ".join(f"{reason}: {count}" for reason, count in set_aside.most_common())
+        say(
+            f"set aside {set_aside.total()} of the stored cases, which are now refused ({reasons}). "
+            "They are tried again when the task next changes"
+        )

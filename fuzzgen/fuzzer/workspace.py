@@ -1,8 +1,9 @@
 """Opens a task's output folder: builds the task, loads its corpus, and connects the parts of the fuzzer."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -19,19 +20,18 @@ from fuzzgen.fuzzer.admit import Admission
 from fuzzgen.fuzzer.budget import SPENT, SPENT_STRENGTHENING
 from fuzzgen.fuzzer.loop import Evaluator
 from fuzzgen.fuzzer.progress import Status, Watcher
+from fuzzgen.fuzzer.repair import CORPUS, WAS_REPAIRED, open_store
 from fuzzgen.fuzzer.result import LAST_RUN
 from fuzzgen.fuzzer.revalidate import apply_retirements, revalidate
 from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.proposers.proposer import Budget, ProposerContext
 from fuzzgen.sandbox import SystemRequirements, open_sandbox
-from fuzzgen.suite.freeze import recover
+from fuzzgen.suite.install import is_half_installed, recover
 from fuzzgen.target import FuzzTarget, TargetInfo, find_triage_tools, load_assets, make_target
 from fuzzgen.task import Task
 from fuzzgen.timing import StageTimes
 from fuzzgen.triage.checks import SandboxTriage, Triage
 from fuzzgen.view import TaskView
-
-CORPUS = "corpus.db"
 
 # The keys of the build and of the target that the stored verdicts are valid for.
 VALID_FOR = MetadataKey[tuple[str, str] | None]("basis", tuple[str, str] | None)
@@ -100,7 +100,8 @@ def open_workspace(
             sandbox = open_sandbox(settings.sandbox, SystemRequirements.of(task), watcher.say)
             tools = find_triage_tools(sandbox, warn=watcher.say if allow_missing_tools else None)
             target = make_target(task, prepare(task, folder, sandbox, watcher.say), sandbox, tools)
-        store = stack.enter_context(closing(CorpusStore(folder / CORPUS)))
+        store = open_store(folder, watcher.say) if exclusive else _open_shared_store(folder, watcher)
+        stack.callback(store.close)
         executor = stack.enter_context(closing(SandboxExecutor(target, settings.deterministic)))
         with ExitStack() as while_revalidating:
             if exclusive:
@@ -142,8 +143,9 @@ def open_view(task: Task, settings: Settings, watcher: Watcher) -> Iterator[Task
     """
     folder = settings.out.absolute() / task.name
     if (folder / CORPUS).exists():
-        with closing(CorpusStore(folder / CORPUS)) as store:
-            if target := _recorded_target(task, folder, store, watcher):
+        with closing(_open_shared_store(folder, watcher)) as store:
+            target = None if store.metadata.get(WAS_REPAIRED) else _recorded_target(task, folder, store, watcher)
+            if target:
                 yield TaskView(folder, target, Corpus(store, target.build.points))
                 return
     with open_workspace(task, settings, watcher, exclusive=False, require_unchanged=True) as workspace:
@@ -157,6 +159,15 @@ def claim_folder(folder: Path) -> Iterator[None]:
     with _run_lock(folder, "Wait for it, or choose another --out"):
         recover(folder)
         yield
+
+
+def _open_shared_store(folder: Path, watcher: Watcher) -> CorpusStore:
+    """Takes the task's lock only for as long as something needs repair."""
+    if is_half_installed(folder):
+        with suppress(InputError), claim_folder(folder):  # if a run holds the lock, it is installing the suite now
+            pass
+    advice = "The corpus is damaged, and can be repaired when that has ended"
+    return open_store(folder, watcher.say, partial(_run_lock, folder, advice))
 
 
 def _recorded_target(task: Task, folder: Path, store: CorpusStore, watcher: Watcher) -> TargetInfo | None:

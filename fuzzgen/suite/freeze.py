@@ -18,15 +18,15 @@ from fuzzgen.errors import InputError
 from fuzzgen.harness import Json
 from fuzzgen.manual import files_below
 from fuzzgen.sandbox import Mount, SystemRequirements
-from fuzzgen.suite.folder import DRAFT, MANIFEST, PREVIOUS, SHARES, SUITE, Suite, Test, read_suite, write_suite
+from fuzzgen.suite.folder import DRAFT, SHARES, SUITE, Suite, Test, read_suite, write_suite
 from fuzzgen.suite.health import Evidence, Health, assess
+from fuzzgen.suite.install import install
 from fuzzgen.suite.replay import PROGRAM_FOLDER, replay_tests
 from fuzzgen.suite.tags import tags_for
 from fuzzgen.target import FuzzTarget, TargetInfo
 from fuzzgen.triage import Refusal, RefusalReason
 from fuzzgen.view import TaskView
 
-UNCHANGED = "same-suite"  # where a suite waits while an identical draft replaces it
 _LICENCE = re.compile(r"(licen[cs]e|copying|copyright|notice|unlicense)([-._].*)?", re.IGNORECASE)
 
 
@@ -99,11 +99,12 @@ def replay_on_gold(target: FuzzTarget, suite: Suite, jobs: int) -> tuple[dict[st
 
 def install_draft(view: TaskView, draft: Draft) -> None:
     """Makes the draft the task's suite, and records in the corpus what it holds."""
+    view.corpus.metadata.delete(SUITE_COUNTS)  # or after a kill, the old suite's counts could pass for the new one's
     install(view.folder)
     ids = [test.id for test in draft.suite.tests]
+    remember_test_ids(view.corpus.metadata, ids)
     view.corpus.metadata.set(SUITE_IDS, ids)
     view.corpus.metadata.set(SUITE_COUNTS, SuiteCounts(draft.coverage.hits, draft.coverage.taken, draft.coverage.calls))
-    remember_test_ids(view.corpus.metadata, ids)
 
 
 def remember_test_ids(metadata: Metadata, ids: Iterable[str]) -> None:
@@ -133,29 +134,6 @@ def current_suite(target: TargetInfo, folder: Path) -> Suite:
 def frozen_health(suite: Suite) -> Health:
     """The health in the suite's manifest. A suite of an earlier release has none, so its tests alone are judged."""
     return Health.from_json(suite.manifest["health"]) if "health" in suite.manifest else assess(suite.tests)
-
-
-def recover(folder: Path) -> None:
-    """Undoes a replacement that was cut short between its two renames, and removes any draft."""
-    if (folder / DRAFT).exists() and not (folder / SUITE).exists():
-        moved_away = next((name for name in (UNCHANGED, PREVIOUS) if (folder / name).exists()), None)
-        if moved_away:
-            (folder / moved_away).rename(folder / SUITE)
-    for leftover in (DRAFT, UNCHANGED):
-        shutil.rmtree(folder / leftover, ignore_errors=True)
-
-
-def install(folder: Path) -> None:
-    """Renames the draft to be the suite. The old suite becomes the previous one, unless the draft is the same."""
-    suite = folder / SUITE
-    draft = folder / DRAFT
-    if suite.exists():
-        is_same = (suite / MANIFEST).is_file() and (suite / MANIFEST).read_bytes() == (draft / MANIFEST).read_bytes()
-        old = folder / (UNCHANGED if is_same else PREVIOUS)
-        shutil.rmtree(old, ignore_errors=True)
-        suite.rename(old)
-    draft.rename(suite)
-    shutil.rmtree(folder / UNCHANGED, ignore_errors=True)
 
 
 def _manifest(

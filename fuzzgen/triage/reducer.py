@@ -17,7 +17,7 @@ SHORT_TEXT = 24  # bytes
 SHORT_TEXT_WITH_INTENT = 160
 SMALLEST_CUT = 16  # bytes of binary data
 MAX_PIECES = 1024  # a text with more lines is cut into groups of lines, until it is short enough
-# A candidate that is no smaller, or has failed before, costs no call but takes time to build. Repetitive input has many.
+# A candidate that is no smaller, or has failed before, costs no call but takes time to build.
 MAX_SKIPPED = 4096
 MAX_SKIPPED_BYTES = 256 << 20
 

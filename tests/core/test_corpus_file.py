@@ -87,8 +87,8 @@ def test_migrating_format_1_keeps_every_row(old):
     CorpusStore(old).close()
     after = [
         query(old, f"SELECT {columns}, deflaked FROM cases"),
-        query(old, "SELECT * FROM refusals"),
-        query(old, "SELECT * FROM metadata"),
+        query(old, "SELECT id, reason, detail, inputs FROM refusals"),
+        query(old, "SELECT key, value FROM metadata"),
     ]
     assert all(before)
     assert after == before

@@ -7,6 +7,7 @@ from fuzzgen.case import case_id
 from fuzzgen.fuzzer import admit
 from fuzzgen.fuzzer import revalidate as revalidate_module
 from fuzzgen.fuzzer.revalidate import revalidate
+from fuzzgen.triage import Refusal, RefusalReason
 from fuzzgen.triage.checks import TRIAGE_VERSION
 
 
@@ -62,6 +63,32 @@ def test_a_new_build_checks_every_case_again(path):
     assert fuzzer.kept() == []
     assert messages_of_revalidating(fuzzer) == ["the task has changed: checking 3 stored cases again"]
     assert fuzzer.kept() == ["1", "2", "1 padding"]
+
+
+def after_a_new_build(path, fails_screening=()):
+    make_fuzzer(path).corpus.store.mark_all_stale()
+    fuzzer = make_fuzzer(path)
+    fuzzer.triage.fails_screening.update(fails_screening)
+    return fuzzer, messages_of_revalidating(fuzzer)
+
+
+def test_a_case_that_a_new_build_refuses_is_set_aside_until_the_next_and_keeps_its_place(path):
+    broken, messages = after_a_new_build(path, fails_screening={"2", "1 padding"})
+    assert broken.kept() == ["1"]
+    assert "set aside 2 of the stored cases, which are now refused (date: 2)" in messages[-1]
+    unchanged = make_fuzzer(path)
+    assert messages_of_revalidating(unchanged) == unchanged.executor.singles == []
+    after_a_new_build(path, fails_screening={"2"})
+    mended, _ = after_a_new_build(path)
+    assert mended.kept() == ["1", "2", "1 padding"]
+    assert [entry.reason for entry in mended.corpus.entries] == ["coverage", "coverage", "inherited"]
+
+
+def test_a_case_that_fails_a_later_check_is_tried_again_on_the_next_build(path):
+    fuzzer = make_fuzzer(path)
+    fuzzer.evaluator.admission.withdraw(fuzzer.corpus.entries[1], Refusal(RefusalReason.FLAKY, "it varies"))
+    assert make_fuzzer(path).kept() == ["1", "1 padding"]
+    assert "2" in after_a_new_build(path)[0].kept()
 
 
 def test_a_test_comes_back_when_the_task_no_longer_retires_it(path):
