@@ -1,4 +1,4 @@
-"""Measures fuzzgen beside its baselines: python -m benchmarks [coverage] [speed] [scale] [batch]
+"""Measures fuzzgen beside its baselines: python -m benchmarks [coverage] [speed] [scale] [batch] [kills]
 
 docs/benchmarks.md has the method. It needs Debian, root, and the packages afl++ and clang; run it on an idle machine.
 """
@@ -9,10 +9,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import batch, coverage, scale, speed
+from benchmarks import batch, coverage, kills, scale, speed
 from fuzzgen.process import tune
 
-PARTS = {"coverage": coverage.measure, "speed": speed.measure, "scale": scale.measure, "batch": batch.measure}
+PARTS = {
+    "coverage": coverage.measure,
+    "speed": speed.measure,
+    "scale": scale.measure,
+    "batch": batch.measure,
+    "kills": kills.measure,
+}
 
 
 def main() -> None:
@@ -22,6 +28,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=120)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tasks", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--out", type=Path, default=Path(tempfile.gettempdir()) / "fuzzgen-benchmarks")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
