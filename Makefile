@@ -22,6 +22,7 @@ test-fast: .venv/installed
 test: .venv/installed
 	@scripts/install-packages gcc g++ libc6-dev bubblewrap strace faketime git dpkg-dev procps
 	@scripts/install-packages cmake meson autoconf automake libtool pkg-config debootstrap ccache lcov chromium
+	@scripts/install-packages libyaml-dev m4
 	@scripts/install-toolchains
 	PATH="$(CURDIR)/.tools/go/bin:$$PATH" $(BIN)/pytest -n $(JOBS) --dist loadscope --no-loadscope-reorder $(ARGS)
 

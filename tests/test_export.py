@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,8 +11,10 @@ from functools import partial
 import pytest
 import tally
 import yaml
-from conftest import cli, invoke
+from conftest import VERBS, cli, invoke, write_cases, write_task
+from needs import need
 
+import fuzzgen
 from fuzzgen.export.archives import read_folder, tar_gz
 from fuzzgen.export.leaks import find_leaks
 from fuzzgen.fuzzer.progress import Watcher
@@ -63,6 +66,35 @@ def test_the_test_archive_runs_wherever_it_is_unpacked(exported, tmp_path):
     path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
     subprocess.run([folder / "eval/run.sh"], cwd="/", env={"PATH": path}, check=True)
     assert (folder / "eval/results.xml").read_text().count("<testcase ") == len(listing["tests"]) == len(tally.CASES)
+
+
+def test_the_test_archive_holds_no_line_that_a_test_expects(exported):
+    (path,) = exported.glob("tests/*.tar.gz")
+    unpacked = gzip.decompress(path.read_bytes())
+    outcomes = [outcome for test in read_suite(exported / "suite").tests for outcome in test.expected]
+    outputs = [data for outcome in outcomes for data in (outcome.stdout, outcome.stderr)]
+    outputs += [entry.data for outcome in outcomes for entry in outcome.effects.values()]
+    lines = {line for data in outputs for line in data.splitlines() if len(line) > 8}
+    assert len(lines) > len(tally.CASES)
+    assert [line for line in lines if line in unpacked] == []
+
+
+def test_the_cleanroom_gets_the_packages_that_the_binary_links_and_the_build_uses(tmp_path):
+    need(os.path.exists("/usr/include/yaml.h") and shutil.which("m4"), "libyaml-dev and m4")
+    files = {"tool.c": f"#include <yaml.h>\n{VERBS}", "generate": "#!/usr/bin/m4\n"}
+    command = "chmod +x generate; ./generate; cc -o tool tool.c -Wl,--no-as-needed -lyaml"
+    task = write_task(tmp_path, files, command)
+    fuzzgen.run(task, out=tmp_path / "out", corpus=[write_cases(tmp_path / "cases.jsonl", {"args": ["one"]})], time=0)
+    assert export(task, tmp_path / "tasks", *NAMING).returncode == 0
+    assert found_packages(tmp_path / "tasks" / INSTANCE) == {"RUN": "libyaml-0-2", "BUILD": "libyaml-dev m4"}
+
+
+def test_a_build_that_needs_only_the_compiler_adds_no_package(exported):
+    assert found_packages(exported) == {"RUN": "libc6", "BUILD": ""}
+
+
+def found_packages(exported):
+    return dict(re.findall(r'ARG (\w+)_PACKAGES="(.*)"', (exported / "cleanroom/Dockerfile").read_text()))
 
 
 def test_tagged_tests_can_be_listed_as_ignored(task, tmp_path):

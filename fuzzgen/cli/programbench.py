@@ -26,7 +26,8 @@ def export(
     from fuzzgen.export.programbench import export
 
     with open_shared_workspace(task, out, sandbox, require_unchanged=True) as workspace:
-        done = export(workspace.target, workspace.folder, to, repository, commit, parse_tags(without), strict)
+        tags = parse_tags(without)
+        done = export(workspace.target, workspace.folder, to, repository, commit, tags, strict, print_error)
     if not done.health.fit:
         print_error(f"warning: {health_summary(workspace.task.name, done.health)}")
     if as_json:

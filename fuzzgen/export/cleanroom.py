@@ -2,9 +2,12 @@
 
 import os
 import platform
+from collections.abc import Callable
+from pathlib import Path
 
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.export.leaks import find_leaks
+from fuzzgen.export.packages import needed_packages
 from fuzzgen.export.renderer import render
 from fuzzgen.harness import Entry, Files
 from fuzzgen.manual import document_files
@@ -16,8 +19,11 @@ from fuzzgen.target import FuzzTarget
 COMPILERS = "g++=build-essential make=make cargo=cargo go=golang-go"
 
 
-def cleanroom(target: FuzzTarget, suite: Suite, image: str) -> Files:
-    """Returns a Docker build context. Raises FuzzgenError, naming the files, if any leaks the source or tests."""
+def cleanroom(target: FuzzTarget, folder: Path, suite: Suite, image: str, say: Callable[[str], None]) -> Files:
+    """Returns a Docker build context. `folder` is the task's output folder.
+
+    Raises FuzzgenError, naming the files, if any leaks the source or tests.
+    """
     task = target.task
     build = target.build
     documents = document_files([build.source, build.tree], task.program.docs)
@@ -29,8 +35,14 @@ def cleanroom(target: FuzzTarget, suite: Suite, image: str) -> Files:
         listing = "".join(f"  {name}: {leak}\n" for name, leak in leaks.items())
         raise FuzzgenError(f"the cleanroom would leak:\n{listing}Take these out of program.docs or program.assets")
     compilers = f"{COMPILERS} clang=clang" if task.build.compiler == "clang" else COMPILERS
+    needed = needed_packages(target, folder, say)
     dockerfile = render(
-        "Dockerfile", image=image, base=_base_image(target), compilers=compilers, packages=task.build.packages
+        "Dockerfile",
+        image=image,
+        base=_base_image(target),
+        compilers=compilers,
+        packages=task.build.packages,
+        needed=needed,
     )
     return {b"Dockerfile": dockerfile, **{b"workspace/" + name: entry for name, entry in workspace.items()}}
 

@@ -3,8 +3,7 @@
 import hashlib
 import json
 import re
-import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -12,10 +11,11 @@ import yaml
 
 from fuzzgen.case import case_id
 from fuzzgen.errors import FuzzgenError, InputError
-from fuzzgen.export.archives import read_folder, tar_gz, write_folder
+from fuzzgen.export.archives import read_folder, tar_gz
 from fuzzgen.export.cleanroom import cleanroom
+from fuzzgen.export.digest_suite import digest_suite
 from fuzzgen.export.gold import gold_submission
-from fuzzgen.export.renderer import render
+from fuzzgen.export.install import install, require_replaceable
 from fuzzgen.harness import Case, Entry, Json
 from fuzzgen.suite.folder import MANIFEST, SUITE, Suite, Test, part_of_suite
 from fuzzgen.suite.freeze import current_suite, frozen_health
@@ -49,6 +49,7 @@ def export(
     commit: str | None,
     without: Collection[str],
     strict: bool = False,
+    say: Callable[[str], None] = lambda _: None,
 ) -> ExportResult:
     """Exports the suite in the task's output `folder`. Tests with a tag in `without` run, but are listed as ignored.
 
@@ -63,24 +64,24 @@ def export(
     frozen = folder / SUITE
     repository, commit = _repository_and_commit(target.build.revision, repository, commit)
     instance = f"{repository.lower().replace('/', '__')}.{commit[:7]}"
+    require_replaceable(to / instance)
     image = f"{instance.replace('__', '_1776_')}:{IMAGE_TAG}"
     tests = {name: entry for name, entry in read_folder(frozen).items() if part_of_suite(name.decode(errors="replace"))}
     branch = hashlib.sha256(tests[MANIFEST.encode()].data).hexdigest()[:12]
 
     metadata = {"repository": repository, "commit": commit, "language": LANGUAGES[task.language]}
     listing = _test_listing(suite, without)
-    archive = {f"eval/{branch}/".encode() + name: entry for name, entry in tests.items()}
     contents = {
         "task.yaml": yaml.safe_dump(
             {**metadata, "eval_clean_hashes": [suite.manifest["gold_sha256"]]}, sort_keys=False
         ).encode(),
         "tests.json": json.dumps({"branches": {branch: listing}}, indent=2).encode() + b"\n",
     }
-    files = {b"cleanroom/" + name: entry for name, entry in cleanroom(target, suite, image).items()}
-    contents[f"tests/{branch}.tar.gz"] = tar_gz({**archive, b"eval/run.sh": render("run.sh", branch=branch)})
+    files = {b"cleanroom/" + name: entry for name, entry in cleanroom(target, folder, suite, image, say).items()}
+    contents[f"tests/{branch}.tar.gz"] = tar_gz(digest_suite(suite, tests, branch))
     contents["gold/submission.tar.gz"] = tar_gz(gold_submission(target))
     files |= {name.encode(): Entry(data=data) for name, data in contents.items()}
-    _write_export(to / instance, files | {b"suite/" + name: entry for name, entry in tests.items()})
+    install(files | {b"suite/" + name: entry for name, entry in tests.items()}, to / instance)
     return ExportResult(
         instance=instance,
         folder=to / instance,
@@ -117,18 +118,3 @@ def _test_listing(suite: Suite, without: Collection[str]) -> dict[str, Json]:
     reasons |= {test.junit_name: ["retired"] for test in retired}
     ignored = [{"name": name, "reasons": [{"id": id} for id in ids]} for name, ids in sorted(reasons.items()) if ids]
     return {"ignored": False, "ignore_reason": "", "tests": sorted(reasons), "ignored_tests": ignored}
-
-
-def _write_export(folder: Path, files: Mapping[bytes, Entry]) -> None:
-    """Writes an export.
-
-    An earlier export stays intact until the new one is complete, and a folder that is not an export is never replaced.
-    """
-    if folder.exists() and not (folder / "suite" / MANIFEST).exists():
-        raise InputError(f"{folder} exists, and fuzzgen did not write it: move it away, or choose another --to")
-    temporary = folder.with_name(f".{folder.name}.part")
-    shutil.rmtree(temporary, ignore_errors=True)
-    temporary.parent.mkdir(parents=True, exist_ok=True)
-    write_folder(files, temporary)
-    shutil.rmtree(folder, ignore_errors=True)
-    temporary.rename(folder)
