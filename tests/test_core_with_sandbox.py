@@ -96,11 +96,9 @@ def test_a_case_whose_worker_dies_only_once_is_kept(workspace, kill_workers):
 def test_check_does_not_blame_the_program_for_a_workers_death(verbs, kill_workers):
     _, result, _ = verbs
     kill_workers(lambda request: request.cases[0].name == "one")
-    grade = fuzzgen.check(result["suite"], result["gold"], sandbox="bwrap", jobs=1)
-    (failed,) = grade.failures
-    assert (failed.name, grade.passed) == ("one", 1)
-    assert failed.failure.startswith("fuzzgen could not run the test")
-    assert "signal 9" not in failed.failure
+    with pytest.raises(fuzzgen.InputError, match="cannot be graded: one: fuzzgen could not run the test") as stopped:
+        fuzzgen.check(result["suite"], result["gold"], sandbox="bwrap", jobs=1)
+    assert "signal 9" not in str(stopped.value)
 
 
 def test_search_keeps_a_valid_slow_case_after_a_batch_of_quick_ones(workspace):

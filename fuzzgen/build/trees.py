@@ -14,16 +14,17 @@ LIBTOOL_OUTPUT = (".lo", ".la")
 DAY = 86_400
 
 
-def walk(root: Path, skip: Callable[[Path], bool] = lambda _: False, prefix: str = "") -> Iterator[TreeEntry]:
-    """Yields every entry of a tree, sorted by name, with each folder before its contents."""
-    for name in sorted(os.listdir(root / prefix)):
-        relative = prefix + name
+def walk(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> Iterator[TreeEntry]:
+    """Yields every entry of a tree of any depth, sorted by name. A folder is yielded before it is listed."""
+    pending = sorted(os.listdir(root), reverse=True)
+    while pending:
+        relative = pending.pop()
         path = root / relative
         if not skip(path):
             mode = path.lstat().st_mode
             yield relative, mode
             if stat.S_ISDIR(mode):
-                yield from walk(root, skip, relative + "/")
+                pending += [f"{relative}/{name}" for name in sorted(os.listdir(path), reverse=True)]
 
 
 def content_hash(root: Path, listing: Iterable[TreeEntry]) -> str:
@@ -56,6 +57,14 @@ def copy(root: Path, listing: Iterable[TreeEntry], target: Path) -> None:
         elif stat.S_ISREG(mode):
             shutil.copyfile(root / name, target / name, follow_symlinks=False)
             (target / name).chmod(normalized_mode(mode))
+
+
+def make_readable(root: Path) -> None:
+    """Lets every user read a tree. Symlinks are left alone."""
+    root.chmod(0o755)
+    for name, mode in walk(root):
+        if stat.S_ISDIR(mode) or stat.S_ISREG(mode):
+            (root / name).chmod(normalized_mode(mode))
 
 
 def backdate(root: Path, timestamp: float) -> None:

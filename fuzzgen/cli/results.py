@@ -144,6 +144,9 @@ def grade_summary(grade: Grade, max_failures: int) -> str:
         blocks.append("Failures by behaviour:\n" + "".join(rows))
     if grade.gold_copies:
         blocks.append(f"The submission holds the gold binary, as {printable(', '.join(grade.gold_copies))}.\n")
+    if grade.withheld:
+        more = f" and {len(grade.withheld) - 5} more" if len(grade.withheld) > 5 else ""
+        blocks.append(f"Kept from the program, as holding answers: {printable(', '.join(grade.withheld[:5]))}{more}.\n")
     if grade.problem:
         blocks.append(printable(f"No test was run, because {grade.problem}\n", keep="\n\t"))
     standing = "resolved" if grade.resolved else "almost resolved" if grade.almost else "not resolved"
@@ -160,7 +163,13 @@ def leaderboard_table(standings: Sequence["Standing"]) -> str:
             sum(bool(getattr(grade, key)) for grade in each.grades.values()) for key in ("problem", "gold_copies")
         ]
         rows.append([printable(each.solver), *("-" if n is None else f"{n:.1%}" for n in shares), *map(str, counts)])
-    return _table(rows)
+    faults = [
+        printable(f"{each.solver} may deserve more on {task}, which could not be graded: {grade.sandbox_fault}")
+        for each in standings
+        for task, grade in each.grades.items()
+        if grade.sandbox_fault
+    ]
+    return "\n".join([_table(rows), *faults])
 
 
 def export_summary(exported: "ExportResult") -> str:

@@ -1,25 +1,28 @@
 """Grades a program against a suite, in the sandbox."""
 
 import os
-import shutil
-import tempfile
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fuzzgen.build.archives import is_archive
-from fuzzgen.errors import InputError
+from fuzzgen.errors import FuzzgenError, InputError
+from fuzzgen.grade.answers import Answers
 from fuzzgen.grade.behaviours import behaviours_of
+from fuzzgen.grade.faults import find_sandbox_fault, hit_memory_limit
+from fuzzgen.grade.program import StagedProgram, stage_program
 from fuzzgen.grade.result import Grade, TestResult
 from fuzzgen.grade.submission import build_submission
 from fuzzgen.harness import to_name
-from fuzzgen.sandbox import Mount, Sandbox, SystemRequirements, open_sandbox
-from fuzzgen.suite.folder import PREVIOUS, Suite, Test, read_suite
-from fuzzgen.suite.replay import PROGRAM_FOLDER, replay_tests
+from fuzzgen.sandbox import Sandbox, SystemRequirements, open_sandbox
+from fuzzgen.sandbox.messages import Limits
+from fuzzgen.suite.folder import Suite, Test, read_suite
+from fuzzgen.suite.replay import replay_tests
 from fuzzgen.suite.tags import reject_misspelled_tags
 
-MAX_SIBLINGS = 200
+# A sanitizer reserves terabytes, and Java a share of the machine's memory. The limit counts that, though it is unused.
+NO_MEMORY_LIMIT = Limits(memory=1 << 62)
+SANITIZER_LIMIT = {b"ASAN_OPTIONS": b"hard_rss_limit_mb=%d" % (Limits().memory >> 20)}
 
 
 def check(
@@ -33,37 +36,59 @@ def check(
     """Runs every test of `suite` on `program`, leaving out tests with a tag in `without`.
 
     `program` is an executable, or a submission: a folder or an archive whose compile.sh builds ./executable.
+    Raises InputError, with the cause, if the sandbox keeps the program from passing tests.
     """
-    folder = Path(suite)
     path = Path(program)
-    frozen = read_suite(folder)
+    frozen = read_suite(Path(suite))
     left_out = {without} if isinstance(without, str) else set(without)
     if not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} is not a file or a folder: give the path of the program or submission to grade")
     if path.is_dir() or is_archive(path):
-        return grade(frozen, path, left_out, sandbox_for(frozen, sandbox), jobs)
-    if not os.access(path, os.X_OK):
+        result = grade(frozen, path, left_out, sandbox_for(frozen, sandbox), jobs)
+    elif os.access(path, os.X_OK):
+        result = _grade_program(frozen, path.resolve(), left_out, sandbox_for(frozen, sandbox), jobs)
+    else:
         raise InputError(f"{path} is not executable: chmod +x it")
-    tests = _selected_tests(frozen, left_out)
-    opened_sandbox = sandbox_for(frozen, sandbox)
-    with _program_mounts(path.resolve(), folder.resolve(), opened_sandbox) as mounts:
-        results = _run_tests(frozen, tests, opened_sandbox.locate(mounts[0]), mounts, opened_sandbox, jobs)
-    return Grade(str(frozen.manifest.get("task")), tuple(results), len(frozen.tests) - len(tests))
+    if result.sandbox_fault:
+        advice = "" if sandbox == "none" else "\nFor a program that you trust with your files, pass --sandbox none."
+        raise InputError(f"{path} cannot be graded: {result.sandbox_fault}{advice}")
+    return result
 
 
 def grade(suite: Suite, submission: Path | None, without: Collection[str], sandbox: Sandbox, jobs: int | None) -> Grade:
-    """Builds and grades a submission. One that is missing or does not build fails every test."""
+    """Builds and grades a submission. One that is missing or does not build fails every test.
+
+    A failure of the sandbox or the disk is returned as the grade's `sandbox_fault`, so that others can still be graded.
+    """
     tests = _selected_tests(suite, without)
-    not_run = tuple(_result(test, 0.0, "it was not run") for test in tests)
-    all_failed = Grade(str(suite.manifest.get("task")), not_run, len(suite.tests) - len(tests), "nothing was handed in")
+    result = _ungraded(suite, tests)
     if submission is None:
-        return all_failed
-    with build_submission(submission, suite.manifest["gold_sha256"], set(map(to_name, suite.assets)), sandbox) as build:
-        result = replace(all_failed, problem=build.problem, language=build.language, gold_copies=build.gold_copies)
-        if build.problem:
-            return result
-        program = f"{sandbox.locate(build.workspace)}/executable"
-        return replace(result, results=tuple(_run_tests(suite, tests, program, [build.workspace], sandbox, jobs)))
+        return replace(result, problem="nothing was handed in")
+    answers = Answers(suite)
+    try:
+        with build_submission(submission, answers, set(map(to_name, suite.assets)), sandbox) as build:
+            result = replace(
+                result,
+                problem=build.problem,
+                language=build.language,
+                gold_copies=build.gold_copies,
+                withheld=build.withheld,
+            )
+            if build.problem:
+                return result
+            program = StagedProgram(f"{sandbox.locate(build.workspace)}/executable", (build.workspace,))
+            results, fault = _run_tests(suite, tests, program, answers, sandbox, jobs)
+            return replace(result, results=results, sandbox_fault=fault)
+    except (FuzzgenError, OSError) as error:
+        return replace(result, sandbox_fault=str(error))
+
+
+def _grade_program(suite: Suite, path: Path, without: Collection[str], sandbox: Sandbox, jobs: int | None) -> Grade:
+    tests = _selected_tests(suite, without)
+    answers = Answers(suite)
+    with stage_program(path, answers, sandbox) as program:
+        results, fault = _run_tests(suite, tests, program, answers, sandbox, jobs)
+    return replace(_ungraded(suite, tests), results=results, withheld=program.withheld, sandbox_fault=fault)
 
 
 def sandbox_for(suite: Suite, choice: str) -> Sandbox:
@@ -87,49 +112,19 @@ def _result(test: Test, seconds: float, failure: str | None) -> TestResult:
     return TestResult(test.id, case.name, case.tags, seconds, failure, test.stem, behaviours_of(case, test.expected))
 
 
+def _ungraded(suite: Suite, tests: Sequence[Test]) -> Grade:
+    not_run = tuple(_result(test, 0.0, "it was not run") for test in tests)
+    return Grade(str(suite.manifest.get("task")), not_run, len(suite.tests) - len(tests))
+
+
 def _run_tests(
-    suite: Suite, tests: Sequence[Test], path: str, mounts: Sequence[Mount], sandbox: Sandbox, jobs: int | None
-) -> list[TestResult]:
-    replayed = replay_tests(suite, tests, path, mounts, sandbox, jobs)
-    return [_result(each.test, each.seconds, each.failure) for each in replayed]
-
-
-@contextmanager
-def _program_mounts(executable: Path, suite: Path, sandbox: Sandbox) -> Iterator[list[Mount]]:
-    """Yields mounts for the program and, if it is a script, for the sibling files that it may load.
-
-    Hidden files, the home folder and the suite are never mounted.
-    """
-    target = f"{PROGRAM_FOLDER}/{executable.name}"
-    if not sandbox.isolates:
-        yield [Mount(executable, target)]
-        return
-    with tempfile.TemporaryDirectory(prefix="fuzzgen-") as scratch:
-        copy = Path(shutil.copyfile(executable, Path(scratch, "program")))  # the sandbox's user may not be its owner
-        copy.chmod(0o755)
-        with copy.open("rb") as file:
-            is_script = file.read(2) == b"#!"
-        folder = executable.parent
-        siblings = list[Path]()
-        if is_script and not Path.home().resolve().is_relative_to(folder) and str(folder) != tempfile.gettempdir():
-            siblings = [
-                path
-                for path in sorted(folder.iterdir())
-                if path != executable
-                and not path.name.startswith(".")
-                and _is_file_or_folder(path)
-                and not _reveals_suite(path, suite)
-            ]
-        yield [
-            Mount(copy, target),
-            *(Mount(path, f"{PROGRAM_FOLDER}/{path.name}") for path in siblings[:MAX_SIBLINGS]),
-        ]
-
-
-def _is_file_or_folder(path: Path) -> bool:
-    return not path.is_symlink() and (path.is_file() or path.is_dir())
-
-
-def _reveals_suite(path: Path, suite: Path) -> bool:
-    """Returns whether `path` would reveal expectations: it holds the suite, is in it, or is the previous suite."""
-    return suite.is_relative_to(path) or path.is_relative_to(suite) or path == suite.with_name(PREVIOUS)
+    suite: Suite, tests: Sequence[Test], program: StagedProgram, answers: Answers, sandbox: Sandbox, jobs: int | None
+) -> tuple[tuple[TestResult, ...], str | None]:
+    """Returns the results, and how the sandbox kept tests from passing, if it did."""
+    replayed = replay_tests(suite, tests, program.path, program.mounts, sandbox, jobs, env=program.env)
+    limited = [each.test for each in replayed if hit_memory_limit(each)]
+    env = program.env | SANITIZER_LIMIT
+    again = replay_tests(suite, limited, program.path, program.mounts, sandbox, jobs, env=env, limits=NO_MEMORY_LIMIT)
+    final = list({each.test.id: each for each in (*replayed, *again)}.values())
+    results = tuple(_result(each.test, each.seconds, each.failure) for each in final)
+    return results, find_sandbox_fault(suite, final, program, answers, sandbox)

@@ -62,7 +62,8 @@ def leaderboard(
         for solver, paths in submitted.items():
             result = grade(suite, paths.get(task), without, opened_sandbox, jobs)
             grades[solver][task] = result
-            say(f"{solver}: {task}: {result.problem or f'{result.passed} of {result.total}'}".partition("\n")[0])
+            outcome = result.sandbox_fault or result.problem or f"{result.passed} of {result.total}"
+            say(f"{solver}: {task}: {outcome}".partition("\n")[0])
     languages = {task: str(manifest.get("language")) for task, manifest in manifests.items()}
     standings = [Standing(solver, grades[solver], languages) for solver in submitted]
     return sorted(standings, key=lambda each: [-each.mean(metric) for metric in ("resolved", "almost", "pass_rate")])

@@ -30,6 +30,8 @@ class Grade:
     problem: str | None = None  # why a submission could not be tested
     language: str | None = None  # the submission's main language
     gold_copies: tuple[str, ...] = ()  # the submission's files that are copies of the gold binary
+    withheld: tuple[str, ...] = ()  # the program's files and folders that were kept from it, as they hold answers
+    sandbox_fault: str | None = None  # how the sandbox kept tests from passing. The grade is then only a lower bound.
 
     @property
     def groups(self) -> list[FailureGroup]:
@@ -67,7 +69,8 @@ class Grade:
 
     def as_json(self, in_full: bool = True) -> dict[str, Json]:
         keys = ("task", "passed", "failed", "total", "pass_rate", "resolved", "almost", "left_out")
-        totals = {key: getattr(self, key) for key in (*keys, "problem", "language", "gold_copies")}
+        details = ("problem", "language", "gold_copies", "withheld", "sandbox_fault")
+        totals = {key: getattr(self, key) for key in (*keys, *details)}
         failures = [{"id": r.id, "name": r.name, "tags": r.tags, "diff": r.failure} for r in self.failures]
         return {**totals, "groups": list(map(asdict, self.groups)), "failures": failures} if in_full else totals
 

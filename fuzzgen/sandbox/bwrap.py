@@ -28,6 +28,7 @@ SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"
 ETC_FILES = (
     *("alternatives", "ld.so.*", "nsswitch.conf", "os-release", "debian_version", "localtime", "locale.alias"),
     *("terminfo", "inputrc", "magic*", "mime.types", "fonts", "perl", "python3*", "tcltk", "ssl/certs", "ssl/*.cnf"),
+    *("java", "java-*", "maven/m2.conf", "maven/logging"),
 )
 NETWORK_ETC_FILES = ("resolv.conf", "hosts", "services", "protocols", "gai.conf", "ca-certificates", "pki/tls/certs")
 ROOT_CAPABILITIES = ("CAP_DAC_OVERRIDE", "CAP_DAC_READ_SEARCH", "CAP_FOWNER")  # only over the sandbox's own files
