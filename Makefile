@@ -4,10 +4,12 @@ BIN := .venv/bin
 CORES := $(shell nproc)
 # One more than the cores, as many tests wait for a time budget or a server.
 JOBS ?= $(shell expr $(CORES) + 1)
+# A version that uv finds or downloads, or the path of an interpreter.
+NEWEST_PYTHON ?= 3.15
 # Many images set this, and then every process that a test starts compiles all of its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast lint
+.PHONY: demo test test-fast test-floors test-newest lint
 
 demo: .venv/installed
 	@scripts/install-packages --optional bubblewrap strace faketime
@@ -26,6 +28,15 @@ test: .venv/installed
 	@scripts/install-packages default-jdk-headless
 	@scripts/install-toolchains
 	PATH="$(CURDIR)/.tools/go/bin:$$PATH" $(BIN)/pytest -n $(JOBS) --dist loadscope --no-loadscope-reorder $(ARGS)
+
+# Each makes a virtualenv of its own, runs tests/smoke.py there, and removes it.
+test-floors: .venv/installed
+	@scripts/install-packages gcc libc6-dev bubblewrap strace faketime
+	UV=$(BIN)/uv scripts/smoke-test $(PYTHON) lowest-direct $(ARGS)
+
+test-newest: .venv/installed
+	@scripts/install-packages gcc libc6-dev bubblewrap strace faketime
+	UV=$(BIN)/uv scripts/smoke-test $(NEWEST_PYTHON) highest $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
