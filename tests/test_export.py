@@ -61,7 +61,8 @@ def test_exporting_twice_gives_the_same_bytes(task, exported, tmp_path):
 def test_the_test_archive_runs_wherever_it_is_unpacked(exported, tmp_path):
     ((branch, listing),) = json.loads((exported / "tests.json").read_text())["branches"].items()
     with tarfile.open(exported / f"tests/{branch}.tar.gz") as archive:
-        archive.extractall(folder := tmp_path / "some where", filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Python 3.11.2 has no filters
+        archive.extractall(folder := tmp_path / "some where")
     shutil.copy(exported / "cleanroom/workspace/executable", folder)
     path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
     subprocess.run([folder / "eval/run.sh"], cwd="/", env={"PATH": path}, check=True)
