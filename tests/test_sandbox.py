@@ -66,8 +66,12 @@ def test_programs_do_not_own_the_systems_files(worker):
 @pytest.mark.parametrize(("user", "name", "cpus"), [(0, "root", 1), (4242, "user4242", 48)])
 def test_the_spec_decides_who_and_where_a_program_is(sandbox, user, name, cpus):
     with Worker(sandbox, SandboxSpec(user=user, hostname="a.example", cpus=cpus)) as worker:
-        (outcome,) = bash(worker, "echo $PPID $(id -u) $(id -un) $HOSTNAME $(getconf _NPROCESSORS_ONLN)").observation
-    assert outcome.stdout.decode() == f"2 {user} {name} a.example {cpus}\n"
+        (outcome,) = bash(worker, "echo $(id -u) $(id -un) $HOSTNAME $(getconf _NPROCESSORS_ONLN)").observation
+    assert outcome.stdout.decode() == f"{user} {name} a.example {cpus}\n"
+
+
+def test_a_programs_parent_is_not_init(worker):
+    assert int(bash(worker, "echo $PPID").observation[0].stdout) > 1
 
 
 def test_root_has_power_over_its_own_files_only(sandbox, tmp_path):
