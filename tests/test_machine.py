@@ -156,6 +156,11 @@ def test_altered_answers_agree_with_each_other(request, program, question):
     assert verdict.kept, verdict
 
 
+def test_a_progress_meter_that_waits_for_cpu_time_is_kept(dynamic):
+    verdict = ask(dynamic, "progress")
+    assert verdict.kept, verdict
+
+
 def test_an_account_that_only_the_sandbox_lacks_is_refused(dynamic):
     """Where libc goes on to ask systemd, the trace shows that first."""
     assert ask(dynamic, "account").reason in ("user", "host-file")

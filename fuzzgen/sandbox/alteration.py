@@ -27,6 +27,7 @@ TIMER_ABSTIME = 1
 # What is added to the clocks after each reading. The first are for whole seconds, and the rest for tenths. They come to
 # less than five seconds, so that a program's own generous time limit is not reached.
 DELAYS = (1_050_000_000,) * 3 + (60_000_000,) * 20
+LITTLE_CPU_TIME = 55_000_000  # is rounded up to a tenth of a second. It is added at the start, and once more.
 WORKER_STARTED = time.time_ns() - SECOND  # a file's time can lag behind the clock
 
 
@@ -118,7 +119,11 @@ class AlteredMachine:
             return self._delay + (int(self._machine.days_ahead * DAY) if "date" in self._facts else 0)
         if clock in BOOT_CLOCKS:
             return self._delay + (int(self._machine.more_days_up * DAY) if "uptime" in self._facts else 0)
-        return self._delay + DELAYS[0] if "elapsed" in self._facts else 0
+        if "elapsed" not in self._facts:
+            return 0
+        if self._alteration.little_cpu_time:
+            return LITTLE_CPU_TIME + min(self._delay, LITTLE_CPU_TIME)
+        return self._delay + DELAYS[0]
 
     def _alter_clock(self, call: Call) -> None:
         clock = call.arguments[0] if call.name == "clock_gettime" else time.CLOCK_REALTIME

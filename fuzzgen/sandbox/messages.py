@@ -25,6 +25,7 @@ class Alteration:
     facts: frozenset[Fact]
     larger: bool = True  # whether amounts are those of a large machine, or of a small one
     go_runtime: bool = False  # whether the program is in Go, whose runtime reads the clock for itself
+    little_cpu_time: bool = False  # whether CPU time grows by about a tenth of a second, and not by seconds
 
 
 @dataclass(frozen=True)

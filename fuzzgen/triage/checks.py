@@ -21,7 +21,7 @@ from fuzzgen.triage import questions, syscall_policy
 from fuzzgen.triage.diagnosis import DIAGNOSIS_RUNS, VARIES, diagnose, first_difference, require_no_harness_error
 from fuzzgen.triage.dummies import real_dummies_that_may_pass, simple_dummy_that_passes
 from fuzzgen.triage.flake_risk import EXPENSIVE_WORK, FlakeHistory, Risk
-from fuzzgen.triage.host_leaks import forbid_host_leaks
+from fuzzgen.triage.host_leaks import forbid_host_leaks, output_text
 from fuzzgen.triage.refusal import Refusal, RefusalReason
 from fuzzgen.triage.strace import Syscall, read_trace
 
@@ -245,9 +245,19 @@ def _timed_out(execution: Execution) -> bool:
     return execution.observation[-1].fault == "hang"
 
 
+def _differs_beyond_numbers(first: Execution, second: Execution) -> bool:
+    texts = {re.sub(rb"[\d. ]+", b"", output_text(execution.observation)) for execution in (first, second)}
+    return len(texts) > 1
+
+
 def _require_same(runner: Runner, expected: Execution, rerun: Execution, conditions: Conditions) -> None:
     """A crash or a hang on altered answers is not a finding, as no real machine has given them."""
-    if not conditions.alteration:
+    alteration = conditions.alteration
+    if alteration and "elapsed" in alteration.facts and _differs_beyond_numbers(expected, rerun):
+        # A progress meter appears after much CPU time, which a busy grader does not add to.
+        conditions = replace(conditions, alteration=replace(alteration, little_cpu_time=True))
+        (rerun,) = runner.run_gold([expected.case], conditions)
+    if not alteration:
         require_clean_end(rerun)
     elif _timed_out(rerun):
         raise Refusal(RefusalReason.SLOW, "it times out when the clocks and the machine's figures are altered")

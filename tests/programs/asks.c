@@ -54,6 +54,7 @@ static long ask(const char *question) {
     ASKED("signal-self") return signal(SIGUSR1, SIG_IGN), raise(SIGUSR1) + kill(getpid(), SIGUSR1);
     ASKED("orphan") return getppid() == 1;
     ASKED("cpu-time") return clock() / CLOCKS_PER_SEC;
+    ASKED("progress") return clock() > CLOCKS_PER_SEC / 2 && puts("still working") < 0;
     ASKED("close-tmp") return chmod("/tmp", 0);
     ASKED("root-writes") return geteuid() == 0 && creat("/tmp/asks.log", 0644) == -2;
     ASKED("kill-parent") return kill(getppid(), SIGKILL);
