@@ -12,6 +12,7 @@ import pytest
 import tally
 from conftest import bare_pytest, invoke
 from needs import need
+from test_sandbox import base_image
 
 import fuzzgen
 from fuzzgen.grade import program, submission
@@ -84,6 +85,16 @@ def test_a_submission_cannot_play_back_the_answers_in_it(result, answers, tmp_pa
     done = invoke("check", result.suite, folder)
     assert "Kept from the program, as holding answers: backup, deep/er/copy" in done.stdout
     assert f"0 of {len(tally.CASES)} tests passed" in done.stdout
+
+
+def test_docker_shows_a_script_its_private_module_and_no_answers(result, tmp_path, monkeypatch):
+    monkeypatch.setenv("FUZZGEN_IMAGE", base_image())
+    shutil.copytree(result.suite, tmp_path / "suite")
+    text = '#!/bin/sh\ncat "${0%/*}"/*/tests/* 2>/dev/null\n. "${0%/*}/module"'
+    script = write_program(tmp_path, text, {"module": VERSION})
+    (tmp_path / "module").chmod(0o600)
+    grade = fuzzgen.check(result.suite, script, sandbox="docker", jobs=1)
+    assert (grade.passed, grade.withheld) == (1, ("suite",))
 
 
 def test_a_script_that_asks_for_the_suite_by_its_path_fails_its_tests(result, tmp_path):

@@ -57,7 +57,7 @@ def evaluate(instance, exported, monkeypatch):
     from programbench.eval.eval import Evaluator
     from programbench.utils.load_data import get_ignored_tests
 
-    def results(archive):
+    def results(archive, error=None):
         ignored = get_ignored_tests(instance)
         result = Evaluator(
             tests_branches=list(instance["branches"]),
@@ -70,7 +70,7 @@ def evaluate(instance, exported, monkeypatch):
             instance_id=instance["instance_id"],
             docker_cpus=1,
         ).run()
-        assert (result.error_code, result.test_branch_errors, result.warnings) == (None, {}, [])
+        assert (result.error_code, result.test_branch_errors, result.warnings) == (error, {}, [])
         return {test.name: test for test in result.without_ignored(ignored)}
 
     constants.DOCKER_RUN_ARGS[:] = ["--network", "none"]
@@ -98,6 +98,15 @@ def test_the_evaluator_and_check_give_the_same_verdicts(exported, evaluate, tmp_
     assert (grade.failed, grade.total) == (failures, len(tally.CASES) - 1)
     ours = {f"test_suite.test[{each.stem}]": "failure" if each.failure else "passed" for each in grade.results}
     assert {name: test.status for name, test in evaluate(archive).items()} == ours
+
+
+@pytest.mark.parametrize(("target", "error"), [("tool", "hash_executable_failed"), ("/workspace/tool", None)])
+def test_the_evaluator_and_check_agree_on_a_symlink(exported, evaluate, tmp_path, target, error):
+    script = f"#!/bin/sh\ninstall solution.py tool\nln -s {target} executable\n"
+    archive = tally.write_submission(tmp_path / "submission.tar.gz", {**tally.LOOKALIKE, "compile.sh": script})
+    passed = sum(test.status == "passed" for test in evaluate(archive, error).values())
+    assert fuzzgen.check(exported / "suite", archive).passed == passed
+    assert (passed == 0) == bool(error)
 
 
 SEARCH = Path(__file__).parent / "programs/answer_search.py"
