@@ -16,7 +16,6 @@ _FACTS: dict[str, tuple[Fact, ...]] = {
     "getrusage": ("elapsed", "memory"),
     "times": ("elapsed", "uptime"),
     "getdents64": ("listing",),
-    "getpid": ("pid",),
     "getppid": ("pid",),
 }
 _LIMIT_READ_AT_START = re.compile(r"RLIMIT_(STACK|NOFILE)")  # by libc and by Go
@@ -34,6 +33,9 @@ def facts_asked(calls: Sequence[Syscall], bounds: CaseBounds) -> frozenset[Fact]
         call.name in ("prlimit64", "getrlimit") and not _LIMIT_READ_AT_START.search(call.arguments) for call in calls
     ):
         facts.add("limits")
+    counts = Counter(call.name for call in calls)
+    if counts["getpid"] > counts["tgkill"]:  # Go's scheduler asks each time that it signals one of its threads
+        facts.add("pid")
     made = {operand.path for call in calls if _makes_a_file(call) for operand in call.operands}
     examined = {
         operand.path for call in calls if _STAT.fullmatch(call.name) for operand in call.operands if operand.written

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from fuzzgen.triage import Refusal
+from fuzzgen.triage.questions import facts_asked
 from fuzzgen.triage.strace import read_trace
 from fuzzgen.triage.syscall_policy import CaseBounds, forbid_escapes, host_files, programs_started
 
@@ -159,3 +160,9 @@ def test_a_case_may_start_only_standard_programs_and_those_that_the_task_allows(
     assert programs_started(parsed, bounds(reads=["/usr/bin/less"])) == ("less", "sh")
     with pytest.raises(Refusal, match="host-file: it starts /usr/bin/less"):
         programs_started(parsed, bounds())
+
+
+def test_what_runtimes_ask_for_themselves_calls_for_no_further_run():
+    routine = ["7 prlimit64(0, RLIMIT_STACK, NULL, 0x7f) = 0", "7 getpid() = 7", "7 tgkill(7, 8, SIGURG) = 0"]
+    assert facts_asked(calls(*routine), bounds()) == set()
+    assert facts_asked(calls(*routine, "7 getpid() = 7", "7 uname(0x7f) = 0"), bounds()) == {"pid", "kernel"}
