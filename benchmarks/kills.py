@@ -1,5 +1,6 @@
 """Kills `run`, `freeze`, `mutate` and `export` at random moments, and checks that no kept case and no suite is lost."""
 
+import json
 import random
 import shutil
 import sqlite3
@@ -22,7 +23,7 @@ from fuzzgen.fuzzer.workspace import claim_folder
 from fuzzgen.suite.folder import SUITE, read_suite
 
 COMMANDS = ("run", "freeze", "mutate", "export")
-BRANCHES = 128  # search reaches one for each hash of its input, so it keeps finding cases
+BRANCHES = 128  # one for each hash of the input, so that most new cases are kept
 PROGRAM = """#include <stdio.h>
 int main(int argc, char **argv) {
     unsigned hash = argc;
@@ -93,8 +94,10 @@ class Trial:
     def _command(self, name: str) -> list[str]:
         self.starts[name] += 1
         size = ["--tests", 1000 + self.starts.total()]  # so that every suite differs from the last
+        cases = self.home / "cases.jsonl"
+        cases.write_text("".join(json.dumps({"args": [f"{self.starts[name]}{letter}"]}) + "\n" for letter in "ab"))
         flags = {
-            "run": ["--runs", RUNS_EACH_TIME * self.starts[name], "--jobs", 1, *size],
+            "run": ["--corpus", cases, "--runs", RUNS_EACH_TIME * self.starts[name], "--jobs", 1, *size],
             "freeze": ["--jobs", 1, *size],
             "mutate": ["--mutants", 2, "--seed", self.starts[name], "--jobs", 1],
             "export": ["--to", self.home / "exported", "--repository", "example/t", "--commit", "0" * 7],
@@ -124,6 +127,7 @@ def measure(options: Namespace) -> Iterator[str]:
             seconds[name] = finished_in  # it ended before its moment, so another is drawn
             lost += trial.losses()
         lost += trial.losses()
+        print(f"kill {number + 1}, of {name}: {lost.total()} losses so far", file=sys.stderr)
     for name in COMMANDS:
         trial.run(name)
         lost += trial.losses()
