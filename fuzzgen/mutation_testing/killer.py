@@ -125,12 +125,16 @@ class MutantKiller:
             live.times_shown += 1
 
     def follow_up(self, verdict: Verdict) -> Proposals[Verdict]:
-        """Tries a model's case on every survivor that it reaches."""
+        """Tries a model's case on every survivor that it reaches.
+
+        A case that was kept with no new code may not be selected, so a kill must become its reason to be kept.
+        """
         execution = verdict.execution
-        if verdict.kept:
+        if verdict.kept and (verdict.lines or verdict.branches):
             with self._runners.borrow() as runner:
                 self._remove_killed(runner, execution)
-        if verdict.reason is not RefusalReason.NO_GAIN or not execution.coverage:
+            return verdict
+        if verdict.reason not in (None, RefusalReason.NO_GAIN) or not execution.coverage:
             return verdict
         for live in self._live.copy():
             if not live.is_reached_by(execution):
