@@ -37,7 +37,13 @@ FINDINGS = frozenset({RefusalReason.CRASH, RefusalReason.HANG, RefusalReason.FLO
 class Refusal(Exception):
     """Raised by a check that a case fails."""
 
-    def __init__(self, reason: RefusalReason, detail: str) -> None:
+    def __init__(self, reason: RefusalReason, detail: str, subject: str = "", reads: tuple[str, ...] = ()) -> None:
+        """`subject` is the path, program, call or condition at fault, in the same words for every case.
+
+        `reads` are the host paths that the task would have to list in `program.reads`.
+        """
         super().__init__(f"{reason}: {detail}")
         self.reason = reason
         self.detail = detail
+        self.subject = subject
+        self.reads = reads

@@ -122,7 +122,7 @@ def programs_started(calls: Sequence[Syscall], bounds: CaseBounds) -> tuple[str,
     others = {path for path in started if not bounds.owns(path) and path not in (bounds.program, "/proc/self/exe")}
     for path in sorted(others):
         if posixpath.basename(path) not in STANDARD_PROGRAMS and not _within(path, bounds.reads):
-            raise Refusal(RefusalReason.HOST_FILE, _unlisted(f"it starts {printable(path)}"))
+            raise Refusal(RefusalReason.HOST_FILE, _unlisted(f"it starts {printable(path)}"), reads=(path,))
     return tuple(sorted({posixpath.basename(path) for path in others}))
 
 
@@ -149,7 +149,7 @@ def host_files(calls: Sequence[Syscall], bounds: CaseBounds) -> tuple[str, ...]:
         if call.error not in ("ENOENT", "ENOTDIR", "ENAMETOOLONG"):
             found.add(operand.written)
         elif _may_exist(operand, bounds):
-            raise Refusal(RefusalReason.HOST_FILE, _unlisted(f"it looks for {_shown(operand)}"))
+            raise Refusal(RefusalReason.HOST_FILE, _unlisted(f"it looks for {_shown(operand)}"), reads=(path,))
     return tuple(sorted(found))
 
 
@@ -177,7 +177,8 @@ def _may_exist(operand: PathOperand, bounds: CaseBounds) -> bool:
 
 
 def depends_on(paths: Sequence[str]) -> Refusal:
-    return Refusal(RefusalReason.HOST_FILE, _unlisted(f"its result depends on {printable(', '.join(paths[:3]))}"))
+    detail = _unlisted(f"its result depends on {printable(', '.join(paths[:3]))}")
+    return Refusal(RefusalReason.HOST_FILE, detail, reads=tuple(paths))
 
 
 def _unlisted(what: str) -> str:
