@@ -1,6 +1,7 @@
 """The coverage model that all toolchains share: points for the fuzzing loop, and the official tool's report."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
@@ -10,15 +11,29 @@ from numpy.typing import NDArray
 from fuzzgen.harness import Outcome
 from fuzzgen.sandbox import Counters
 
+# Starts the name of a first-party file that is generated, or whose source cannot be found.
+# Its points guide search and selection like any others, but are in no figure.
+LEFT_OUT = "<left out>/"
+
+
+def is_counted(file: str) -> bool:
+    return not file.startswith(LEFT_OUT)
+
 
 @dataclass(frozen=True, slots=True)
 class Point:
     """A line, or one outcome of a branch on it. A point's number is its index in `CoverageReader.points`."""
 
-    file: str  # relative to the source's root
+    file: str  # relative to the source's root, unless it starts with LEFT_OUT
     line: int
     function: str  # demangled
     branch: int | None = None
+
+
+def left_out_lines(points: Iterable[Point]) -> dict[str, int]:
+    """Returns how many lines of each file are left out of the figures, most first."""
+    files = (point.file for point in points if point.branch is None and not is_counted(point.file))
+    return dict(Counter(file.removeprefix(LEFT_OUT) for file in files).most_common())
 
 
 @dataclass(frozen=True)
@@ -41,7 +56,7 @@ class Share:
 
     @classmethod
     def of_lines(cls, hits: Mapping[str, Mapping[int, int]]) -> Self:
-        counts = [count for lines in hits.values() for count in lines.values()]
+        counts = [count for file, lines in hits.items() if is_counted(file) for count in lines.values()]
         return cls(sum(count > 0 for count in counts), len(counts))
 
     @property
@@ -54,7 +69,7 @@ class Share:
 
 @dataclass(frozen=True)
 class OfficialReport:
-    """The figures from the toolchain's official coverage tool."""
+    """The figures from the toolchain's official coverage tool. Left-out files are in the mappings, but in no share."""
 
     tool: str
     lines: Share
