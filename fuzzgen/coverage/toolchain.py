@@ -36,6 +36,7 @@ class Recipe:
     offline: Mapping[str, str] = field(default_factory=dict)  # more variables, for when there is no network
     epilogue: str | None = None  # a command that follows a successful build, in its root
     primer: str = ""  # a script that fills the cache with what any build needs, from an empty folder
+    prologue: str | None = None  # a script that precedes the build, and writes only to the cache
 
 
 @dataclass(frozen=True)
