@@ -113,7 +113,7 @@ def open_workspace(
                 while_revalidating.enter_context(_run_lock(folder, advice))
             _switch_to_target(store, target)
             corpus = Corpus(store, target.build.points)
-            triage = SandboxTriage(executor.runners)
+            triage = stack.enter_context(closing(SandboxTriage(executor.runners)))
             feedback = CoverageFeedback()
             view = TaskView(folder, target, corpus)
             behaviour_feedback = BehaviourFeedback(executor, lambda: view.interface)

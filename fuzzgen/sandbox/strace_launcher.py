@@ -13,6 +13,7 @@ from fuzzgen.harness.v1.replay import BASE_ENV, Program, Step
 # "?" makes strace ignore a system call that this architecture lacks.
 TRACED_CALLS = (
     "%file,%network,%ipc,%process,mmap,mremap,fchdir,fchmod,fchown,fsetxattr,ptrace,process_vm_writev,"
+    "?pidfd_open,?pidfd_send_signal,"
     "setpriority,prlimit64,sethostname,setdomainname,settimeofday,clock_settime,adjtimex,clock_adjtime,reboot,syslog,"
     "init_module,finit_module,delete_module,kexec_load,add_key,keyctl,bpf,setns,mq_open,?io_uring_setup,"
     "uname,sysinfo,?getrlimit,fstatfs,getrusage,times,getdents64,getpid,getppid,getrandom,"

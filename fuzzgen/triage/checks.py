@@ -4,26 +4,28 @@
 binary, and refuses most unfair cases. `deflake` takes enough further runs to find a rare flake.
 """
 
+import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from fuzzgen.case import case_id, input_text, symlinks
+from fuzzgen.case import case_id, input_text
 from fuzzgen.executor import Execution
 from fuzzgen.executor.conditions import ALWAYS_ALTERED, BASELINE, VARIATIONS, Conditions, variation
-from fuzzgen.executor.runner import Runner, Trace
+from fuzzgen.executor.runner import Runner
 from fuzzgen.executor.sandboxed import TIMEOUT_MARGIN
-from fuzzgen.harness import Case, ending, excerpt, printable, to_name
+from fuzzgen.harness import ending, excerpt, printable
 from fuzzgen.pool import Pool
 from fuzzgen.sandbox import Alteration, Fact
 from fuzzgen.triage import questions, syscall_policy
 from fuzzgen.triage.diagnosis import DIAGNOSIS_RUNS, VARIES, diagnose, first_difference, require_no_harness_error
 from fuzzgen.triage.dummies import real_dummies_that_may_pass, simple_dummy_that_passes
 from fuzzgen.triage.flake_risk import EXPENSIVE_WORK, FlakeHistory, Risk
+from fuzzgen.triage.host_dependence import HostDependence, forbid_pinned_messages
 from fuzzgen.triage.host_leaks import forbid_host_leaks, output_text
 from fuzzgen.triage.refusal import Refusal, RefusalReason
-from fuzzgen.triage.strace import Syscall, read_trace
+from fuzzgen.triage.traced_run import run_traced
 
 # Stored with each corpus entry. Increment it when a check becomes stricter, and older entries are triaged again.
 TRIAGE_VERSION = 3
@@ -35,7 +37,7 @@ ALTERED_RERUN = 2  # the rerun that is made under ALWAYS_ALTERED. Every case get
 class Screening:
     """What screening learned about a case that passed."""
 
-    programs: tuple[str, ...] = ()  # other programs that the case starts
+    programs: tuple[str, ...] = ()  # the names of the other programs that the case needs
     seconds: float = 0.0  # how long it takes on the gold binary
     missing_files: tuple[bytes, ...] = ()  # that it looked for in its own folders, named as a case would name them
 
@@ -68,7 +70,11 @@ class SandboxTriage:
     def __init__(self, runners: Pool[Runner]) -> None:
         self._runners = runners
         self._history = FlakeHistory()
+        self._host_dependence = HostDependence()
         self._random_sources: dict[str, questions.RandomSources | None] = {}  # of expensive cases, by id
+
+    def close(self) -> None:
+        self._host_dependence.close()
 
     def screen(self, execution: Execution) -> Screening:
         try:
@@ -82,9 +88,9 @@ class SandboxTriage:
     def _screen(self, runner: Runner, execution: Execution) -> Screening:
         target = runner.target
         _check_for_source(runner, execution)
-        traced = _check_trace(runner, execution, BASELINE) if target.tools.strace else _Traced()
+        traced = self._check_trace(runner, execution, BASELINE) if target.tools.strace else _Traced()
         if traced.may_differ_for_root and target.sandbox.isolates:
-            _check_trace(runner, execution, VARIATIONS[0])
+            self._check_trace(runner, execution, VARIATIONS[0])
         seconds = _check_against_gold(runner, execution)  # this runs as root, so it must follow the trace check
         forbid_host_leaks(target, execution.case, execution.observation)
         if traced.facts and target.tools.ptrace:
@@ -94,6 +100,23 @@ class SandboxTriage:
         if execution.work >= EXPENSIVE_WORK:
             self._random_sources[case_id(execution.case)] = traced.random_sources
         return replace(traced.screening, seconds=seconds)
+
+    def _check_trace(self, runner: Runner, execution: Execution, conditions: Conditions) -> _Traced:
+        """Checks the case's system calls."""
+        run = run_traced(runner, execution.case, conditions)
+        if run.execution.observation != execution.observation:
+            _require_same(runner, execution, run.execution, VARIATIONS[0])
+        bare = self._host_dependence.check(runner, run)
+        programs = syscall_policy.programs_started(bare.calls, bare.bounds)
+        forbid_pinned_messages(run, programs)
+        names = tuple(sorted(set(map(posixpath.basename, programs))))
+        own_calls = syscall_policy.without_helper_calls(run.calls, run.bounds)
+        return _Traced(
+            Screening(names, missing_files=syscall_policy.missing_files(own_calls, run.bounds)),
+            questions.facts_asked(bare.calls, bare.bounds),
+            questions.may_differ_for_root([*run.calls, *bare.calls]),
+            questions.random_sources(run.calls),
+        )
 
     def deflake(self, executions: Sequence[Execution], risk: Risk = Risk.NORMAL) -> list[Refusal | None]:
         refusals: list[Refusal | None] = [None] * len(executions)
@@ -128,8 +151,10 @@ class SandboxTriage:
         id = case_id(execution.case)
         if id in self._random_sources:
             return self._random_sources[id]
-        trace = runner.trace(execution.case)
-        return questions.random_sources(_calls(runner, execution.case, trace)) if trace.log else None
+        try:
+            return questions.random_sources(run_traced(runner, execution.case).calls)
+        except Refusal:
+            return None
 
 
 def require_clean_end(execution: Execution) -> None:
@@ -156,48 +181,6 @@ def require_no_simple_dummy(execution: Execution) -> None:
 def _check_for_source(runner: Runner, execution: Execution) -> None:
     if copied := runner.target.source_index.files_copied_in(input_text(execution.case).replace(b"\0", b"\n")):
         raise Refusal(RefusalReason.SOURCE, f"it holds much of the program's own source file {printable(copied[0])}")
-
-
-def _calls(runner: Runner, case: Case, trace: Trace) -> list[Syscall]:
-    links = symlinks({**runner.target.assets, **case.files}, f"{trace.root}/work", f"{trace.root}/home")
-    aliases = {f"{trace.root}/bin/{to_name(step.argv0)}" for step in case.steps if step.argv0}
-    return list(read_trace(trace.log, {trace.program, *aliases}, f"{trace.root}/work", links))
-
-
-def _check_trace(runner: Runner, execution: Execution, conditions: Conditions) -> _Traced:
-    """Checks the case's system calls."""
-    target = runner.target
-    case = execution.case
-    trace = runner.trace(case, conditions=conditions)
-    require_no_harness_error(trace.execution)
-    if not trace.log:
-        raise Refusal(RefusalReason.UNMEASURED, "it makes too many system calls to be traced")
-    calls = _calls(runner, case, trace)
-    bounds = syscall_policy.CaseBounds(
-        trace.root, trace.program, target.task.program.reads, input_text(case), target.sandbox.uses_host
-    )
-
-    syscall_policy.forbid_escapes(calls, bounds)
-    programs = syscall_policy.programs_started(calls, bounds)
-    host_files = syscall_policy.host_files(calls, bounds)
-    if trace.execution.observation != execution.observation:
-        _require_same(runner, execution, trace.execution, VARIATIONS[0])
-    if host_files:
-        without_them = runner.trace(case, host_files, conditions)
-        require_no_harness_error(without_them.execution)
-        if without_them.execution.observation != execution.observation or b"(INJECTED)" not in without_them.log:
-            raise syscall_policy.depends_on(host_files)
-    for name in syscall_policy.STANDARD_PROGRAMS.intersection(programs):
-        message = re.compile(rb"(^|[/\n])" + re.escape(name.encode()) + b": ")
-        if any(message.search(outcome.stderr) for outcome in execution.observation):
-            detail = f"it pins an error message of {name}, whose wording differs between systems"
-            raise Refusal(RefusalReason.HOST_FILE, detail)
-    return _Traced(
-        Screening(programs, missing_files=syscall_policy.missing_files(calls, bounds)),
-        questions.facts_asked(calls, bounds),
-        questions.may_differ_for_root(calls),
-        questions.random_sources(calls),
-    )
 
 
 def _check_against_gold(runner: Runner, execution: Execution) -> float:
@@ -232,7 +215,7 @@ def _check_uninitialized_memory(runner: Runner, execution: Execution) -> None:
     reruns = runner.run_gold([execution.case] * DIAGNOSIS_RUNS)
     if any(rerun.observation != execution.observation for rerun in reruns):
         raise Refusal(RefusalReason.FLAKY, f"{VARIES}: {difference}")
-    raise Refusal(RefusalReason.BUILD, f"it depends on memory that the program never set: {difference}")
+    raise Refusal(RefusalReason.BUILD, f"it depends on memory that the program never set: {difference}", "unset memory")
 
 
 def _check_real_dummies(runner: Runner, execution: Execution) -> None:

@@ -66,7 +66,7 @@ def diagnose(runner: Runner, expected: Execution, rerun: Execution, conditions: 
         return flaky
     if baseline != expected.observation:
         if runner.deterministic and observe(replace(BASELINE, clock=VARIATIONS[0].clock)) != baseline:
-            return Refusal(RefusalReason.DATE, f"it depends on the date: {difference}")
+            return Refusal(RefusalReason.DATE, f"it depends on the date: {difference}", "the date")
         if any(run.observation == baseline for run in runner.run_instrumented([case] * 3)):
             return flaky  # the first result was the rare one
         causes = "the build's date or folder, the environment, or undefined behaviour"
@@ -75,7 +75,7 @@ def diagnose(runner: Runner, expected: Execution, rerun: Execution, conditions: 
     for changed, (reason, cause) in _single_changes(conditions):
         with runner.temporary_worker(changed):
             if all(observe(changed) != baseline for _ in range(DIAGNOSIS_RUNS)):
-                return Refusal(reason, f"it depends on {cause}: {difference}")
+                return Refusal(reason, f"it depends on {cause}: {difference}", cause)
     return flaky
 
 

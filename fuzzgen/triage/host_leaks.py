@@ -28,7 +28,7 @@ def forbid_host_leaks(target: FuzzTarget, case: Case, observation: Observation) 
         text = fact.encode()
         suspect = text in output and text not in input_text(case)
         if suspect and re.search(rb"(?<![0-9A-Za-z])" + re.escape(text) + tail, output):
-            raise Refusal(reason, f"its output holds {what} ({fact})")
+            raise Refusal(reason, f"its output holds {what} ({fact})", what)
 
 
 def _facts(target: FuzzTarget) -> Iterator[tuple[RefusalReason, str, str, bytes]]:

@@ -6,10 +6,12 @@ Attempts count, not successes. The sandbox's refusal looks like any other error,
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fuzzgen.harness import from_name, printable
+from fuzzgen.triage.processes import calls_outside, child_of, program_of
+from fuzzgen.triage.reads import is_installed, is_listed, is_public, suggested_reads, within
 from fuzzgen.triage.refusal import Refusal, RefusalReason
 from fuzzgen.triage.strace import PathOperand, Syscall
 
@@ -21,7 +23,7 @@ _WRITE_FLAGS = re.compile(r"O_WRONLY|O_RDWR|O_CREAT|O_TRUNC")
 _SYSTEM_WIDE = re.compile(
     r"u?mount2?|move_mount|fsopen|chroot|pivot_root|swapo(n|ff)|acct|quotactl|reboot|syslog|set(host|domain)name"
     r"|settimeofday|clock_(settime|adjtime)|adjtimex|f?init_module|delete_module|kexec_load|add_key|keyctl|bpf|setns"
-    r"|(shm|sem|msg)(get|ctl)|mq_open|io_uring_setup|pidfd_send_signal|ptrace|process_vm_writev"
+    r"|(shm|sem|msg)(get|ctl)|mq_open|io_uring_setup|ptrace|process_vm_writev"
 )
 _ACTS_ON_PROCESS = re.compile(r"t?g?kill|rt_(tg)?sigqueueinfo|prlimit64|setpriority")
 _NETWORK = re.compile(r"AF_(INET|PACKET|VSOCK|BLUETOOTH)|sun_path=@")
@@ -40,6 +42,14 @@ _PROCESS_FIGURES = re.compile(r"/proc/(self|thread-self|\d+)/(stat|statm|status|
 STANDARD_PROGRAMS = frozenset(
     {"sh", "cat", "echo", "printf", "true", "false", "test", "head", "tail", "tr", "sort", "cp", "mv", "rm", "mkdir"}
 )
+# Programs that run whatever they are told to. Listing one does not allow what it starts.
+_SHELLS = frozenset({"sh", "dash", "bash", "zsh", "ksh", "fish", "env", "xargs", "nice", "nohup", "timeout"})
+# What a tool passes through on the way to its own parts.
+_INSTALLATION_FOLDER = re.compile(
+    r"/usr|/etc(/alternatives(/.*)?)?|(/usr(/local)?)?(/(s?bin|share|libexec|lib(32|64)?(/[^/]+-linux-[^/]+)?))?"
+    r"|/usr/[^/]+-linux-[^/]+(/.*)?"
+)
+_NOT_FOUND = ("ENOENT", "ENOTDIR", "ENAMETOOLONG")
 
 
 @dataclass(frozen=True)
@@ -54,47 +64,66 @@ class CaseBounds:
 
     def owns(self, path: str) -> bool:
         own = (f"{self.root}/{folder}" for folder in ("work", "home", "tmp", "bin"))
-        return not path or _within(path, own)
+        return not path or within(path, own)
 
     def encloses(self, path: str) -> bool:
-        return _within(self.root, [path]) or _within(self.program, [path])
+        return within(self.root, [path]) or within(self.program, [path])
 
     def names(self, text: str) -> bool:
         return from_name(text) in self.inputs
 
+    def lists(self, path: str) -> bool:
+        return is_listed(path, self.reads)
 
-def _within(path: str, folders: Iterable[str]) -> bool:
-    return any(f"{path}/".startswith(folder.rstrip("/") + "/") for folder in folders)
+    def is_other_program(self, path: str) -> bool:
+        return not self.owns(path) and path not in (self.program, "/proc/self/exe")
+
+    def allows_program(self, path: str) -> bool:
+        return posixpath.basename(path) in STANDARD_PROGRAMS or self.lists(path)
+
+    def is_helper(self, path: str) -> bool:
+        return self.is_other_program(path) and not self.allows_program(path)
+
+    def is_listed_tool(self, path: str) -> bool:
+        """Whether the program may start other programs and read installed files, as a compiler's driver does."""
+        return self.lists(path) and posixpath.basename(path) not in _SHELLS | STANDARD_PROGRAMS
 
 
 def forbid_escapes(calls: Sequence[Syscall], bounds: CaseBounds) -> None:
-    own_pids = {call.pid for call in calls} | {int(call.result) for call in calls if _started_a_process(call)}
+    own_pids = {call.pid for call in calls} | set(filter(None, map(child_of, calls)))
+    opens_other_process = any(call.name == "pidfd_open" and not _acts_on_own_process(call, own_pids) for call in calls)
     for call in calls:
         if _SYSTEM_WIDE.fullmatch(call.name):
-            raise Refusal(RefusalReason.ESCAPES, f"it calls {call.name}, which reaches beyond the case")
+            raise Refusal(RefusalReason.ESCAPES, f"it calls {call.name}, which reaches beyond the case", call.name)
         if call.name in ("socket", "connect", "bind", "sendto") and _NETWORK.search(call.arguments):
-            raise Refusal(RefusalReason.ESCAPES, "it tries to use the network")
-        if _ACTS_ON_PROCESS.fullmatch(call.name) and not _acts_on_own_process(call, own_pids):
-            raise Refusal(RefusalReason.ESCAPES, f"it calls {call.name} on a process that is not its own")
+            raise Refusal(RefusalReason.ESCAPES, "it tries to use the network", "the network")
+        by_id = _ACTS_ON_PROCESS.fullmatch(call.name) and not _acts_on_own_process(call, own_pids)
+        # A descriptor for a process comes from starting it, from pidfd_open, or from opening its folder in /proc.
+        by_descriptor = call.name == "pidfd_send_signal" and (opens_other_process or _has_a_path(call))
+        if by_id or by_descriptor:
+            raise Refusal(RefusalReason.ESCAPES, f"it calls {call.name} on a process that is not its own", call.name)
         if call.name in ("mmap", "mremap") and call.error == "ENOMEM":
-            raise Refusal(RefusalReason.MACHINE, "it runs out of memory, and a grader may have more")
+            raise Refusal(
+                RefusalReason.MACHINE, "it runs out of memory, and a grader may have more", "the amount of memory"
+            )
         if "chown" in call.name and call.error in (
             "EINVAL",
             "EPERM",
         ):  # this fails in the sandbox, but not for a real root
-            raise Refusal(RefusalReason.USER, "it gives a file to another user, which only root may do")
+            raise Refusal(RefusalReason.USER, "it gives a file to another user, which only root may do", call.name)
         if call.name.startswith("mknod") and re.search("S_IF(CHR|BLK)", call.arguments):
-            raise Refusal(RefusalReason.USER, "it makes a device, which only root may do")
+            raise Refusal(RefusalReason.USER, "it makes a device, which only root may do", call.name)
         for operand in call.operands:
             if not bounds.owns(operand.path) and _changes(call, operand, bounds):
                 raise Refusal(
                     RefusalReason.ESCAPES,
                     f"it tries to change {_shown(operand)} ({call.name}), outside its own folders",
+                    _shown(operand),
                 )
 
 
-def _started_a_process(call: Syscall) -> bool:
-    return call.name.startswith(("clone", "fork", "vfork")) and call.result.isdigit()
+def _has_a_path(call: Syscall) -> bool:
+    return any(operand.path for operand in call.operands)
 
 
 def _acts_on_own_process(call: Syscall, own_pids: set[int]) -> bool:
@@ -118,39 +147,67 @@ def _shown(operand: PathOperand) -> str:
 
 
 def programs_started(calls: Sequence[Syscall], bounds: CaseBounds) -> tuple[str, ...]:
-    started = {call.operands[0].path for call in calls if call.name == "execve" and call.operands and not call.error}
-    others = {path for path in started if not bounds.owns(path) and path not in (bounds.program, "/proc/self/exe")}
-    for path in sorted(others):
-        if posixpath.basename(path) not in STANDARD_PROGRAMS and not _within(path, bounds.reads):
-            raise Refusal(RefusalReason.HOST_FILE, _unlisted(f"it starts {printable(path)}"), reads=(path,))
-    return tuple(sorted({posixpath.basename(path) for path in others}))
+    """Returns the paths of the host's programs that the case started."""
+    return tuple(sorted({path for path in map(program_of, calls) if path and bounds.is_other_program(path)}))
+
+
+def helpers_started(calls: Sequence[Syscall], bounds: CaseBounds) -> tuple[str, ...]:
+    """Returns the programs that are not allowed. What they start, and what a listed tool starts, is part of them."""
+    direct = calls_outside(calls, lambda path: bounds.is_helper(path) or bounds.is_listed_tool(path))
+    return tuple(filter(bounds.is_helper, programs_started(direct, bounds)))
+
+
+def without_helper_calls(calls: Sequence[Syscall], bounds: CaseBounds) -> list[Syscall]:
+    helpers = helpers_started(calls, bounds)
+    return calls_outside(calls, helpers.__contains__)
 
 
 def host_files(calls: Sequence[Syscall], bounds: CaseBounds) -> tuple[str, ...]:
     """Returns the host's files that the case found. Refuses a case that looked for one that a grader may have."""
+    found = set()
+    for call, operand in _host_lookups(calls, bounds):
+        if call.error not in _NOT_FOUND:
+            found.add(operand.written)
+        elif _may_exist(operand, bounds) and not _is_unshown_config_file(operand.path, bounds):
+            raise host_refusal("it looks for", [operand.written])
+    return tuple(sorted(found))
+
+
+def unshown_config_files(calls: Sequence[Syscall], bounds: CaseBounds) -> tuple[str, ...]:
+    """Returns the public files of /etc that the program looked for unasked, and that only the sandbox lacks."""
+    missing = {operand.path for call, operand in _host_lookups(calls, bounds) if call.error in _NOT_FOUND}
+    return tuple(sorted(path for path in missing if _is_unshown_config_file(path, bounds)))
+
+
+def _is_unshown_config_file(path: str, bounds: CaseBounds) -> bool:
+    if not bounds.on_host or not within(path, ["/etc"]) or bounds.names(posixpath.basename(path)):
+        return False
+    return os.path.isfile(path) and is_public(path)
+
+
+def _host_lookups(calls: Sequence[Syscall], bounds: CaseBounds) -> Iterator[tuple[Syscall, PathOperand]]:
+    """Yields each use of a host path that the task does not allow, and that is not routine."""
     libraries = {
         posixpath.basename(operand.path).partition(".so")[0]
         for call in calls
         if call.name == "execve" or (call.name == "mmap" and "PROT_EXEC" in call.arguments)
         for operand in call.operands
     }
-    found = set()
+    not_by_tools = set(calls_outside(calls, bounds.is_listed_tool))
     for call, operand in ((each, operand) for each in calls for operand in each.operands if operand.written):
         path = operand.path
-        if bounds.owns(path) or path == bounds.program or _DEVICES.fullmatch(path) or _within(path, bounds.reads):
+        if bounds.owns(path) or path == bounds.program or _DEVICES.fullmatch(path) or bounds.lists(path):
             continue
         if call.name == "execve" or "O_TMPFILE" in call.arguments:
             continue
-        is_parent_lookup = bounds.encloses(path) and not call.name.startswith("open")  # as realpath does
+        is_parent = bounds.encloses(path) or any(is_listed(entry, [path]) for entry in bounds.reads)
+        is_parent_lookup = is_parent and not call.name.startswith("open")  # as realpath does
         is_library = posixpath.basename(path).partition(".so")[0] in libraries
         is_routine = _READ_BY_RUNTIMES.fullmatch(path) and not _PROCESS_FIGURES.fullmatch(path)
-        if (is_parent_lookup or is_library or is_routine) and not _case_names_exact_path(operand.written, bounds):
-            continue
-        if call.error not in ("ENOENT", "ENOTDIR", "ENAMETOOLONG"):
-            found.add(operand.written)
-        elif _may_exist(operand, bounds):
-            raise Refusal(RefusalReason.HOST_FILE, _unlisted(f"it looks for {_shown(operand)}"), reads=(path,))
-    return tuple(sorted(found))
+        is_part_of_tool = call not in not_by_tools and (is_installed(path) or _INSTALLATION_FOLDER.fullmatch(path))
+        is_expected = is_parent_lookup or is_library or is_routine or is_part_of_tool
+        if not is_expected or _case_names_exact_path(operand.written, bounds):
+            yield call, operand
 
 
 def missing_files(calls: Sequence[Syscall], bounds: CaseBounds) -> tuple[bytes, ...]:
@@ -176,10 +233,13 @@ def _may_exist(operand: PathOperand, bounds: CaseBounds) -> bool:
     return bounds.names(top) and top in ("/tmp", "/var", "/etc", "/home", "/root", "/usr", "/proc", "/sys", "/dev")
 
 
-def depends_on(paths: Sequence[str]) -> Refusal:
-    detail = _unlisted(f"its result depends on {printable(', '.join(paths[:3]))}")
-    return Refusal(RefusalReason.HOST_FILE, detail, reads=tuple(paths))
+def host_refusal(relation: str, paths: Sequence[str]) -> Refusal:
+    """`relation` says what the case does with the paths, such as "it starts"."""
+    causes = suggested_reads(paths) or paths
+    advice = "which may differ on a grader's machine; if every grader has it, list it in program.reads"
+    detail = f"{relation} {_shown_paths(paths)}, {advice}"
+    return Refusal(RefusalReason.HOST_FILE, detail, _shown_paths(causes), tuple(paths))
 
 
-def _unlisted(what: str) -> str:
-    return f"{what}, which may differ on a grader's machine; if every grader has it, list it in program.reads"
+def _shown_paths(paths: Sequence[str]) -> str:
+    return ", ".join(printable(from_name(path))[:200] for path in paths[:3])

@@ -7,7 +7,7 @@ import pytest
 from fuzzgen.triage import Refusal
 from fuzzgen.triage.questions import facts_asked
 from fuzzgen.triage.strace import read_trace
-from fuzzgen.triage.syscall_policy import CaseBounds, forbid_escapes, host_files, programs_started
+from fuzzgen.triage.syscall_policy import CaseBounds, forbid_escapes, helpers_started, host_files, programs_started
 
 ROOT = "/scratch/case"
 WORK = f"{ROOT}/work"
@@ -153,13 +153,37 @@ def test_a_file_that_only_the_sandbox_hides_is_refused(tmp_path):
         host_files(parsed, bounds(on_host=True))
 
 
-def test_a_case_may_start_only_standard_programs_and_those_that_the_task_allows():
+def test_a_program_is_a_helper_unless_it_is_standard_or_listed():
     shell = ["7 vfork() = 8", '8 execve("/bin/sh", 0x10, 0x20) = 0']
     parsed = calls(*shell, '8 execve("/usr/bin/less", 0x10, 0x20) = 0')
-    assert programs_started(calls(*shell), bounds()) == ("sh",)
-    assert programs_started(parsed, bounds(reads=["/usr/bin/less"])) == ("less", "sh")
-    with pytest.raises(Refusal, match="host-file: it starts /usr/bin/less"):
-        programs_started(parsed, bounds())
+    assert programs_started(parsed, bounds()) == ("/bin/sh", "/usr/bin/less")
+    assert helpers_started(parsed, bounds(reads=["/bin/less"])) == ()
+    assert helpers_started(parsed, bounds()) == ("/usr/bin/less",)
+    assert helpers_started(parsed, bounds(reads=["/bin/sh"])) == ("/usr/bin/less",)
+
+
+def test_a_listed_tool_may_use_what_is_installed_but_not_what_describes_the_machine():
+    parsed = calls(
+        '8 execve("/usr/bin/cc", 0x10, 0x20) = 0',
+        "7 vfork() = 8",
+        '9 execve("/usr/lib/gcc/cc1", 0x10, 0x20) = 0',
+        "8 vfork() = 9",
+        *(opening(path).replace("7", "9", 1) for path in ("/usr/include/stdio.h", "/proc/meminfo")),
+        opening("/usr/include/time.h"),
+    )
+    assert helpers_started(parsed, bounds()) == ("/usr/bin/cc",)
+    assert helpers_started(parsed, bounds(reads=["/usr/bin/cc"])) == ()
+    assert host_files(parsed, bounds(reads=["/usr/bin/cc"])) == ("/proc/meminfo", "/usr/include/time.h")
+
+
+def test_a_signal_through_a_descriptor_may_reach_only_the_cases_own_processes():
+    def signalling(descriptor):
+        return f"7 pidfd_send_signal(3<{descriptor}>, SIGTERM, NULL, 0) = 0"
+
+    forbid_escapes(calls("7 pidfd_open(7, 0) = 3", signalling("anon_inode:[pidfd]")), bounds())
+    for lines in (["7 pidfd_open(99, 0) = 3", signalling("anon_inode:[pidfd]")], [signalling("/proc/99")]):
+        with pytest.raises(Refusal, match="escapes: it calls pidfd_send_signal on a process that is not its own"):
+            forbid_escapes(calls(*lines), bounds())
 
 
 def test_what_runtimes_ask_for_themselves_calls_for_no_further_run():
