@@ -4,6 +4,7 @@ import json
 import shlex
 import statistics
 import textwrap
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
@@ -17,6 +18,7 @@ from fuzzgen.grade.result import Grade
 from fuzzgen.harness import Json, encode_case, printable
 from fuzzgen.proposers.candidate import Verdict
 from fuzzgen.suite.health import Health
+from fuzzgen.triage import FINDINGS
 
 if TYPE_CHECKING:
     from fuzzgen.adopt import Adoption
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from fuzzgen.report import Summary
 
 KEEP_ADVICE = "`fuzzgen add --keep` keeps them"
+MAX_CAUSES = 3
+MAX_LEFT_OUT_FILES = 5
 
 
 def print_json(value: Json) -> None:
@@ -62,6 +66,30 @@ def health_summary(task: str, health: Health) -> str:
     return "\n".join(map(printable, [heading, *(f"  - {problem}" for problem in health.problems)]))
 
 
+def _refused(result: RunResult, stored: Mapping[str, int], file: str) -> str:
+    """Counts the refusals or the findings, by reason. A corpus of an earlier release counts only those it stored."""
+    counts = Counter[str]()
+    for cause in result.refusal_causes:
+        if (cause.reason in FINDINGS) == (file == FINDINGS_FILE):
+            counts[cause.reason] += cause.cases
+    counts |= Counter(stored)
+    return f"{_counts(counts)}: see {result.suite.with_name(file)}" if counts else ""
+
+
+def _withheld(result: RunResult) -> str:
+    causes = [cause for cause in result.refusal_causes if cause.lines][:MAX_CAUSES]
+    return "; ".join(f"{cause.lines:,} lines by {cause.reason} {cause.subject}".rstrip() for cause in causes)
+
+
+def _left_out(lines: Mapping[str, int]) -> str:
+    if not lines:
+        return ""
+    files = [f"{file} ({count:,})" for file, count in lines.items()]
+    more = f" and {len(files) - MAX_LEFT_OUT_FILES} more" if len(files) > MAX_LEFT_OUT_FILES else ""
+    named = ", ".join(files[:MAX_LEFT_OUT_FILES])
+    return f"{sum(lines.values()):,} lines that are generated or whose source was not found: {named}{more}"
+
+
 def run_summary(result: RunResult) -> str:
     price = "an unknown price" if result.cost is None else f"${result.cost:.2f}"
     tokens = f"{result.input_tokens:,} tokens in and {result.output_tokens:,} out"
@@ -69,11 +97,13 @@ def run_summary(result: RunResult) -> str:
         "lines": result.lines,
         "branches": result.branches,
         "statements": result.statements,
+        "left out": _left_out(result.left_out),
         "corpus": result.passed_over and f"passed over {result.passed_over:,} of its cases for no gain: {KEEP_ADVICE}",
         "explored": f"{result.executions:,} cases in {result.seconds:.0f} s (stopped: {result.stop_reason})",
         "model": result.model and f"{result.model}: {tokens}, for {price} (stopped: {result.model_stop_reason})",
-        "refused": result.refusals and f"{_counts(result.refusals)}: see {result.suite.with_name(REFUSALS_FILE)}",
-        "findings": result.findings and f"{_counts(result.findings)}: see {result.suite.with_name(FINDINGS_FILE)}",
+        "refused": _refused(result, result.refusals, REFUSALS_FILE),
+        "findings": _refused(result, result.findings, FINDINGS_FILE),
+        "withheld": _withheld(result),
         "suite": result.suite,
         "report": result.report,
     }
@@ -86,13 +116,15 @@ def batch_summary(
     results: Sequence[RunResult], failures: Mapping[str, str], unfinished: int, index: Path | None
 ) -> str:
     rows = [["task", "tests", "lines", "branches", "fit", "stopped"]]
-    unfit = []
+    remarks = []
     for each in sorted(results, key=lambda result: result.task):
         health = Health.from_json(each.health)
         shares = map(_percent, (each.lines, each.branches))
         rows.append([each.task, f"{each.tests:,}", *shares, _fit(health), each.stop_reason])
         if not health.fit:
-            unfit.append(health_summary(each.task, health))
+            remarks.append(health_summary(each.task, health))
+        if each.left_out:
+            remarks.append(printable(f"{each.task}'s figures leave out {_left_out(each.left_out)}"))
     rows += [[printable(name), "-", "-", "-", "-", "failed"] for name in sorted(failures)]
     tokens = sum(each.input_tokens + each.output_tokens for each in results)
     costs = [each.cost for each in results if each.cost is not None]
@@ -105,7 +137,7 @@ def batch_summary(
         "left": unfinished and f"{unfinished}: run the same command again to go on",
         "index": index,
     }
-    return "\n\n".join([_table(rows), *unfit, _summary(f"{len(results)} done, {len(failures)} failed", totals)])
+    return "\n\n".join([_table(rows), *remarks, _summary(f"{len(results)} done, {len(failures)} failed", totals)])
 
 
 def mutation_summary(result: "MutationResult") -> str:

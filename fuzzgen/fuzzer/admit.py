@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
+from pyroaring import BitMap
 
 from fuzzgen.case import case_id
 from fuzzgen.corpus import Corpus, CorpusEntry, MetadataKey, RefusedCase
-from fuzzgen.corpus.blocked import RefusedPoints
+from fuzzgen.corpus.blocked import RefusalCounter
 from fuzzgen.executor import Execution, Executor
 from fuzzgen.executor.conditions import DEFLAKE_RUNS
 from fuzzgen.feedback import Features, Feedback, to_bitmap
@@ -25,6 +26,7 @@ from fuzzgen.triage.checks import TRIAGE_VERSION, Screening, Triage, require_cle
 from fuzzgen.triage.minimize import NO_EFFORT, QUICK, Goal, minimize
 from fuzzgen.triage.naming import describe
 from fuzzgen.triage.packed_cases import require_not_packed
+from fuzzgen.triage.reads import suggested_reads
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +86,7 @@ class Admission:
         self._triage = triage
         self._corpus = corpus
         self._program = program
-        self._refused_points = RefusedPoints(corpus.metadata)
+        self.refusal_counter = RefusalCounter(corpus)
         self._retired = retired
         self._times = times
         self._deferrable_seconds = 0.0 if deterministic else math.inf
@@ -127,7 +129,7 @@ class Admission:
             refusal = error
             if execution.observation[-1].fault:  # it only hit the lower limits of a batch
                 refusal = Refusal(RefusalReason.SLOW, f"in search, {error.detail}")
-            self.log_refusal(execution.case, refusal, policy.always_log_refusal)
+            self.log_refusal(execution.case, refusal, policy.always_log_refusal, to_bitmap(gain.features))
             return Verdict(execution, refusal.reason, refusal.detail)
         if not gain:
             self._corpus.add_backup_if_needed(execution.case, self._feedback.features(execution))
@@ -156,9 +158,7 @@ class Admission:
                 self._corpus.metadata.set(_minimized_id(execution.case), case_id(stored.case))
             return replace(stored, unminimized=execution)
         except Refusal as refusal:
-            self.log_refusal(execution.case, refusal, policy.always_log_refusal)
-            if refusal.reason not in (RefusalReason.NO_GAIN, RefusalReason.RETIRED):
-                self._refused_points.add(refusal.reason, to_bitmap(gain.features))
+            self.log_refusal(execution.case, refusal, policy.always_log_refusal, to_bitmap(gain.features))
             return replace(verdict, reason=refusal.reason, detail=refusal.detail)
 
     def _add_authored_gain(self, execution: Execution, gain: Gain, policy: Policy) -> Gain:
@@ -314,10 +314,15 @@ class Admission:
         name = describe(entry.case, entry.observation, self._behaviour_feedback.interface(), self._program)
         return replace(entry, case=replace(entry.case, name=name))
 
-    def log_refusal(self, case: Case, refusal: Refusal, always: bool) -> None:
-        """Stores a refusal for the user to read. Without `always`, only the first few of each reason are stored."""
+    def log_refusal(self, case: Case, refusal: Refusal, always: bool, points: BitMap | None = None) -> None:
+        """Counts a refusal, and stores it for the user to read. `points` are those that the case would have covered.
+
+        Without `always`, only the first few of each reason are stored.
+        """
         if refusal.reason is RefusalReason.NO_GAIN:
             return
+        withheld = points if points and refusal.reason is not RefusalReason.RETIRED else BitMap()
+        self.refusal_counter.add(str(refusal.reason), refusal.subject, withheld, suggested_reads(refusal.reads))
         with self._lock:
             self._refusal_counts[refusal.reason] += 1
             count = self._refusal_counts[refusal.reason]
@@ -328,7 +333,8 @@ class Admission:
 
     def withdraw(self, entry: CorpusEntry, refusal: Refusal) -> None:
         """Sets aside an entry that failed a later check. Reload the corpus afterwards, to remove its coverage."""
-        self.log_refusal(entry.case, refusal, always=entry.authored or entry.reason in ("inherited", "pinned"))
+        always_log = entry.authored or entry.reason in ("inherited", "pinned")
+        self.log_refusal(entry.case, refusal, always_log, entry.points)
         if refusal.reason is RefusalReason.HARNESS_ERROR:  # not the case's fault, so the next run tries it again
             self._corpus.store.mark_stale(entry.id)
         else:

@@ -21,6 +21,7 @@ from fuzzgen.proposers.candidate import Verdict
 from fuzzgen.proposers.proposer import Proposer, ProposerContext
 from fuzzgen.suite.folder import SUITE
 from fuzzgen.suite.freeze import remember_test_ids
+from fuzzgen.suite.health import blocked_problems
 from fuzzgen.task import Task
 from fuzzgen.triage import RefusalReason
 
@@ -121,4 +122,6 @@ def _check_empty_suite_is_harmless(workspace: Workspace, searched: bool) -> None
     if searched or suite.exists():
         write_refusals(workspace)
         unchanged = f", so {suite} stays as it was" if suite.exists() else ""
-        raise FuzzgenError(f"no case passed triage{unchanged}: see why in {workspace.folder / REFUSALS_FILE}")
+        message = f"no case passed triage{unchanged}: see why in {workspace.folder / REFUSALS_FILE}"
+        problems = blocked_problems(workspace.blocked(), workspace.task.program.reads)
+        raise FuzzgenError("\n  - ".join([message, *problems.values()]))

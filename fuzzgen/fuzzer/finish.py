@@ -11,7 +11,7 @@ from typing import Any
 
 from fuzzgen.corpus import CorpusEntry, Metadata, MetadataKey, RefusedCase
 from fuzzgen.corpus.history import HISTORY
-from fuzzgen.coverage.model import Share
+from fuzzgen.coverage.model import Share, left_out_lines
 from fuzzgen.errors import InputError
 from fuzzgen.fuzzer.budget import SPENT
 from fuzzgen.fuzzer.result import RunResult, RunSummary
@@ -22,7 +22,7 @@ from fuzzgen.harness import Json, dumps, encode_case
 from fuzzgen.report import write_report
 from fuzzgen.suite.folder import SHARES, SUITE, Suite
 from fuzzgen.suite.freeze import Draft, frozen_suite, install_draft, replay_on_gold, write_draft
-from fuzzgen.suite.health import MAX_GRADING_SECONDS
+from fuzzgen.suite.health import MAX_GRADING_SECONDS, blocked_problems
 from fuzzgen.suite.install import recover
 from fuzzgen.suite.regression import regression_warning
 from fuzzgen.suite.select import DEFAULT_TESTS
@@ -46,6 +46,7 @@ def finish(workspace: Workspace, settings: Settings, summary: RunSummary) -> Run
     suite = freeze_if_changed(workspace, settings.jobs, summary, suite_size(settings, workspace.corpus.metadata))
     freezing_seconds = round(time.monotonic() - started, 1)
     refusals, findings = write_refusals(workspace)
+    blocked = workspace.blocked()
     with workspace.evaluator.times.measure("report"):
         report = write_report(workspace.view, suite)
     spent = workspace.corpus.metadata.get(SPENT)
@@ -73,6 +74,8 @@ def finish(workspace: Workspace, settings: Settings, summary: RunSummary) -> Run
         report=report,
         health=suite.manifest["health"],
         history=tuple(workspace.corpus.metadata.get(HISTORY)),
+        refusal_causes=blocked.causes,
+        left_out=left_out_lines(workspace.target.build.points),
     )
 
 
@@ -95,6 +98,7 @@ def freeze(workspace: Workspace, jobs: int, size: int | None, provenance: Mappin
     drafts: list[Draft] = []
 
     def write_and_replay(tests: Sequence[CorpusEntry]) -> Failures:
+        workspace.evaluator.admission.refusal_counter.save()  # for the draft's health
         with times.measure("official coverage"):
             coverage = workspace.executor.official_coverage([test.case for test in tests])
         with times.measure("write and replay the suite"):
@@ -138,4 +142,5 @@ def _suite_inputs(workspace: Workspace, provenance: Mapping[str, Json]) -> str:
     target = workspace.target
     cases = [(entry.id, entry.reason, len(entry.behaviours)) for entry in workspace.corpus.entries]
     parts = [target.key, target.build.revision, cases, target.task.retired, target.manual.text, provenance]
+    parts += blocked_problems(workspace.blocked(), target.task.program.reads).values()
     return hashlib.sha256(dumps(parts)).hexdigest()

@@ -8,9 +8,11 @@ from fuzzgen.fuzzer.budget import CampaignBudget
 from fuzzgen.fuzzer.loop import LoopResult, fuzz
 from fuzzgen.fuzzer.workspace import Workspace
 from fuzzgen.proposers.proposer import Proposer
+from fuzzgen.suite.health import blocked_problems
 
 EXPLORING = "exploring"  # the phase whose history is recorded
 SAMPLE_SPACING = 1.05  # each sample of the history is this much later than the last, so an hour has about 200
+BLOCKED_INTERVAL = 2.0  # seconds between looks at what refusals withhold
 
 
 def fuzz_with_monitor(
@@ -33,11 +35,26 @@ class _Monitor:
         self._phase = phase
         self._has_model = has_model
         self._next_sample = 0.0
+        self._next_blocked_check = budget.spent.seconds + BLOCKED_INTERVAL
+        self._were_blocking: set[str] = set()  # reasons of refusal, at the last check
+        self._reported: set[str] = set()
 
     def on_tick(self) -> None:
         if self._budget.spent.seconds >= self._next_sample:
             self.record_sample()
+        if self._budget.spent.seconds >= self._next_blocked_check:
+            self._report_blocking_refusals()
         self.show()
+
+    def _report_blocking_refusals(self) -> None:
+        """Reports each reason once, and only if it lasts for two checks, as other cases often reach the lines soon."""
+        workspace = self._workspace
+        self._next_blocked_check = self._budget.spent.seconds + BLOCKED_INTERVAL
+        problems = blocked_problems(workspace.blocked(), workspace.task.program.reads)
+        for reason in sorted(self._were_blocking.intersection(problems) - self._reported):
+            workspace.watcher.say(f"so far, {problems[reason]}")
+            self._reported.add(reason)
+        self._were_blocking = set(problems)
 
     def on_finish(self, proposer: Proposer, reason: str) -> None:
         if proposer.uses_model:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from fuzzgen.corpus import Metadata, MetadataKey
+from fuzzgen.corpus.blocked import RefusalCause
 from fuzzgen.corpus.history import Moment
 from fuzzgen.coverage.model import Share
 from fuzzgen.fuzzer.budget import StopReason
@@ -72,6 +73,8 @@ class RunResult:
     history: tuple[Moment, ...]
     health: Mapping[str, Json] = field(default_factory=dict)  # as in the manifest
     passed_over: int = 0  # cases of --corpus that were not kept, as they gained nothing
+    refusal_causes: tuple[RefusalCause, ...] = ()  # of all refusals and findings, stored or not
+    left_out: Mapping[str, int] = field(default_factory=dict)  # lines that are in no figure, by file
 
     def as_json(self) -> dict[str, Json]:
         """Leaves out the history, which is long."""

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from fuzzgen.build import BuildRecord, discard_other_builds, load_build, prepare
 from fuzzgen.corpus import Corpus, CorpusStore, MetadataKey
-from fuzzgen.corpus.blocked import REFUSED_POINTS
+from fuzzgen.corpus.blocked import REFUSAL_TALLIES, REFUSED_POINTS, Blocked, find_blocked
 from fuzzgen.corpus.history import HISTORY
 from fuzzgen.errors import InputError
 from fuzzgen.executor.sandboxed import SandboxExecutor
@@ -66,6 +66,11 @@ class Workspace:
     ) -> ProposerContext:
         say = self.watcher.say
         return ProposerContext(self.folder, self.target, self.corpus, budget, seed, examples, say, suite_size)
+
+    def blocked(self) -> Blocked:
+        """Saves the refusals so far, and returns what they withhold."""
+        self.evaluator.admission.refusal_counter.save()
+        return find_blocked(self.corpus)
 
     def status(self, phase: str, done: float | None = None) -> Status:
         coverage = self.corpus.coverage
@@ -128,6 +133,7 @@ def open_workspace(
                 times=times,
                 deterministic=settings.deterministic,
             )
+            stack.callback(admission.refusal_counter.save)
             evaluator = Evaluator(executor, feedback, behaviour_feedback, corpus, admission, target.check_case, times)
             if settings.fresh:
                 _start_fresh(evaluator, target)
@@ -192,7 +198,7 @@ def _switch_to_target(store: CorpusStore, target: TargetInfo) -> None:
         old_keys = store.metadata.get(VALID_FOR)
         if old_keys != _keys(target):
             store.mark_all_stale()
-            store.metadata.delete(REFUSED_POINTS)
+            store.metadata.delete(REFUSAL_TALLIES, REFUSED_POINTS)
         if old_keys is None or old_keys[0] != target.build.key:
             store.metadata.delete(SPENT, SPENT_STRENGTHENING, HISTORY, LAST_RUN)
         _record_target(store, target)

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from fuzzgen.corpus import RefusedCase
+from fuzzgen.corpus.blocked import find_blocked
 from fuzzgen.corpus.history import HISTORY, lines_by_origin
 from fuzzgen.gaps import GapFinder
 from fuzzgen.harness import from_name, to_name
@@ -61,6 +62,7 @@ def write_task_page(
         tags=Counter(tag for test in suite.tests for tag in test.case.tags),
         refusals={reason: rows for reason, rows in refused.items() if reason not in FINDINGS},
         findings={reason: rows for reason, rows in refused.items() if reason in FINDINGS},
+        causes=find_blocked(view.corpus).causes,
         inputs_of=lambda case: case_payload(case, (), invoked_as),
         score=load_score(view),
         sources=source_payloads(view, suite, files),

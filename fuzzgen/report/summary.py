@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from fuzzgen.build.cache import digest
 from fuzzgen.corpus import MetadataKey
 from fuzzgen.corpus.history import HISTORY, Moment
-from fuzzgen.coverage.model import Share
+from fuzzgen.coverage.model import Share, left_out_lines
 from fuzzgen.errors import InputError
 from fuzzgen.harness import Json
 from fuzzgen.suite.folder import SUITE, Suite, read_suite
@@ -40,6 +40,7 @@ class Summary(BaseModel):
     tokens: int
     cost: float | None  # None where the model's price is unknown
     health: Health | None = None  # None only if an earlier release wrote the summary, and its suite is gone
+    left_out: dict[str, int] = {}  # lines that are in no figure, by file
 
     @classmethod
     def of(cls, view: TaskView, suite: Suite) -> Self:
@@ -56,6 +57,7 @@ class Summary(BaseModel):
             tokens=last.tokens,
             cost=None if last.tokens and not last.dollars else last.dollars,
             health=frozen_health(suite),
+            left_out=left_out_lines(view.target.build.points),
         )
 
     @property

@@ -8,11 +8,9 @@ from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from pyroaring import BitMap
-
 from fuzzgen.case import case_id
 from fuzzgen.corpus import CorpusEntry, CorpusView, Metadata, MetadataKey, RetiredCase
-from fuzzgen.corpus.blocked import blocked_lines
+from fuzzgen.corpus.blocked import find_blocked
 from fuzzgen.coverage.model import OfficialReport
 from fuzzgen.errors import InputError
 from fuzzgen.harness import Json
@@ -67,13 +65,15 @@ def write_draft(
     for entry in entries:
         tags = tags_for(entry.case, entry.observation, interface, target.assets)
         tests.append(Test(entry.id, replace(entry.case, tags=tags), entry.observation, entry.reason))
-    blocked = blocked_lines(view.corpus)
+    blocked = find_blocked(view.corpus)
     evidence = Evidence(
         interface,
         behaviours={behaviour for entry in entries for behaviour in entry.behaviours},
-        blocked_lines={reason: len(lines) for reason, lines in blocked.items()},
-        reached_lines=view.corpus.coverage.lines.covered + len(BitMap().union(*blocked.values())),
+        blocked_lines=blocked.lines,
+        reached_lines=blocked.reached_lines,
         grading_seconds=grading_seconds,
+        refusal_causes=blocked.causes,
+        reads=target.task.program.reads,
     )
     manifest = {**_manifest(view, entries, coverage, provenance), "health": assess(tests, evidence).as_json()}
     suite = Suite(manifest, tests, target.assets, [test.case for test in retired])

@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
+from fuzzgen.corpus.blocked import Blocked, RefusalCause
 from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind
 from fuzzgen.harness import Json, Outcome, excerpt
 from fuzzgen.interface import Interface
 from fuzzgen.suite.folder import Test
 from fuzzgen.suite.stub import Answer, stub_passes
+from fuzzgen.triage.reads import reads_line
 
 MAX_STUB_SCORE = 0.15
 MIN_SUCCESS_SHARE = 0.4
@@ -18,11 +20,12 @@ MIN_DOCUMENTED_SHARE = 0.6
 MAX_BLOCKED_SHARE = 0.1  # of the lines that any case reached
 MAX_GRADING_SECONDS = 600
 MAX_NAMED = 8  # untested features in a message
+MAX_NAMED_CAUSES = 3
 
 _USAGE = re.compile(rb"(?im)^\W*usage\b")
 _MORE_TESTS = "explore for longer, or `fuzzgen add` a few valid cases for search to start from"
 _REMEDIES = {
-    "host-file": "list the files that it needs in program.reads",
+    "host-file": "if every grader has the files, list them in program.reads",
     "slow": "raise program.timeout",
     "dummy": "add cases that print what they compute",
 }
@@ -65,6 +68,8 @@ class Evidence:
     blocked_lines: Mapping[str, int]  # by the reason of refusal
     reached_lines: int  # by any case, kept or refused
     grading_seconds: float = 0.0
+    refusal_causes: tuple[RefusalCause, ...] = ()
+    reads: Sequence[str] = ()  # the task's `program.reads`
 
 
 def assess(tests: Sequence[Test], evidence: Evidence | None = None) -> Health:
@@ -93,13 +98,8 @@ def assess(tests: Sequence[Test], evidence: Evidence | None = None) -> Health:
             f"{len(untested)} of {documented} documented subcommands and options have no test that they change "
             f"({named}): use --model, or `fuzzgen add` cases that use them."
         )
-    for reason, lines in evidence.blocked_lines.items():
-        if lines > MAX_BLOCKED_SHARE * evidence.reached_lines:
-            remedy = _REMEDIES.get(reason, "see refusals.jsonl for the cause")
-            problems.append(
-                f"{lines:,} of the {evidence.reached_lines:,} lines that were reached have no test, "
-                f"because their cases were refused as {reason}: {remedy}."
-            )
+    blocked = Blocked(evidence.refusal_causes, evidence.blocked_lines, evidence.reached_lines)
+    problems += blocked_problems(blocked, evidence.reads).values()
     if evidence.grading_seconds > MAX_GRADING_SECONDS:
         problems.append(f"The gold binary takes over {MAX_GRADING_SECONDS // 60} minutes to grade: lower --tests.")
     counts = Counter(behaviour.kind for behaviour in evidence.behaviours)
@@ -113,6 +113,33 @@ def assess(tests: Sequence[Test], evidence: Evidence | None = None) -> Health:
         behaviours={str(kind): counts[kind] for kind in BehaviourKind},
         blocked=dict(evidence.blocked_lines),
     )
+
+
+def blocked_problems(blocked: Blocked, reads: Sequence[str]) -> dict[str, str]:
+    """A sentence with a remedy for each reason of refusal that withholds too many lines, by the reason."""
+    problems = {}
+    for reason, lines in blocked.lines.items():
+        if lines <= MAX_BLOCKED_SHARE * blocked.reached_lines:
+            continue
+        causes = [cause for cause in blocked.causes if cause.reason == reason and cause.subject and cause.lines]
+        causes.sort(key=lambda cause: (-cause.lines, cause.subject))  # the counts of cases vary from run to run
+        named = causes[:MAX_NAMED_CAUSES]
+        subjects = "; ".join(f"{cause.subject}: {cause.lines:,} lines" for cause in named)
+        refused_as = f"{reason} ({subjects})" if named else reason
+        problems[reason] = (
+            f"{lines:,} of the {blocked.reached_lines:,} lines that were reached have no test, "
+            f"because their cases were refused as {refused_as}: {_remedy(reason, named, reads)}"
+        )
+    return problems
+
+
+def _remedy(reason: str, causes: Sequence[RefusalCause], reads: Sequence[str]) -> str:
+    """A line for the task file comes last, with no full stop, so that it can be copied."""
+    needed = sorted({entry for cause in causes for entry in cause.reads}.difference(reads))
+    if needed:
+        line = reads_line([*reads, *needed])
+        return f"if every grader has them, set program.reads with this line under [program] in the task file: {line}"
+    return _REMEDIES.get(reason, "see refusals.jsonl for the cause") + "."
 
 
 def untested_features(interface: Interface, behaviours: Iterable[Behaviour]) -> list[str]:

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fuzzgen.executor.runner import Runner
-from fuzzgen.harness import Case, Entry, Step, from_name, to_name
-from fuzzgen.harness.v1.replay import BASE_ENV
+from fuzzgen.harness import BASE_ENV, Case, Entry, Step, from_name, to_name
 from fuzzgen.pool import Pool
 from fuzzgen.target import FuzzTarget
 from fuzzgen.triage import syscall_policy
