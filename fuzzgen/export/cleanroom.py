@@ -2,10 +2,12 @@
 
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from fuzzgen.errors import FuzzgenError
+from fuzzgen.export.host_files import used_by_tests
 from fuzzgen.export.leaks import find_leaks
 from fuzzgen.export.packages import needed_packages
 from fuzzgen.export.renderer import render
@@ -31,11 +33,10 @@ def cleanroom(target: FuzzTarget, folder: Path, suite: Suite, image: str, say: C
     if any(name.split(b"/")[0] == b"executable" for name in workspace):
         raise FuzzgenError("a document or an asset is called executable, which is the program's place in the cleanroom")
     workspace[b"executable"] = Entry(data=build.gold.read_bytes(), mode=0o711)  # Docker reads it as its owner
-    if leaks := find_leaks(workspace, target, suite):
-        listing = "".join(f"  {name}: {leak}\n" for name, leak in leaks.items())
-        raise FuzzgenError(f"the cleanroom would leak:\n{listing}Take these out of program.docs or program.assets")
+    _forbid_leaks(find_leaks(workspace, target, suite), "program.docs or program.assets")
     compilers = f"{COMPILERS} clang=clang" if task.build.compiler == "clang" else COMPILERS
-    needed = needed_packages(target, folder, say)
+    needed = needed_packages(target, folder, say, used_by_tests(target, suite, say))
+    _forbid_leaks(_leaks_in_host_files(needed.unpackaged, target, suite), "program.reads")
     dockerfile = render(
         "Dockerfile",
         image=image,
@@ -43,8 +44,23 @@ def cleanroom(target: FuzzTarget, folder: Path, suite: Suite, image: str, say: C
         compilers=compilers,
         packages=task.build.packages,
         needed=needed,
+        host_files=bool(needed.unpackaged),
     )
-    return {b"Dockerfile": dockerfile, **{b"workspace/" + name: entry for name, entry in workspace.items()}}
+    context = {b"workspace/" + name: entry for name, entry in workspace.items()}
+    context |= {b"host/" + name: entry for name, entry in needed.unpackaged.items()}
+    return {b"Dockerfile": dockerfile, **context}
+
+
+def _forbid_leaks(leaks: Mapping[str, str], setting: str) -> None:
+    if leaks:
+        listing = "".join(f"  {name}: {leak}\n" for name, leak in leaks.items())
+        raise FuzzgenError(f"the cleanroom would leak:\n{listing}Take these out of {setting}")
+
+
+def _leaks_in_host_files(files: Files, target: FuzzTarget, suite: Suite) -> dict[str, str]:
+    """A toolchain has sources, symbols and test data of its own, so only the program's source and history count."""
+    leaks = find_leaks(files, replace(target, assets=files), suite) if files else {}
+    return {f"/{name}": leak for name, leak in leaks.items() if leak.startswith(("source", "git history"))}
 
 
 def _base_image(target: FuzzTarget) -> str:

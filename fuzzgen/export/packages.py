@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fuzzgen.build.archives import scratch_folder
@@ -14,7 +14,8 @@ from fuzzgen.build.sources import snapshot
 from fuzzgen.coverage import find_toolchain
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.export.dpkg import DATABASE, PackageDatabase
-from fuzzgen.harness import printable
+from fuzzgen.export.host_files import unpackaged_files
+from fuzzgen.harness import Files, printable
 from fuzzgen.sandbox import Command, Mount, SandboxSpec, SystemRequirements, Worker
 from fuzzgen.target import FuzzTarget
 
@@ -31,12 +32,18 @@ _INSTALLED_BY_HAND = re.compile(r"/usr/local/(s?bin|include|lib)/")
 
 @dataclass(frozen=True)
 class Packages:
-    run: list[str]  # hold the gold binary's libraries, and the files of `program.reads`
+    run: list[str]  # hold the gold binary's libraries, and the files and programs that tests rely on
     build: list[str]  # hold what the build used, beyond the compilers and the base system
+    unpackaged: Files = field(default_factory=dict)  # what tests rely on and no package holds, by name below /
 
 
-def needed_packages(target: FuzzTarget, folder: Path, say: Callable[[str], None]) -> Packages:
-    """Builds the gold binary again, from the source below the task's output `folder`. Warns of what it cannot find."""
+def needed_packages(
+    target: FuzzTarget, folder: Path, say: Callable[[str], None], used: Collection[str] = ()
+) -> Packages:
+    """Builds the gold binary again, from the source below the task's output `folder`. Warns of what it cannot find.
+
+    `used` are the paths that tests use, beside those in `program.reads`.
+    """
     sandbox = target.sandbox
     if sandbox.uses_host and not DATABASE.is_dir():
         say("warning: this system has no dpkg, so the cleanroom gets only the packages in build.packages")
@@ -52,14 +59,16 @@ def needed_packages(target: FuzzTarget, folder: Path, say: Callable[[str], None]
         if sandbox.uses_host:
             mounts.append(Mount(DATABASE, str(DATABASE)))
         with Worker(sandbox, SandboxSpec(tuple(mounts), user=GOLD.user)) as worker:
-            files = _used_files(worker, sandbox.locate(gold), trace, *target.task.program.reads)
+            relied_on = [*target.task.program.reads, *(path for path in used if not _ALWAYS_READ.search(path))]
+            files = _used_files(worker, sandbox.locate(gold), trace, *relied_on)
             database = PackageDatabase(worker)
-            owners = database.owners([*files["run"], *files["build"]])
+            owners = database.owners([*files["run"], *files["tests"], *files["build"]])
             if sandbox.uses_host:
                 _warn_of_unpackaged(files, owners, say)
-            run = database.without_implied({owners[path] for path in files["run"] if path in owners})
+            run = database.without_implied({owners[path] for path in files["run"] + files["tests"] if path in owners})
             build = _build_packages(target, database, {path: owners[path] for path in files["build"] if path in owners})
-            return Packages(sorted(run), sorted(build))
+    unpackaged = unpackaged_files(files["tests"], owners, say) if sandbox.uses_host else {}
+    return Packages(sorted(run), sorted(build), unpackaged)
 
 
 def _trace_build(job: BuildJob, trace: str, say: Callable[[str], None]) -> None:

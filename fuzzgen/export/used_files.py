@@ -4,7 +4,7 @@ This file is only ever run in the sandbox, on Python 3.10 or later.
 
 usage: python -c THIS_FILE BINARY TRACE [PATH...]
 
-TRACE is what `strace -y` wrote of successful calls, and need not exist. Each PATH counts as one that the binary needs.
+TRACE is what `strace -y` wrote of successful calls, and need not exist. Each PATH is one that tests rely on.
 """
 
 import contextlib
@@ -47,7 +47,7 @@ def interpreters(programs: Iterable[str]) -> Iterator[str]:
 
 
 def with_targets(paths: Iterable[str]) -> list[str]:
-    """Returns those of the paths, and of their symlinks' targets, that are the system's.
+    """Returns the paths, and their symlinks' targets.
 
     Both count, as a link and its target are often in different packages: libz.so and libz.so.1, say.
     """
@@ -55,11 +55,14 @@ def with_targets(paths: Iterable[str]) -> list[str]:
     for path in paths:
         folder, name = os.path.split(path)
         found |= {os.path.join(os.path.realpath(folder), name), os.path.realpath(path)}
-    return sorted(filter(_SYSTEM.match, found))
+    return sorted(found)
 
 
 def main(binary: str, trace: str, *needed: str) -> None:
-    print(json.dumps({"run": with_targets([*linked(binary), *needed]), "build": with_targets(traced(trace))}))
+    run = list(filter(_SYSTEM.match, with_targets(linked(binary))))
+    build = list(filter(_SYSTEM.match, with_targets(traced(trace))))
+    tests = with_targets([*needed, *interpreters(path for path in needed if os.access(path, os.X_OK))])
+    print(json.dumps({"run": run, "build": build, "tests": tests}))
 
 
 if __name__ == "__main__":

@@ -210,6 +210,19 @@ def _host_lookups(calls: Sequence[Syscall], bounds: CaseBounds) -> Iterator[tupl
             yield call, operand
 
 
+def allowed_files_used(calls: Sequence[Syscall], bounds: CaseBounds) -> set[str]:
+    """Returns the listed paths that the case found, and the installed files that listed tools opened or started."""
+    calls = without_helper_calls(calls, bounds)
+    not_by_tools = set(calls_outside(calls, bounds.is_listed_tool))
+    used = set()
+    for call in calls:
+        is_use_by_tool = call not in not_by_tools and call.name.startswith(("open", "execve"))
+        for path in (operand.path for operand in call.operands if operand.written and not call.error):
+            if bounds.lists(path) or (is_use_by_tool and is_installed(path) and not _READ_BY_RUNTIMES.fullmatch(path)):
+                used.add(path)
+    return used
+
+
 def missing_files(calls: Sequence[Syscall], bounds: CaseBounds) -> tuple[bytes, ...]:
     """Returns the files that the case did not find in its working folder and its home, named as in a case."""
     prefixes = {f"{bounds.root}/work/": "", f"{bounds.root}/home/": "~/"}
