@@ -19,6 +19,7 @@ from test_gcc import (
 
 from fuzzgen.coverage.go import Go, formats
 from fuzzgen.coverage.leb128 import Leb128Reader, decode_all
+from fuzzgen.coverage.model import is_counted
 from fuzzgen.errors import InputError
 
 pytestmark = pytest.mark.slow
@@ -104,6 +105,10 @@ def build(tmp_path_factory, sandbox, go):
     return build_of(tmp_path_factory.mktemp("go"), sandbox, WORKSPACE, refuse_slow_reader, **options)
 
 
+def counted(points):
+    return [point for point in points if is_counted(point.file)]
+
+
 @pytest.mark.parametrize("words", [["a"], ["WX"], ["T"], ["a" * 300, "W", "P", "X"]])
 def test_the_fast_reader_agrees_with_covdata(build, sandbox, words):
     assert_sees_the_official_lines(build, counters_of(build, sandbox, *words))
@@ -123,7 +128,7 @@ def test_a_build_starts_with_the_standard_library_compiled_and_cannot_change_it_
 
 
 def test_all_own_packages_count_but_no_tests_or_vendored_or_generated_code(build):
-    assert {point.file for point in build.reader.points} == {
+    assert {point.file for point in counted(build.reader.points)} == {
         "app/cmd/tool/main.go",
         "app/spin/spin.go",
         "words/words.go",
@@ -131,7 +136,8 @@ def test_all_own_packages_count_but_no_tests_or_vendored_or_generated_code(build
 
 
 def test_functions_have_the_names_that_a_programmer_wrote(build):
-    assert {point.function for point in build.reader.points} == {"main.main", "spin.Together", "words.Scale.Larger"}
+    functions = {point.function for point in counted(build.reader.points)}
+    assert functions == {"main.main", "spin.Together", "words.Scale.Larger"}
 
 
 def test_goroutines_lose_no_counts(build, sandbox):
@@ -155,7 +161,11 @@ def test_lost_or_partial_counters_are_unknown_rather_than_empty(build, sandbox):
 
 def test_a_report_has_statements_and_no_branches_even_of_no_runs(build, sandbox):
     nothing, some = build.reader.report({}), build.reader.report(counters_of(build, sandbox, "W"))
-    assert (nothing.lines.covered, nothing.lines.total, nothing.branches) == (0, len(build.reader.points), None)
+    assert (nothing.lines.covered, nothing.lines.total, nothing.branches) == (
+        0,
+        len(counted(build.reader.points)),
+        None,
+    )
     assert nothing.statements.covered == 0 < some.statements.covered < some.statements.total
 
 
@@ -165,7 +175,8 @@ def test_covdata_reads_each_case_when_the_fast_reader_cannot(build, go, tmp_path
     go.calibrate(instrumented)
     slow, counters = go.reader(instrumented, messages.append), counters_of(build, sandbox, "WT")
     assert "covdata will read every case" in messages[0]
-    assert slow.read(counters).points.tolist() == build.reader.read(counters).points.tolist()
+    lines = [(point.file, point.line) for point in reached(build, counters) if point.branch is None]
+    assert [(slow.points[number].file, slow.points[number].line) for number in slow.read(counters).points] == lines
 
 
 def test_a_go_that_is_too_old_is_refused_with_the_command_to_install(tmp_path, sandbox, monkeypatch):

@@ -18,6 +18,7 @@ from test_gcc import (
 )
 
 from fuzzgen.coverage.llvm import Clang, Rust, calibration, profile
+from fuzzgen.coverage.model import is_counted
 from fuzzgen.errors import FuzzgenError, InputError
 
 pytestmark = pytest.mark.slow
@@ -188,7 +189,7 @@ def test_threads_lose_no_counts(request, sandbox, language):
 
 
 def test_a_workspace_counts_its_own_crates_but_no_tests_or_vendored_or_generated_code(rust_build):
-    points = rust_build.reader.points
+    points = [point for point in rust_build.reader.points if is_counted(point.file)]
     assert {point.file for point in points} == {"tool/src/main.rs", "words/src/lib.rs"}
     assert 'println!("unused");' in text_of(rust_build, points)
     assert not any("assert" in text for text in text_of(rust_build, points))
@@ -211,7 +212,8 @@ def test_a_panic_in_any_thread_is_a_crash_but_its_status_alone_is_not(rust_build
 
 def test_a_report_of_no_runs_still_knows_the_totals_and_rust_has_no_branches(rust_build):
     report = rust_build.reader.report({})
-    assert (report.lines.covered, report.lines.total, report.branches) == (0, len(rust_build.reader.points), None)
+    lines = sum(is_counted(point.file) for point in rust_build.reader.points)
+    assert (report.lines.covered, report.lines.total, report.branches) == (0, lines, None)
 
 
 def test_lost_or_partial_counters_are_unknown_rather_than_empty(c_build, sandbox):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fuzzgen.coverage.model import OfficialReport, Share
+from fuzzgen.coverage.model import OfficialReport, Share, is_counted
 from fuzzgen.executor.execution import Execution
 from fuzzgen.executor.runner import Runner
 from fuzzgen.executor.timeout import AdaptiveTimeout
@@ -50,7 +50,7 @@ class SandboxExecutor:
     def official_coverage(self, cases: Sequence[Case]) -> OfficialReport:
         """Asks the toolchain's own tool what the cases cover together."""
         if not cases:
-            lines = sum(point.branch is None for point in self._target.build.points)
+            lines = sum(point.branch is None and is_counted(point.file) for point in self._target.build.points)
             return OfficialReport("none", Share(0, lines), None, None, {})
         with self.runners.borrow() as runner:
             counters = runner.accumulate_counters(cases)

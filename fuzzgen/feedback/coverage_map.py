@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from pyroaring import BitMap
 
-from fuzzgen.coverage.model import Point, Share
+from fuzzgen.coverage.model import Point, Share, is_counted
 from fuzzgen.feedback.features import Features, to_bitmap, to_features
 
 SIGHTINGS_BEFORE_BACKOFF = 3  # an uncovered feature is triaged at each of these, and then at powers of two
@@ -16,7 +17,10 @@ class CoverageMap:
 
     def __init__(self, points: Sequence[Point]) -> None:
         self.is_line = np.array([point.branch is None for point in points], dtype=bool)
-        self.all_lines = to_bitmap(self.is_line.nonzero()[0])
+        counted = np.array([is_counted(point.file) for point in points], dtype=bool)
+        self._is_counted_line = self.is_line & counted
+        self._is_counted_branch = ~self.is_line & counted
+        self.all_lines = to_bitmap(self._is_counted_line.nonzero()[0])  # those in the figures
         self.covered = np.zeros(len(points), dtype=bool)
         self.wanted = np.ones(len(points), dtype=bool)  # neither covered nor excluded
         self._needs_backup = np.zeros(len(points), dtype=bool)  # no deflaked entry has it, and no backup
@@ -66,8 +70,11 @@ class CoverageMap:
 
     @property
     def lines(self) -> Share:
-        return Share(int((self.covered & self.is_line).sum()), int(self.is_line.sum()))
+        return self._share(self._is_counted_line)
 
     @property
     def branches(self) -> Share:
-        return Share(int((self.covered & ~self.is_line).sum()), int((~self.is_line).sum()))
+        return self._share(self._is_counted_branch)
+
+    def _share(self, among: NDArray[np.bool_]) -> Share:
+        return Share(int((self.covered & among).sum()), int(among.sum()))

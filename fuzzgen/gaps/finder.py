@@ -134,7 +134,7 @@ class GapFinder:
                     return
 
     def _source_line(self, file: str, number: int, function: "FunctionCoverage | None" = None) -> SourceLine | None:
-        """Returns None for a blank line, or for a file outside the tree, which a #line directive can name."""
+        """Returns None for a blank line, or for a file that is too large to read."""
         if file not in self._lines:
             self._lines[file] = self.graph.sources.get(file, b"").split(b"\n")
         text = b"".join(self._lines[file][max(number - 1, 0) : number]).decode(errors="replace").expandtabs(4).rstrip()

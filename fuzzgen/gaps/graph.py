@@ -9,6 +9,7 @@ import networkx as nx
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
+from fuzzgen.coverage.model import is_counted
 from fuzzgen.gaps.outline import Definition, Outline, defines_a_function, outline
 from fuzzgen.gaps.sources import included_sources, read_sources
 from fuzzgen.target import TargetInfo
@@ -23,7 +24,7 @@ MAX_CANDIDATES = 4  # a name with more definitions, such as `new`, does not iden
 class CallGraph:
     """A graph of definitions.
 
-    An edge's `lines` are where the caller mentions the callee. Every coverage point belongs to one definition.
+    An edge's `lines` are where the caller mentions the callee. Every counted point belongs to one definition.
     """
 
     def __init__(self, target: TargetInfo) -> None:
@@ -135,7 +136,7 @@ def _outline_program(target: TargetInfo, sources: Mapping[str, bytes]) -> dict[s
 
 
 def _assign_points(target: TargetInfo, outlines: Mapping[str, Outline]) -> dict[Definition, list[int]]:
-    """Assigns each point to a definition.
+    """Assigns each point to a definition, except those that are left out of the figures.
 
     A function that the parser missed gets a new definition, which is assumed to be called implicitly.
     """
@@ -143,6 +144,8 @@ def _assign_points(target: TargetInfo, outlines: Mapping[str, Outline]) -> dict[
     unassigned = defaultdict(list)
     points = target.build.points
     for number, point in enumerate(points):
+        if not is_counted(point.file):
+            continue
         definition = outlines[point.file].at(point.line) if point.file in outlines else None
         if definition:
             owned[definition].append(number)

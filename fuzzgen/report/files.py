@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from fuzzgen.coverage.model import Share
+from fuzzgen.coverage.model import Share, is_counted
 from fuzzgen.gaps.sources import MAX_SOURCE
 from fuzzgen.manual import files_below
 from fuzzgen.suite.freeze import SUITE_COUNTS, SuiteCounts
@@ -13,7 +13,7 @@ from fuzzgen.view import TaskView
 @dataclass(frozen=True)
 class MeasuredFile:
     name: str
-    text: bytes  # empty if the file is not in the tree, as a #line directive can name any file
+    text: bytes  # empty if the file is too large to show
     hits: Mapping[int, int]  # how often each line ran
     taken: Mapping[int, Sequence[int]]  # how often each branch of a line was taken
     calls: Sequence[tuple[str, int, int]]  # each function's name, line and count
@@ -46,7 +46,7 @@ def measured_files(view: TaskView) -> list[MeasuredFile]:
             [(function_names.get((name, line)) or raw, line, count) for raw, line, count in counts.calls.get(name, ())],
         )
 
-    return [measured(name) for name in sorted(counts.hits)]
+    return [measured(name) for name in sorted(counts.hits) if is_counted(name)]
 
 
 def _covered_share(counts: Iterable[int]) -> Share:

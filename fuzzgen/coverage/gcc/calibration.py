@@ -22,6 +22,7 @@ from fuzzgen.coverage.gcc.gcov import notes_of, run_gcov
 from fuzzgen.coverage.gcc.gcovr import run_gcovr
 from fuzzgen.coverage.gcc.notes import Function, parse_notes, stamp
 from fuzzgen.coverage.gcc.reader import counters_environment
+from fuzzgen.coverage.gcc.sources import resolve_notes
 from fuzzgen.coverage.sums import Sum, add
 from fuzzgen.coverage.tool_runner import ToolRunner, demangle
 from fuzzgen.coverage.toolchain import InstrumentedBuild
@@ -35,6 +36,7 @@ ADVICE = (
 
 def calibrate(build: InstrumentedBuild) -> None:
     objects = _probe(build)
+    resolve_notes(build, map(notes_of, objects))
     notes = {path: _read_notes(build, path, counters) for path, counters in objects.items()}
     with ToolRunner(build.sandbox, (build.tree,)) as runner:
         gcovr_result = run_gcovr(run_gcov(build, runner, objects))

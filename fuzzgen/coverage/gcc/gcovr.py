@@ -12,13 +12,14 @@ from typing import Any
 
 from fuzzgen.coverage.calibration import NO_MEASURED_LINES, Location
 from fuzzgen.coverage.gcc.gcov import Listing
-from fuzzgen.coverage.model import OfficialReport, Share
+from fuzzgen.coverage.model import OfficialReport, Share, is_counted
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import printable
 
 OPTIONS = (
     *("--gcov-use-existing-files", "--merge-lines", "--merge-mode-functions=merge-use-line-min"),
     *("--gcov-ignore-parse-errors=all", "--json=details.json", "--json-summary=summary.json"),
+    "--gcov-suspicious-hits-threshold=0",  # or gcovr takes a count over 2**32 for zero
 )
 
 
@@ -41,13 +42,15 @@ def run_gcovr(listings: Sequence[Listing]) -> GcovrResult:
         if done.returncode:
             raise FuzzgenError("gcovr failed:\n" + printable(done.stderr[-2000:], keep="\n"))
         details, summary = (json.loads((folder / f"{part}.json").read_bytes()) for part in ("details", "summary"))
-    if not summary["line_total"]:
-        raise FuzzgenError(NO_MEASURED_LINES)
     files = list(numbers)
-    return _parse_result({files[int(file["file"])]: file for file in details["files"]}, summary)
+    totals = [each for each in summary["files"] if is_counted(files[int(each["filename"])])]
+    if not any(each["line_total"] for each in totals):
+        raise FuzzgenError(NO_MEASURED_LINES)
+    return _parse_result({files[int(file["file"])]: file for file in details["files"]}, totals)
 
 
-def _parse_result(files: Mapping[str, Any], summary: Mapping[str, int]) -> GcovrResult:
+def _parse_result(files: Mapping[str, Any], totals: Sequence[Mapping[str, int]]) -> GcovrResult:
+    """`totals` has gcovr's summary of each file that counts."""
     counts: dict[Location, int] = {}
     hits: dict[str, dict[int, int]] = {}
     taken: dict[str, dict[int, list[int]]] = {file: {} for file in files}
@@ -68,7 +71,8 @@ def _parse_result(files: Mapping[str, Any], summary: Mapping[str, int]) -> Gcovr
         for file, found in files.items()
     }
     lines, branches, called = (
-        Share(summary[f"{of}_covered"], summary[f"{of}_total"]) for of in ("line", "branch", "function")
+        Share(sum(each[f"{of}_covered"] for each in totals), sum(each[f"{of}_total"] for each in totals))
+        for of in ("line", "branch", "function")
     )
     report = OfficialReport(
         tool=f"gcovr {version('gcovr')}",

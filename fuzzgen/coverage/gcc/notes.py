@@ -1,7 +1,8 @@
-"""Parses the flow graphs that gcc 9 and later write to .gcno files. The format is set out in gcc's gcov-io.h."""
+"""Parses and edits the flow graphs that gcc 9 and later write to .gcno files, as set out in gcc's gcov-io.h."""
 
 import os
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from fuzzgen.coverage.calibration import UnknownFormat
@@ -36,6 +37,17 @@ class Function:
     blocks: int
     arcs: list[Arc] = field(default_factory=list)
     lines: list[tuple[int, str, list[int]]] = field(default_factory=list)  # a block, a file, and its lines there
+
+
+@dataclass(frozen=True)
+class Relocation:
+    """Another path for recorded lines, and other numbers for those of them that are in `lines`."""
+
+    path: str
+    lines: Mapping[int, int] = field(default_factory=dict)
+
+    def line(self, number: int) -> int:
+        return self.lines.get(number, number)
 
 
 def gcc_major(data: bytes) -> int:
@@ -127,3 +139,60 @@ def _read_lines(cursor: Cursor, function: Function) -> None:
             function.lines.append((block, file, []))
         else:
             return
+
+
+def relocate(data: bytes, relocations: Mapping[str, Relocation]) -> bytes:
+    """Returns notes in which the positions in the given paths are changed. They still match the same counters."""
+    cursor = Cursor(data)
+    cursor.string()
+    cursor.word()
+    parts = [data[: cursor.at]]
+    while record := cursor.record():
+        tag, size = record
+        end = cursor.at + max(size, 0)
+        if tag == FUNCTION:
+            body = _relocated_function(cursor, relocations) + data[cursor.at : end]
+        elif tag == LINES:
+            body = _relocated_lines(cursor, relocations)
+        else:
+            body = data[cursor.at : end]
+        parts += (_pack_words(tag, len(body) // cursor.unit), body)
+        cursor.at = end
+    return b"".join([*parts, data[cursor.at :]])
+
+
+def _relocated_function(cursor: Cursor, relocations: Mapping[str, Relocation]) -> bytes:
+    start = cursor.at
+    cursor.words(3)
+    cursor.string()
+    cursor.word()
+    head = cursor.data[start : cursor.at]
+    path = cursor.string()
+    first, column, last = cursor.words(3)
+    target = relocations.get(path, Relocation(path))
+    new_first = target.line(first)
+    new_last = max(target.lines.get(last, new_first + last - first), new_first)
+    return head + _pack_string(target.path, cursor.unit) + _pack_words(new_first, column, new_last)
+
+
+def _relocated_lines(cursor: Cursor, relocations: Mapping[str, Relocation]) -> bytes:
+    parts = [_pack_words(cursor.word())]
+    target = Relocation("")
+    while True:
+        if line := cursor.word():
+            parts.append(_pack_words(target.line(line)))
+        elif path := cursor.string():
+            target = relocations.get(path, Relocation(path))
+            parts += (_pack_words(0), _pack_string(target.path, cursor.unit))
+        else:
+            return b"".join([*parts, _pack_words(0, 0)])
+
+
+def _pack_words(*words: int) -> bytes:
+    return struct.pack(f"<{len(words)}I", *words)
+
+
+def _pack_string(text: str, unit: int) -> bytes:
+    data = os.fsencode(text)
+    length = len(data) // unit + 1
+    return _pack_words(length) + data.ljust(length * unit, b"\0")

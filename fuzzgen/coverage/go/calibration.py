@@ -1,10 +1,7 @@
 """Calibrates a Go build: maps Go's file names to source files, and validates the fast reader against covdata."""
 
-import os
-import posixpath
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from itertools import count
 
 from fuzzgen.coverage.calibration import (
@@ -20,7 +17,8 @@ from fuzzgen.coverage.calibration import (
 from fuzzgen.coverage.go.covdata import report_of, run_covdata
 from fuzzgen.coverage.go.formats import META, parse_meta
 from fuzzgen.coverage.go.reader import counters_environment, read_counters
-from fuzzgen.coverage.ownership import is_first_party
+from fuzzgen.coverage.go.sources import first_party_files
+from fuzzgen.coverage.model import is_counted
 from fuzzgen.coverage.reader import line_counts
 from fuzzgen.coverage.sums import Sum, Weights
 from fuzzgen.coverage.tool_runner import ToolRunner
@@ -29,16 +27,15 @@ from fuzzgen.errors import FuzzgenError
 from fuzzgen.sandbox import Counters
 
 ADVICE = "compiles it with `go build` or `go install` from PATH, inside the source's folder"
-MODULE = re.compile(r'^\s*module\s+"?([^\s"]+)', re.MULTILINE)
 
 
 def calibrate(build: InstrumentedBuild, version: str) -> None:
     counters = probe(build, counters_environment, ADVICE)
     with ToolRunner(build.sandbox, (build.tree,)) as runner:
         blocks = run_covdata(build, runner, counters)
-    files = dict(_first_party_files(build, {block.file for block in blocks}))
+    files = first_party_files(build, blocks)
     lines = line_counts(report_of(blocks, files, version))
-    if not lines:
+    if not any(is_counted(file) for file, _, _ in lines):
         raise FuzzgenError(NO_MEASURED_LINES)
     meta = min(name for name in counters if name.startswith(META))
     (build.store / META).write_bytes(counters[meta])
@@ -70,33 +67,13 @@ def _calibrate_fast_reader(
                     for line in block:
                         sums[file, line, None][counter] = 1
                         owners[file, line] = function.name
+                    if not is_counted(file):  # //line can make a block span no line, or those of many other blocks
+                        sums[file, block.start, counter][counter] = 1
             total += len(function.blocks)
             starts.append(total)
         first_counters.append(starts)
-    locations = sort_locations(lines)
+    locations = sort_locations([*lines, *(location for location in sums if location[2] is not None)])
     weights = Weights.of(sums_at(locations, sums, "covdata"), total)
     validate_reader(read_counters(first_counters, weights, counters), locations, lines, "covdata")
     weights.save(build.store)
     return Calibration.of(locations, owners, None, {**metadata, "firsts": first_counters})
-
-
-def _first_party_files(build: InstrumentedBuild, names: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Yields Go's name and the path in the tree of each first-party file.
-
-    Go names a file by its import path, which starts at a module or a GOPATH, or else by its absolute path.
-    """
-    tree = build.tree.source
-    starts = [(f"{build.root}/", tree), (f"_{build.root}/", tree)]
-    for manifest in sorted(tree.rglob("go.mod"), key=lambda path: (len(path.parts), path)):
-        if not manifest.is_file():
-            continue
-        if module := MODULE.search(manifest.read_text(errors="replace")):
-            starts.append((f"{module[1]}/", manifest.parent))
-    starts += [("", folder) for folder in sorted(tree.rglob("src"))]
-    starts.sort(key=lambda start: -len(start[0]))
-    for name in sorted(names):
-        paths = (folder / name.removeprefix(prefix) for prefix, folder in starts if name.startswith(prefix))
-        if path := next(filter(os.path.isfile, paths), None):
-            file = posixpath.relpath(path.resolve(), tree.resolve())
-            if is_first_party(build, file) and not file.endswith("_test.go"):
-                yield name, file

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fuzzgen.coverage.go.formats import COUNTERS, META
-from fuzzgen.coverage.model import OfficialReport, Share
+from fuzzgen.coverage.model import OfficialReport, Share, is_counted
 from fuzzgen.coverage.tool_runner import ToolRunner
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
@@ -45,12 +45,13 @@ def report_of(blocks: list[Block], files: Mapping[str, str], version: str) -> Of
 
     `files` maps Go's name for each measured file to its path in the tree.
     """
-    counted = [block for block in blocks if block.file in files]
+    measured = [block for block in blocks if block.file in files]
     hits: dict[str, dict[int, int]] = {}
-    for block in counted:
+    for block in measured:
         lines = hits.setdefault(files[block.file], {})
         for line in block.lines:
             lines[line] = max(lines.get(line, 0), block.count)
+    counted = [block for block in measured if is_counted(files[block.file])]
     ran = sum(block.statements for block in counted if block.count)
     total = sum(block.statements for block in counted)
     return OfficialReport(

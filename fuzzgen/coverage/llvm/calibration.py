@@ -1,10 +1,12 @@
 """Calibrates an LLVM build: lists llvm-cov's lines, and validates the fast reader on them."""
 
+import json
 import re
 import struct
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 
 from fuzzgen.coverage.calibration import (
     Calibration,
@@ -16,23 +18,26 @@ from fuzzgen.coverage.calibration import (
     sums_at,
     validate_reader,
 )
-from fuzzgen.coverage.llvm.cov import LcovExport, in_tree, mounts_for, run_cov
+from fuzzgen.coverage.llvm.cov import LcovExport, full_path, mounts_for, run_cov
 from fuzzgen.coverage.llvm.lines import branch_sums, line_sums, owning_functions
 from fuzzgen.coverage.llvm.mapping import parse_mapping
 from fuzzgen.coverage.llvm.profile import parse_profile
-from fuzzgen.coverage.llvm.reader import counters_environment, read_profile
+from fuzzgen.coverage.llvm.reader import FILES, counters_environment, read_profile
+from fuzzgen.coverage.llvm.sources import NameFile, first_party_files
 from fuzzgen.coverage.llvm.tools import LlvmTools
 from fuzzgen.coverage.reader import line_counts
+from fuzzgen.coverage.source_tree import SourceTree
 from fuzzgen.coverage.sums import Weights
 from fuzzgen.coverage.tool_runner import ToolRunner, demangle
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.sandbox import Counters
 
 
-def calibrate(build: InstrumentedBuild, tools: LlvmTools, is_measured: Callable[[str], bool], advice: str) -> None:
+def calibrate(build: InstrumentedBuild, tools: LlvmTools, name_file: NameFile, advice: str) -> None:
     counters = probe(build, counters_environment, advice)
     with ToolRunner(build.sandbox, mounts_for(build, tools)) as runner:
-        export = run_cov(build, tools, runner, counters, is_measured)
+        export = run_cov(build, tools, runner, counters, partial(first_party_files, SourceTree(build), name_file))
+    (build.store / FILES).write_text(json.dumps(export.files))
     try:
         calibration = _calibrate_fast_reader(build, counters, export)
     except UnknownFormat as reason:
@@ -50,7 +55,7 @@ def _calibrate_fast_reader(build: InstrumentedBuild, counters: Counters, export:
     except (struct.error, zlib.error, LookupError, ValueError) as error:
         raise UnknownFormat("the fast reader cannot parse this compiler's coverage mapping") from error
     paths = {path for function in functions for path in function.files}
-    files: Mapping[str, str] = {path: file for path in paths if (file := in_tree(build, path)) in export.report.hits}
+    files: Mapping[str, str] = {path: file for path in paths if (file := export.files.get(full_path(build, path)))}
 
     lines = line_counts(export.report)
     branches = {

@@ -3,14 +3,13 @@
 import posixpath
 import re
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from fuzzgen.coverage.llvm.calibration import calibrate
 from fuzzgen.coverage.llvm.reader import LlvmCoverageReader, build_environment
+from fuzzgen.coverage.llvm.sources import every_file
 from fuzzgen.coverage.llvm.tools import find_tools
 from fuzzgen.coverage.model import CoverageReader
-from fuzzgen.coverage.ownership import is_in_tree
 from fuzzgen.coverage.shims import AUTO_INIT_FLAGS, clock_flags, compiler_shim, counter_flags
 from fuzzgen.coverage.tool_runner import script_output
 from fuzzgen.coverage.toolchain import BuildContext, InstrumentedBuild, Recipe
@@ -67,7 +66,7 @@ class Clang:
         return Recipe(shims, build_environment(context))
 
     def calibrate(self, build: InstrumentedBuild) -> None:
-        calibrate(build, self._tools, partial(is_in_tree, build), ADVICE)
+        calibrate(build, self._tools, every_file, ADVICE)
 
     def reader(self, build: InstrumentedBuild, say: Callable[[str], None]) -> CoverageReader:
         return LlvmCoverageReader(build, self._tools).warn_if_slow(say)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from fuzzgen.coverage.calibration import NO_MEASURED_LINES
 from fuzzgen.coverage.llvm.tools import LlvmTools
-from fuzzgen.coverage.model import OfficialReport, Share
+from fuzzgen.coverage.model import OfficialReport, Share, is_counted
 from fuzzgen.coverage.tool_runner import ToolRunner
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
@@ -26,14 +26,16 @@ NEGATIVE = 1 << 63  # llvm-cov prints a derived count that fell below zero as a 
 class LcovExport:
     report: OfficialReport
     functions: Mapping[str, Mapping[int, str]]  # mangled, by file and first line
+    files: Mapping[str, str]  # the name for the points of each first-party path
 
 
 def mounts_for(build: InstrumentedBuild, tools: LlvmTools) -> tuple[Mount, ...]:
     return _executable(build), *tools.mounts
 
 
-def in_tree(build: InstrumentedBuild, path: str) -> str:
-    return posixpath.relpath(posixpath.join(build.root, path), build.root)
+def full_path(build: InstrumentedBuild, path: str) -> str:
+    """Returns the one spelling of a path that llvm-cov's export and the coverage mapping share."""
+    return posixpath.normpath(posixpath.join(build.root, path))
 
 
 def run_cov(
@@ -41,38 +43,49 @@ def run_cov(
     tools: LlvmTools,
     runner: ToolRunner,
     counters: Counters,
-    is_measured: Callable[[str], bool],
+    name_files: Callable[[Mapping[str, int]], Mapping[str, str]],
 ) -> LcovExport:
-    """Runs llvm-cov, and reports on the files for which `is_measured` is true."""
+    """Runs llvm-cov, and reports on first-party files.
+
+    `name_files` is given the last line of each path, and returns `LcovExport.files`.
+    """
     profiles = {f"{number}.profraw": data for number, data in enumerate(counters.values())} or {"none.proftext": b""}
     result = runner.run(EXPORT, tools.profdata, tools.cov, build.sandbox.locate(_executable(build)), files=profiles)
     if result.status != 0:
         error_output = printable(result.stderr[-2000:], keep="\n")
         raise FuzzgenError(f"the tools of LLVM {tools.version} cannot read this build's coverage:\n{error_output}")
     _, *parts = re.split(r"^SF:(.*)\n", os.fsdecode(result.stdout), flags=re.MULTILINE)
-    named = ((in_tree(build, path), "\n" + record) for path, record in zip(parts[::2], parts[1::2], strict=True))
-    records = [(file, record) for file, record in named if is_measured(file)]
+    exported = [(full_path(build, path), "\n" + record) for path, record in zip(parts[::2], parts[1::2], strict=True)]
+    files = name_files({path: _last_line(record) for path, record in exported})
+    records: dict[str, str] = {}
+    for path, record in exported:
+        if file := files.get(path):  # which several paths may lead to
+            records[file] = records.get(file, "") + record
 
     hits: dict[str, dict[int, int]] = {}
     functions: dict[str, dict[int, str]] = {}
-    for file, record in records:
+    for file, record in records.items():
         for line, count in re.findall(r"\nDA:(\d+),(\d+)", record):
             lines = hits.setdefault(file, {})
             lines[int(line)] = lines.get(int(line), 0) + (int(count) if int(count) < NEGATIVE else 0)
         functions[file] = {int(line): name for line, name in re.findall(r"\nFN:(\d+),(.*)", record)}
-    if not hits:
+    if not any(map(is_counted, hits)):
         raise FuzzgenError(NO_MEASURED_LINES)
-    texts = [record for _, record in records]
+    texts = [record for file, record in records.items() if is_counted(file)]
     report = OfficialReport(
         tool=f"llvm-cov {tools.version}",
         lines=Share.of_lines(hits),
         branches=_share("BR", texts),
         functions=_share("FN", texts),
         hits=hits,
-        taken={file: _taken(record) for file, record in records},
-        calls={file: _calls(record) for file, record in records},
+        taken={file: _taken(record) for file, record in records.items()},
+        calls={file: _calls(record) for file, record in records.items()},
     )
-    return LcovExport(report, functions)
+    return LcovExport(report, functions, files)
+
+
+def _last_line(record: str) -> int:
+    return max(map(int, re.findall(r"\nDA:(\d+)", record)), default=0)
 
 
 def _taken(record: str) -> dict[int, list[int]]:

@@ -1,5 +1,6 @@
 """Reads the coverage of a calibrated clang or rustc build."""
 
+import json
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -13,6 +14,8 @@ from fuzzgen.coverage.tool_runner import ToolRunner
 from fuzzgen.coverage.toolchain import BuildContext, InstrumentedBuild
 from fuzzgen.harness import Outcome
 from fuzzgen.sandbox import Counters
+
+FILES = "files.json"  # in the store: `LcovExport.files`
 
 
 def counters_environment(folder: str) -> Mapping[str, str]:
@@ -42,7 +45,7 @@ class LlvmCoverageReader(CalibratedReader):
     def __init__(self, build: InstrumentedBuild, tools: LlvmTools) -> None:
         super().__init__(build, mounts_for(build, tools))
         self._tools = tools
-        self._files = {point.file for point in self.points}
+        self._files: Mapping[str, str] = json.loads((build.store / FILES).read_bytes())
 
     def environment(self, folder: str) -> Mapping[str, str]:
         return counters_environment(folder)
@@ -57,7 +60,7 @@ class LlvmCoverageReader(CalibratedReader):
         return read_profile(self._layout, self._weights, counters)
 
     def _report(self, runner: ToolRunner, counters: Counters) -> OfficialReport:
-        return run_cov(self.build, self._tools, runner, counters, self._files.__contains__).report
+        return run_cov(self.build, self._tools, runner, counters, lambda _: self._files).report
 
     @cached_property
     def _layout(self) -> Layout:

@@ -6,14 +6,13 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from fuzzgen.coverage.llvm.calibration import calibrate
 from fuzzgen.coverage.llvm.reader import LlvmCoverageReader, build_environment
 from fuzzgen.coverage.llvm.tools import find_tools
 from fuzzgen.coverage.model import CoverageReader
-from fuzzgen.coverage.ownership import is_first_party
+from fuzzgen.coverage.ownership import first_party_name
 from fuzzgen.coverage.tool_runner import script_output
 from fuzzgen.coverage.toolchain import SYSTEM_PATH, BuildContext, InstrumentedBuild, Recipe, in_each_project
 from fuzzgen.errors import InputError
@@ -23,9 +22,17 @@ from fuzzgen.sandbox import Mount, Sandbox
 NOT_INSTALLED = "Rust is not installed: install it with rustup, then run: rustup default stable"
 ADVICE = "compiles it with cargo or rustc from PATH"
 
-# cargo caps the lints of every crate that is not the project's own.
+# Paths are not remapped, so that each leads to its source. cargo caps the lints of every crate that is not the project's own.
 # Those are not instrumented, which keeps profiles small.
 INSTRUMENTING_SHIM = """#!/bin/sh
+before=
+for word; do
+  shift
+  case $before in --remap-path-prefix) ;; *)
+    case $word in --remap-path-prefix | --remap-path-prefix=*) ;; *) set -- "$@" "$word" ;; esac ;;
+  esac
+  before=$word
+done
 case " $* " in
   *" --cap-lints "* | *" --crate-type proc-macro "* | *" --crate-name build_script_"*) exec {rustc} "$@" ;;
 esac
@@ -80,7 +87,7 @@ class Rust:
         return Recipe(shims, env | build_environment(context), offline={"CARGO_NET_OFFLINE": "true"})
 
     def calibrate(self, build: InstrumentedBuild) -> None:
-        calibrate(build, self._tools, partial(is_first_party, build), ADVICE)
+        calibrate(build, self._tools, first_party_name, ADVICE)
 
     def reader(self, build: InstrumentedBuild, say: Callable[[str], None]) -> CoverageReader:
         return RustCoverageReader(build, self._tools).warn_if_slow(say)
