@@ -28,6 +28,7 @@ from fuzzgen.harness import (
 from fuzzgen.interface import Interface
 from fuzzgen.manual import Manual, read_manual
 from fuzzgen.sandbox import Alteration, Command, Mount, ReplayRequest, Sandbox, SandboxSpec, Worker
+from fuzzgen.sandbox.bwrap import SYSTEM_FOLDERS
 from fuzzgen.source_index import SourceIndex
 from fuzzgen.task import Task
 
@@ -110,9 +111,10 @@ class FuzzTarget(TargetInfo):
 
     @property
     def reads(self) -> list[Mount]:
-        """The host's files that the task lets tests rely on."""
+        """The host's files that the task lets tests rely on, unless the sandbox shows them anyway."""
         paths = self.task.program.reads if self.sandbox.uses_host else ()
-        return [Mount(Path(path), path) for path in paths if os.path.exists(path)]
+        hidden = [path for path in paths if not any(map(Path(path).is_relative_to, SYSTEM_FOLDERS))]
+        return [Mount(Path(path), path) for path in hidden if os.path.exists(path)]
 
 
 def find_triage_tools(sandbox: Sandbox, warn: Callable[[str], None] | None = None) -> TriageTools:

@@ -220,7 +220,7 @@ def test_a_failed_build_shows_the_end_of_its_log_and_where_the_rest_is(build):
         ("mkdir bin; cc -o bin/tool main.c", "it made bin/tool"),
         ("ln -s /bin/true tool", "left no file 'tool'"),
         ("echo '#!/bin/sh' > tool; chmod +x tool", "not a compiled program"),
-        ("cc -shared -fPIC -o libown.so main.c; cc -o tool -L. -lown -Wl,-rpath,$PWD", "libown.so.*statically"),
+        ("cc -shared -fPIC -o libown.so main.c -Wl,-init=main; cc -o tool -L. -lown", "libown.so.*statically"),
     ],
 )
 def test_an_executable_that_cannot_stand_alone_is_refused_with_the_fix(build, command, message):

@@ -1,9 +1,8 @@
 """The messages between the coordinator and a worker, which share no file system."""
 
 import pickle
-from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,6 @@ class TaskPayload:
     # An archive from the task's folder: the snapshot of a source that only the coordinator can read.
     files: bytes
     source: str | None = None  # the path of the user's source folder within that archive
-    outward_links: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

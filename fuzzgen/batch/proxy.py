@@ -73,7 +73,7 @@ class TaskProxy:
         if not (self._source and self.task.source.path):
             return payload
         source = str(self._source.tree.relative_to(self.folder))
-        return replace(payload, source=source, outward_links=self._source.outward_links)
+        return replace(payload, source=source)
 
     def store(self, progress: ProgressUpdate) -> None:
         Mirror(self._corpus).apply(progress.corpus)

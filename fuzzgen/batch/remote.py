@@ -24,6 +24,7 @@ from fuzzgen.batch.messages import (
 )
 from fuzzgen.batch.versions import local_versions
 from fuzzgen.build import cache
+from fuzzgen.build.sources import Snapshot
 from fuzzgen.corpus import CorpusStore
 from fuzzgen.corpus.mirror import Changes, Mirror
 from fuzzgen.fuzzer.finish import FINDINGS_FILE, REFUSALS_FILE
@@ -90,8 +91,7 @@ def _unpack_task(payload: TaskPayload, home: Path) -> CampaignRequest:
     unpack(payload.files, home / "sent" if payload.source else out / task.name)
     if payload.source:
         root = home / "sent" / payload.source
-        for link, target in payload.outward_links.items():
-            (root / link).symlink_to(target)
+        Snapshot.of_tree(root).add_extras(root)
         task = task.model_copy(update={"source": task.source.model_copy(update={"path": root})})
     (out / task.name).mkdir(parents=True, exist_ok=True)
     jobs = settings.jobs if "jobs" in settings.model_fields_set else cores_per_task()

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from fuzzgen.build import lfs
 from fuzzgen.build.builder import (
     CALIBRATION_FOLDER,
     FILLED,
@@ -16,8 +17,9 @@ from fuzzgen.build.builder import (
     recipes_digest,
 )
 from fuzzgen.build.cache import digest, discard_all_but, finish, is_usable, locked, start
+from fuzzgen.build.facts import load_facts
 from fuzzgen.build.shared_cache import copy_or_build
-from fuzzgen.build.sources import require_source_outside, snapshot
+from fuzzgen.build.sources import Snapshot, require_source_outside, snapshot
 from fuzzgen.coverage import find_toolchain
 from fuzzgen.coverage.calibration import Calibration
 from fuzzgen.coverage.model import CoverageReader, Point
@@ -27,7 +29,7 @@ from fuzzgen.task import Task
 
 __all__ = ["Build", "BuildRecord", "StoredBuild", "discard_other_builds", "load_build", "prepare"]
 
-LAYOUT = 3  # raise this when what a build stores, or how its points are numbered, changes
+LAYOUT = 4  # raise this when what a build stores, or how its points are numbered, changes
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class StoredBuild:
     gold: Path
     points: Sequence[Point]  # every line and branch that is measured
     inputs_key: str  # a hash of the source and the build settings alone
+    optimization: str = field(default="", kw_only=True)  # such as "-O2", if lines are measured on optimized code
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,8 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
     toolchain = find_toolchain(task, sandbox)
     with locked(folder / "build", lambda: say("waiting for another fuzzgen, which is building this task")):
         source = snapshot(task, folder, say)
-        _require("program.assets", task.program.assets, source.tree)
-        _require("program.examples", task.program.examples, source.tree)
+        _require("program.assets", task.program.assets, source)
+        _require("program.examples", task.program.examples, source)
 
         settings = _settings(task)
         key = digest(LAYOUT, source.digest, settings, sandbox.system, toolchain.version, recipes_digest(toolchain))
@@ -81,10 +84,16 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
                 build()
             finish(home)
 
-    _require("program.docs", task.program.docs, source.tree, instrumented.tree.source)
+    _require("program.docs", task.program.docs, source, instrumented.tree.source)
     excluded = tuple(path for path in task.coverage.exclude if set(path).isdisjoint("*?["))
-    _require("coverage.exclude", excluded, source.tree, instrumented.tree.source)
+    _require("coverage.exclude", excluded, source, instrumented.tree.source)
     reader = toolchain.reader(instrumented, say)
+    optimization = load_facts(home).optimization
+    if optimization:
+        say(
+            f"coverage is measured on optimized code ({optimization}), as the program does not build at -O0: "
+            "lines that the compiler removed or merged are not counted"
+        )
     return Build(
         key=key,
         source=source.tree,
@@ -94,6 +103,7 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
         gold=home / GOLD.name,
         points=reader.points,
         inputs_key=digest(source.digest, settings),
+        optimization=optimization,
         instrumented=home / INSTRUMENTED.name,
         reader=reader,
         filled=home / FILLED.name if (home / FILLED.name).exists() else None,
@@ -134,6 +144,7 @@ def load_build(task: Task, folder: Path, record: BuildRecord, say: Callable[[str
         gold=home / GOLD.name,
         points=Calibration.load(home / CALIBRATION_FOLDER).points,
         inputs_key=digest(source.digest, _settings(task)),
+        optimization=load_facts(home).optimization,
     )
 
 
@@ -148,10 +159,13 @@ def discard_other_builds(folder: Path, build: Build) -> None:
         discard_all_but(folder / "source", build.source.parent.name)
 
 
-def _require(key: str, paths: tuple[str, ...], *trees: Path) -> None:
+def _require(key: str, paths: tuple[str, ...], source: Snapshot, *built: Path) -> None:
     for path in paths:
-        if not any(os.path.exists(tree / path) for tree in trees):
-            raise InputError(
-                f"{key}: the source has no {path!r}. Paths are relative to its root, "
-                f"and may not lead out of it through a symlink; see {trees[0]}"
-            )
+        if any(os.path.exists(tree / path) for tree in (source.tree, *built)):
+            continue
+        if path in source.lfs_pointers:
+            raise InputError(f"{key}: {path!r} is a Git LFS pointer, not the file itself. {lfs.ADVICE}")
+        raise InputError(
+            f"{key}: the source has no {path!r}. Paths are relative to its root, "
+            f"and may not lead out of it through a symlink; see {source.tree}"
+        )

@@ -2,17 +2,22 @@
 
 import errno
 import os
+import shlex
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
-from fuzzgen.build import cache, executables, network, trees
+from fuzzgen.build import cache, executables, git_answers, link_in, network, trees
+from fuzzgen.build.facts import BuildFacts, save_facts
 from fuzzgen.build.prewarmed_cache import prewarmed_cache
 from fuzzgen.build.sources import Snapshot
 from fuzzgen.coverage import SYSTEM_PATH, BuildContext, InstrumentedBuild, Recipe, Toolchain
+from fuzzgen.coverage.shims import OPTIMIZATION_VARIABLE
+from fuzzgen.coverage.tool_runner import script_output
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import printable
 from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Sandbox, SandboxSpec, Worker
@@ -23,12 +28,27 @@ BUILD_TIMEOUT = 4 * 3600
 LOG_LINES = 25
 LOG_BYTES = 4000
 LOW_DISK_BYTES = 1 << 30  # with more bytes free than this, a build's ENOSPC did not come from the output disk
+LINK_IN = Path(link_in.__file__)
+GIT_ANSWERS = "git-answers"  # in the gold build's cache
+# For C and C++ that builds as gold but not at -O0, in the order of trying. -Og removes dead code and keeps nearly every
+# line. -O2 also inlines: after the counters are placed, and with room for them.
+OPTIMIZATIONS = {
+    "gcc": ("-Og", "-O2 -fno-early-inlining --param=max-inline-insns-single=2000", "-O2"),
+    "clang": ("-O2 -mllvm -inlinehint-threshold=10000",),
+}
 
 # A later -d overrides ours, but `date` refuses to combine one with -r or -f.
 DATE_SHIM = """#!/bin/sh
 for word; do case $word in -r*|-ur*|--ref*|-f*|--file*) exec /bin/date "$@" ;; esac; done
 exec /bin/date -d @{epoch} "$@"
 """
+
+
+class BuildFailed(FuzzgenError):
+    """The build command failed, or ran out of time."""
+
+    log: Path  # its whole output
+    timed_out: bool
 
 
 @dataclass(frozen=True)
@@ -64,7 +84,7 @@ def instrumented_build_at(task: Task, home: Path, sandbox: Sandbox) -> Instrumen
 def recipes_digest(toolchain: Toolchain) -> str:
     """Returns a hash of everything that fuzzgen adds to a build, independent of the build's paths."""
     recipes = [_recipe(toolchain, variant, "/root", "/cache", "/scratch") for variant in (GOLD, INSTRUMENTED, FILLED)]
-    return cache.digest([asdict(recipe) for recipe in recipes])
+    return cache.digest([asdict(recipe) for recipe in recipes], LINK_IN.read_text(), OPTIMIZATIONS)
 
 
 def build_all(
@@ -78,23 +98,31 @@ def build_all(
     with gold.worker:
         gold.set_up()
         gold.fetch(say)
-        gold.build()
+        gold.record_git_answers(say)
+        gold.build(say)
         gold.install()
-    executables.require_standalone(home / GOLD.name, sandbox)
+    executables.require_standalone(home / GOLD.name, sandbox, gold.log)
+    facts = gold.facts()
     instrumented = replace(INSTRUMENTED, threaded=executables.may_start_threads(home / GOLD.name, sandbox))
+    optimization = ""
     for variant in (instrumented, FILLED) if toolchain.supports_auto_init else (instrumented,):
-        job = BuildJob(task, source, home, sandbox, toolchain, variant)
+        job = BuildJob(task, gold.source, home, sandbox, toolchain, variant)
+        job.optimization = optimization
         with job.worker:
             job.set_up(base_cache=gold.cache.source)
             try:
-                job.build()
+                job.build(say)
                 job.install()
+                optimization = job.optimization
             except FuzzgenError:
                 if variant is not FILLED:
                     raise
                 (home / FILLED.name).unlink(missing_ok=True)
                 say(f"tests will not be checked for unset memory, as the build for that failed: see {job.log}")
         cache.remove(job.cache.source)
+    if task.build.compiler == "gcc":  # clang places its counters before it optimizes
+        facts = replace(facts, optimization=optimization.partition(" ")[0])
+    save_facts(facts, home)
     instrumented_build = instrumented_build_at(task, home, sandbox)
     instrumented_build.store.mkdir()
     toolchain.calibrate(instrumented_build)
@@ -122,6 +150,7 @@ def _recipe(toolchain: Toolchain, variant: BuildVariant, root: str, cache: str, 
     user = f"user{variant.user}"
     env = {"HOME": scratch, "USER": user, "LOGNAME": user, "HOSTNAME": variant.hostname, "PATH": SYSTEM_PATH}
     env |= {"LANG": "C.UTF-8", "TZ": "UTC", "SOURCE_DATE_EPOCH": str(epoch)}
+    env |= {"GIT_CEILING_DIRECTORIES": os.path.dirname(root), "GIT_TERMINAL_PROMPT": "0"}
     return replace(recipe, shims={"date": DATE_SHIM.format(epoch=epoch), **recipe.shims}, env={**env, **recipe.env})
 
 
@@ -137,6 +166,9 @@ class BuildJob:
         self.sandbox = sandbox
         self.toolchain = toolchain
         self.variant = variant
+        self.optimization = ""  # flags that override the shims' -O0
+        self._is_c = task.language in ("c", "cpp")
+        self._linker_folder = f"linker-{variant.name}"  # in the cache
         self.tree = replace(variant.tree(home), writable=True)
         self.shims = Mount(home / f"{variant.name}-shims", "/shims")
         self.cache = Mount(home / f"{variant.name}-cache", "/cache", writable=True)
@@ -160,9 +192,35 @@ class BuildJob:
         trees.copy(base_cache or self.home, trees.walk(base_cache) if base_cache else (), self.cache.source)
         self.shims.source.mkdir()
         self.shims.source.chmod(0o755)
-        for name, script in self.recipe.shims.items():
-            (self.shims.source / name).write_text(script)
-            (self.shims.source / name).chmod(0o755)
+        for name, script in {**self.recipe.shims, LINK_IN.name: LINK_IN.read_text()}.items():
+            self._write_shim(name, script)
+
+    def record_git_answers(self, say: Callable[[str], None]) -> None:
+        if not self.source.commit:
+            return
+        git = script_output(self.sandbox, git_answers.FIND_GIT).strip()
+        if git:
+            folder = f"{self.sandbox.locate(self.cache)}/{GIT_ANSWERS}"
+            self._write_shim("git", git_answers.recording_shim(git, self.root, folder))
+        else:
+            say('the build may take its version from git, which the sandbox lacks: add "git" to build.packages')
+
+    def facts(self) -> BuildFacts:
+        """Returns what the finished gold build has shown."""
+        folder = self.cache.source / GIT_ANSWERS
+        answers = []
+        if self.source.commit and folder.is_dir() and not folder.is_symlink():
+            trees.confine(folder)
+            answers = git_answers.read_answers(folder, self.root)
+        return BuildFacts(
+            has_shared_libraries=os.path.exists(self.cache.source / self._linker_folder / link_in.LIBRARIES),
+            commit=self.source.commit,
+            git_answers=tuple(answers),
+        )
+
+    def _write_shim(self, name: str, script: str) -> None:
+        (self.shims.source / name).write_text(script)
+        (self.shims.source / name).chmod(0o755)
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -185,12 +243,64 @@ class BuildJob:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {**self.recipe.env, **({} if self.task.build.network else self.recipe.offline)}
+        env = {**self.recipe.env, **({} if self.task.build.network else self.recipe.offline)}
+        if self.optimization:
+            env[OPTIMIZATION_VARIABLE] = self.optimization
+        if self.source.commit and "GOFLAGS" in env:
+            env["GOFLAGS"] += " -buildvcs=auto"
+        return env
 
-    def build(self) -> None:
-        self.run(self.task.build.command, self.environment)
+    @property
+    def script(self) -> str:
+        """The build command. For C and C++, the project's own shared libraries get linked into its executables."""
+        command = f"sh -ec {shlex.quote(self.task.build.command)}"
+        if not self._is_c:
+            return command
+        folder = f"{self.sandbox.locate(self.cache)}/{self._linker_folder}"
+        install = [self.sandbox.python, "-IS", f"{self.sandbox.locate(self.shims)}/{LINK_IN.name}", "install", folder]
+        return f"{shlex.join(install)}\nCOMPILER_PATH={shlex.quote(folder)} {command}"
+
+    def build(self, say: Callable[[str], None]) -> None:
+        """Runs the build command. If what fuzzgen adds may have made it fail, tries again in a new tree."""
+        try:
+            self.run(self.script, self.environment)
+        except BuildFailed as failure:
+            if failure.timed_out:
+                raise
+            if self.variant is GOLD and self.source.commit:
+                self._build_without_git(say)
+            elif self.variant.name == INSTRUMENTED.name and self._is_c:
+                self._build_optimized(failure, say)
+            else:
+                raise
         if self.recipe.epilogue:
             self.run(self.recipe.epilogue, self.environment)
+
+    def _build_without_git(self, say: Callable[[str], None]) -> None:
+        """Some builds take .git as a reason to download or regenerate files."""
+        self.source = replace(self.source, commit="")
+        self.reset_tree()
+        self.run(self.script, self.environment)
+        say(f"the build works only without .git, so the program's version may not be the usual one; see {self.log}")
+
+    def _build_optimized(self, failure: BuildFailed, say: Callable[[str], None]) -> None:
+        say("the instrumented build failed at -O0, so trying it with optimization")
+        for flags in OPTIMIZATIONS[self.task.build.compiler]:
+            self.optimization = flags
+            self.reset_tree()
+            with suppress(BuildFailed):
+                self.run(self.script, self.environment)
+                return
+        failure.args = (
+            f"{failure}\nThe gold build worked. This one differs in the coverage flags and the -O0 that fuzzgen adds "
+            "after the command's own, and it fails at -O2 too. Try the other build.compiler, or turn off -Werror",
+        )
+        raise failure
+
+    def reset_tree(self) -> None:
+        self.worker.close()
+        cache.remove(self.tree.source)
+        self.copy_source()
 
     def run(self, script: str, env: dict[str, str], worker: Worker | None = None) -> None:
         command = Command(["sh", "-c", 'exec sh -ec "$0" 2>&1', script], self.root, env, BUILD_TIMEOUT)
@@ -202,26 +312,26 @@ class BuildJob:
             return
         if os.strerror(errno.ENOSPC).encode() in output and shutil.disk_usage(self.home).free < LOW_DISK_BYTES:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.home))
-        failure = "ran out of time" if result.status is None else f"failed with status {result.status}"
-        raise FuzzgenError(
-            f"the {self.variant.name} build {failure}:\n{log_tail(output)}\nThe whole log is in {self.log}"
+        reason = "ran out of time" if result.status is None else f"failed with status {result.status}"
+        failure = BuildFailed(
+            f"the {self.variant.name} build {reason}:\n{log_tail(output)}\nThe whole log is in {self.log}"
         )
+        failure.log = self.log
+        failure.timed_out = result.status is None
+        raise failure
 
     def install(self) -> None:
         """Checks the built executable, strips it if it is the gold one, and copies it out of the tree."""
-        executable = self.task.build.executable
         trees.confine(self.tree.source, self.root)
-        executables.require_binary(self.tree.source, executable)
+        self.source.remove_extras(self.tree.source)
+        executable = executables.find_binary(self.tree.source, self.task.build.executable)
         if self.variant is GOLD:
             self.run('strip -- "$EXECUTABLE"', {"PATH": SYSTEM_PATH, "EXECUTABLE": executable})
         shutil.copyfile(self.tree.source / executable, self.home / self.variant.name).chmod(0o755)
 
     def copy_source(self) -> None:
         """Copies the source without any prebuilt executable, which could be mistaken for the build's output."""
-        root = self.source.tree
         prebuilt = self.source.tree / self.task.build.executable
         stale = os.path.isfile(prebuilt) and trees.is_compiled(prebuilt) and prebuilt.resolve()
-        trees.copy(root, trees.walk(root, lambda path: path == stale), self.tree.source)
-        for name, target in self.source.outward_links.items():
-            (self.tree.source / name).symlink_to(target)
+        self.source.copy_for_build(self.tree.source, lambda path: path == stale)
         trees.backdate(self.tree.source, self.variant.build_time.timestamp())

@@ -8,47 +8,52 @@ from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import printable
 from fuzzgen.sandbox import Command, Mount, Sandbox, SandboxSpec, Worker
 
-STATIC_LINKING = (
-    "link the project's libraries statically: ./configure --disable-shared, cmake -DBUILD_SHARED_LIBS=OFF, "
-    "or meson setup --default-library=static"
-)
 MAX_SUGGESTIONS = 5
+# The shell's form of `find_binary`: it changes $EXECUTABLE from libtool's wrapper to the program.
+UNWRAP = """wrapped=$(dirname -- "$EXECUTABLE")/.libs/$(basename -- "$EXECUTABLE")
+if [ -f "$wrapped" ] && [ "$(head -c 2 -- "$EXECUTABLE")" = '#!' ]; then EXECUTABLE=$wrapped; fi"""
 
-# Prints "never" if neither a dynamic executable nor its libraries refer to a function that starts threads.
+# Prints "never" if neither a dynamic executable nor its libraries refer to a function that starts threads, or to
+# fork, after which two processes share the counters.
 # The C and C++ runtimes are skipped, since they define those functions.
 DETECT_THREADS = r"""
 libraries=$(ldd "$0" | grep -o '/[^ ]*') || exit
 others=$(echo "$libraries" | grep -Ev '/(libc|libpthread|libstdc\+\+|libgcc_s|ld-linux[^/]*)\.so')
-grep -qE 'pthread_create|thrd_create|_M_start_thread|timer_create' "$0" $others
+grep -qE 'pthread_create|thrd_create|_M_start_thread|timer_create|fork' "$0" $others
 [ $? = 1 ] && echo never
 """
 
 
-def require_binary(tree: Path, executable: str) -> None:
-    """Raises FuzzgenError unless the build left an ELF file at `executable`.
+def find_binary(tree: Path, executable: str) -> str:
+    """Returns the path of the ELF file that the build left at `executable`, or behind libtool's wrapper there.
 
-    `tree` must have been through `trees.confine`.
+    Raises FuzzgenError if there is none. `tree` must have been through `trees.confine`.
     """
     if not os.path.isfile(tree / executable):
         built = [str(path.relative_to(tree)) for path in sorted(tree.rglob("*")) if _is_program(path)]
         built.sort(key=lambda path: Path(path).name != Path(executable).name)
         hint = f"it made {printable(', '.join(built[:MAX_SUGGESTIONS]))}" if built else "it made no program at all"
         raise FuzzgenError(f"build.executable: the build left no file {executable!r} below the source's root; {hint}")
-    if not _is_elf(tree / executable):
-        raise FuzzgenError(
-            f"build.executable: {executable!r} is a script or other file, not a compiled program. "
-            f"Name the binary that it starts or, if it is libtool's wrapper, {STATIC_LINKING}"
-        )
+    wrapped = Path(executable).parent / ".libs" / Path(executable).name
+    for path in (executable, str(wrapped)):
+        if os.path.isfile(tree / path) and _is_elf(tree / path):
+            return path
+    raise FuzzgenError(
+        f"build.executable: {executable!r} is a script or other file, not a compiled program. "
+        "Name the binary that it starts"
+    )
 
 
-def require_standalone(executable: Path, sandbox: Sandbox) -> None:
+def require_standalone(executable: Path, sandbox: Sandbox, log: Path) -> None:
     """Raises FuzzgenError if the executable, a copy beside the build tree, needs a library from that tree."""
     libraries = _run_script_on(executable, 'ldd "$0"', sandbox)
     from_tree = re.escape(os.fsencode(executable.parent))  # visible without a sandbox
     if project_libraries := re.findall(rb"(\S+) => (?:not found|%s)" % from_tree, libraries):
         raise FuzzgenError(
             f"build.executable: it needs {printable(b', '.join(project_libraries))}, "
-            "but must run without its build tree: " + STATIC_LINKING
+            f"but must run without its build tree, and fuzzgen could not link that in (see {log}). "
+            "Let build.command compile the library and link it statically: list its sources or its archive in the "
+            "executable's link, and make any SHARED of CMake or shared_library of meson a static one"
         )
 
 

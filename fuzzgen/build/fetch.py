@@ -1,25 +1,26 @@
 """Downloads a pinned source with its usual client (git, cargo, apt), so that the user's mirrors and proxies apply."""
 
-import errno
 import hashlib
 import os
 import re
+import shlex
 import shutil
-import subprocess
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from fuzzgen.build.cache import locked
+from fuzzgen.build import cache
+from fuzzgen.build.clients import require_tools, run_client
+from fuzzgen.build.lfs import find_pointers
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.harness import printable
 from fuzzgen.task import Source
 
 Fetched = tuple[Path, dict[str, str]]  # the source's root, and its revision
 
-INSTALL = {
+STALL = {
     "git": "apt-get install git",
     "tar": "apt-get install tar",
     "cargo": "apt-get install cargo, or see rustup",
@@ -27,12 +28,14 @@ INSTALL = {
     "apt-get": "a debian source needs Debian or a system derived from it",
 }
 STALL_TIMEOUT = 60
+DEB_LINE = re.compile(rb"^[ \t]*deb(?=[ \t])", re.MULTILINE)
+TYPES_FIELD = re.compile(rb"^Types[ \t]*:.*(\n[ \t].*)*", re.MULTILINE | re.IGNORECASE)
 
 
-def fetch(source: Source, scratch: Path) -> Fetched:
+def fetch(source: Source, scratch: Path, say: Callable[[str], None]) -> Fetched:
     """Unpacks a source somewhere below `scratch`, which is empty."""
     if source.git and source.commit:
-        return _fetch_git(source.git, source.commit, scratch)
+        return _fetch_git(source.git, source.commit, scratch, say)
     if source.url and source.sha256:
         return _fetch_archive(source.url, source.sha256.lower(), scratch)
     if source.crate:
@@ -41,14 +44,30 @@ def fetch(source: Source, scratch: Path) -> Fetched:
     return _fetch_debian(source.debian, scratch)
 
 
-def _fetch_git(url: str, commit: str, scratch: Path) -> Fetched:
-    git = ["git", "-c", "core.autocrlf=false"]
+def _fetch_git(url: str, commit: str, scratch: Path, say: Callable[[str], None]) -> Fetched:
     root = scratch / "clone"
-    _run("source.git", scratch, *git, "clone", "--quiet", "--no-checkout", "--", url, root.name)
-    _run("source.commit", root, *git, "checkout", "--quiet", "--detach", f"{commit}^{{commit}}")
-    _run("source.git", root, *git, "submodule", "update", "--quiet", "--init", "--recursive")
-    full_commit = _run("source.commit", root, "git", "rev-parse", "HEAD").strip()
+    _git("source.git", scratch, "clone", "--quiet", "--no-checkout", "--", url, root.name)
+    _git("source.commit", root, "checkout", "--quiet", "--detach", f"{commit}^{{commit}}")
+    _git("source.git", root, "submodule", "update", "--quiet", "--init", "--recursive")
+    if shutil.which("git-lfs") and find_pointers(root):
+        try:
+            _pull_large_files(root)
+        except FuzzgenError as error:  # the build may not need them
+            say(f"could not fetch the Git LFS files. {error}")
+    full_commit = _git("source.commit", root, "rev-parse", "HEAD").strip()
     return root, {**_public_address("git", url), "commit": full_commit}
+
+
+def _pull_large_files(root: Path) -> None:
+    for command in ("lfs install --local --skip-repo", "lfs pull"):
+        _git("source.git", root, *command.split())
+        _git("source.git", root, "submodule", "foreach", "--quiet", "--recursive", f"git {command}")
+
+
+def _git(key: str, folder: Path, *words: str) -> str:
+    """Large files are pulled in a step of their own, so that their failure does not fail the checkout."""
+    argv = ["git", "-c", "core.autocrlf=false", *words]
+    return run_client(key, folder, *argv, env={"GIT_LFS_SKIP_SMUDGE": "1"}).decode(errors="replace")
 
 
 def _fetch_archive(url: str, sha256: str, scratch: Path) -> Fetched:
@@ -65,7 +84,8 @@ def _fetch_archive(url: str, sha256: str, scratch: Path) -> Fetched:
     if zipfile.is_zipfile(archive) and _starts_with(archive, b"PK"):
         _unzip(archive, root)
     else:  # tar refuses "..", drops a leading "/", and makes the symlinks that lead outside last
-        _run("source.url", root, "tar", "--extract", "--no-same-owner", "--no-same-permissions", "--file", "../archive")
+        options = ["--extract", "--no-same-owner", "--no-same-permissions", "--file", "../archive"]
+        run_client("source.url", root, "tar", *options)
     first, *others = list(root.iterdir()) or [root]
     wrapped = not others and first.is_dir() and not first.is_symlink()
     return first if wrapped else root, {**_public_address("url", url), "sha256": sha256}
@@ -108,7 +128,7 @@ def _fetch_crate(crate: str, scratch: Path) -> Fetched:
         f'[dependencies]\n"{name}" = {{ version = "={version}", default-features = false }}\n'
     )
     (scratch / "empty.rs").touch()
-    _run("source.crate", scratch, "cargo", "vendor", "--quiet", "--respect-source-config", "--versioned-dirs")
+    run_client("source.crate", scratch, "cargo", "vendor", "--quiet", "--respect-source-config", "--versioned-dirs")
     root = min(
         path
         for path in (scratch / "vendor").iterdir()
@@ -120,32 +140,52 @@ def _fetch_crate(crate: str, scratch: Path) -> Fetched:
 
 def _fetch_debian(package: str, scratch: Path) -> Fetched:
     """Downloads from the system's mirrors with a private apt state, which needs neither root nor deb-src lines."""
-    _require_tools("apt-get", "dpkg-source")
+    require_tools("apt-get", "dpkg-source")
     state = user_cache_path("fuzzgen") / "apt"
     apt = ["apt-get", "-qq", f"-oDir::State::Lists={state}/lists", f"-oDir::Cache={state}/cache"]
-    apt += [f"-oDir::Etc::SourceList={state}/sources.list", f"-oDir::Etc::SourceParts={state}/none"]
-    with locked(state, lambda: None):
+    apt += [f"-oDir::Etc::SourceList={os.devnull}", f"-oDir::Etc::SourceParts={state}/sources"]
+    download = [*apt, "source", "--download-only", package]
+    with cache.locked(state, lambda: None):
+        _write_deb_src_lists(state / "sources")
         try:
-            _run("source.debian", scratch, *apt, "source", "--download-only", package)
+            run_client("source.debian", scratch, *download)
         except FuzzgenError:  # there are no lists yet, or they are out of date
-            for folder in ("lists/partial", "cache", "none"):
+            for folder in ("lists/partial", "cache"):
                 (state / folder).mkdir(parents=True, exist_ok=True)
-            (state / "sources.list").write_text(_deb_src_lines(scratch))
-            _run("source.debian", scratch, *apt, "update")
-            _run("source.debian", scratch, *apt, "source", "--download-only", package)
+            _update_and_download(scratch, [*apt, "update"], download)
     (control,) = scratch.glob("*.dsc")
-    _run("source.debian", scratch, "dpkg-source", "--extract", control.name, "unpacked")
+    run_client("source.debian", scratch, "dpkg-source", "--extract", control.name, "unpacked")
     fields = dict(
         re.findall(r"^(Source|Version): (\d\S*|[a-z]\S*)$", control.read_text(errors="replace"), re.MULTILINE)
     )
     return scratch / "unpacked", {"debian": f"{fields['Source']}={fields['Version']}"}
 
 
-def _deb_src_lines(scratch: Path) -> str:
-    line = "deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)"
-    listing = ["apt-get", "indextargets", "--no-release-info", "--format", line, "Created-By: Packages"]
-    lines = _run("source.debian", scratch, *listing).splitlines()
-    return "".join(f"{line}\n" for line in dict.fromkeys(lines) if "$(" not in line)
+def _update_and_download(scratch: Path, update: list[str], download: list[str]) -> None:
+    """A repository that cannot be updated matters only if no other has the package."""
+    update_failure = ""
+    try:
+        run_client("source.debian", scratch, *update)
+    except FuzzgenError as error:
+        update_failure = "\nBefore that, apt-get update failed:\n" + str(error).partition("\n")[2]
+    try:
+        run_client("source.debian", scratch, *download)
+    except FuzzgenError as error:
+        raise FuzzgenError(f"{error}{update_failure}") from error
+
+
+def _write_deb_src_lists(folder: Path) -> None:
+    """Copies the system's lists of repositories with deb-src for deb, and with every option, such as Signed-By."""
+    cache.start(folder)
+    folder.chmod(0o700)  # an address may hold a password
+    query = ["apt-config", "shell", "list", "Dir::Etc::SourceList/f", "parts", "Dir::Etc::SourceParts/d"]
+    assignments = shlex.split(os.fsdecode(run_client("source.debian", folder, *query)))
+    main_list, parts = (Path(assignment.partition("=")[2]) for assignment in assignments)
+    for file in (main_list, *parts.glob("*.list"), *parts.glob("*.sources")):
+        if file.is_file() and os.access(file, os.R_OK):
+            name = f"main-{file.name}" if file == main_list else f"part-{file.name}"
+            text = DEB_LINE.sub(b"deb-src", file.read_bytes())
+            (folder / name).write_bytes(TYPES_FIELD.sub(b"Types: deb-src", text))
 
 
 def _public_address(key: str, address: str) -> dict[str, str]:
@@ -153,24 +193,3 @@ def _public_address(key: str, address: str) -> dict[str, str]:
     if address.startswith("file:") or ":" not in address.partition("/")[0]:
         return {}
     return {key: re.sub(r"(?<=://)[^/]*@|[?#].*", "", address)}
-
-
-def _require_tools(*tools: str) -> None:
-    for tool in tools:
-        if not shutil.which(tool):
-            raise InputError(f"fetching this source needs {tool}, which is not installed: {INSTALL[tool]}")
-
-
-def _run(key: str, folder: Path, *argv: str) -> str:
-    _require_tools(argv[0])
-    # In a git hook, these would make every command act on the user's own repository.
-    env = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
-    done = subprocess.run(argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode and os.strerror(errno.ENOSPC).encode() in done.stderr:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
-    if done.returncode:
-        error_output = printable((done.stdout + done.stderr)[-2000:].strip(), keep="\n")
-        raise FuzzgenError(f"{key}: {argv[0]} could not get the source:\n{error_output}")
-    return done.stdout.decode(errors="replace")

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from fuzzgen.build import cache
 from fuzzgen.build.builder import BUILD_TIMEOUT, GOLD, BuildJob, log_tail
+from fuzzgen.build.executables import UNWRAP
 from fuzzgen.build.sources import Snapshot
 from fuzzgen.coverage import SYSTEM_PATH, Recipe, find_toolchain
 from fuzzgen.coverage.tool_runner import script_output
@@ -42,7 +42,7 @@ for n in "${!sources[@]}"; do ccache "$plain" "${flags[@]}" -c "${sources[n]}" -
 CCACHE_ENV = {"CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime,time_macros", "CCACHE_COMPILERCHECK": "none"}
 # The build id is removed: it hashes the source or debug information, which differ even if the code is the same.
 PRINT_STRIPPED = (
-    'strip -R .note.gnu.build-id -R .note.go.buildid -o "$HOME/built" -- "$EXECUTABLE" && cat "$HOME/built"'
+    f'{UNWRAP}\nstrip -R .note.gnu.build-id -R .note.go.buildid -o "$HOME/built" -- "$EXECUTABLE" && cat "$HOME/built"'
 )
 
 
@@ -54,7 +54,6 @@ class Rebuilder(BuildJob):
 
     def __init__(self, task: Task, source: Snapshot, home: Path, sandbox: Sandbox) -> None:
         super().__init__(task, source, home, sandbox, find_toolchain(task, sandbox), GOLD)
-        self._is_c = task.language in ("c", "cpp")
         self._in_place = True
         self._uses_ccache = False
         self._changed: list[str] = []
@@ -70,7 +69,7 @@ class Rebuilder(BuildJob):
             say("mutants will be slow to build, as ccache is missing: apt-get install ccache")
         self.set_up()
         self.fetch(say)
-        self.build()
+        self.build(say)
         self.unchanged = self._run_script(PRINT_STRIPPED).stdout
         self._in_place = self._rebuild().stdout == self.unchanged and self._uses_ccache == self._is_c
         if not self._in_place:
@@ -97,9 +96,7 @@ class Rebuilder(BuildJob):
 
     def _rebuild(self, texts: dict[str, bytes] | None = None) -> CommandResult:
         if not self._in_place:
-            self.worker.close()
-            cache.remove(self.tree.source)
-            self.copy_source()
+            self.reset_tree()
         script = ['rm -f -- "$EXECUTABLE"']
         if self._uses_ccache:  # a Makefile may not know what includes what, so ccache decides what has changed
             names = " -o ".join(f"-name '*{suffix}'" for suffix in SUFFIXES[self.task.language])
@@ -108,7 +105,7 @@ class Rebuilder(BuildJob):
             (self.shims.source / f"text-{number}").write_bytes(text)
             (self.shims.source / f"text-{number}").chmod(0o644)
             script.append(f"cat {shlex.quote(f'{self.sandbox.locate(self.shims)}/text-{number}')} >{shlex.quote(file)}")
-        script += [f"sh -ec {shlex.quote(self.task.build.command)} >&2", PRINT_STRIPPED]
+        script += [f"({self.script}) >&2", PRINT_STRIPPED]
         return self._run_script("\n".join(script), self.environment)
 
     def _run_script(self, script: str, env: dict[str, str] | None = None) -> CommandResult:

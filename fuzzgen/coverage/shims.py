@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from datetime import datetime
 
+OPTIMIZATION_VARIABLE = "FUZZGEN_OPTIMIZATION"  # flags that follow all others, for a build that fails at -O0
 AUTO_INIT_FLAGS = ("-ftrivial-auto-var-init=pattern", "-O0", "-fno-lto", "-Wp,-U_FORTIFY_SOURCE")
 
 
@@ -13,7 +14,8 @@ def compiler_shim(compiler: str, flags: Sequence[str], without: Sequence[str] = 
     Arguments that match a pattern in `without` are dropped.
     """
     drop_arguments = f'for word; do shift; case $word in {"|".join(without)}) ;; *) set -- "$@" "$word" ;; esac; done\n'
-    return f'#!/bin/sh\n{drop_arguments if without else ""}exec {shlex.quote(compiler)} "$@" {shlex.join(flags)}\n'
+    command = f'exec {shlex.quote(compiler)} "$@" {shlex.join(flags)} ${OPTIMIZATION_VARIABLE}\n'
+    return f"#!/bin/sh\n{drop_arguments if without else ''}{command}"
 
 
 def clock_flags(build_time: datetime) -> list[str]:

@@ -2,14 +2,17 @@
 
 import os
 
-from fuzzgen.build import network, trees
+from fuzzgen.build import git_answers, network, trees
 from fuzzgen.build.archives import scratch_folder
-from fuzzgen.build.builder import BUILD_TIMEOUT, GOLD, log_tail
+from fuzzgen.build.builder import BUILD_TIMEOUT, GOLD, LINK_IN, log_tail
+from fuzzgen.build.executables import UNWRAP
+from fuzzgen.build.facts import load_facts
+from fuzzgen.build.sources import Snapshot
 from fuzzgen.coverage import BuildContext, Toolchain, find_toolchain
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.export.archives import read_folder
 from fuzzgen.export.renderer import render
-from fuzzgen.harness import Files
+from fuzzgen.harness import Entry, Files
 from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, SandboxSpec, Worker
 from fuzzgen.target import FuzzTarget
 
@@ -29,9 +32,16 @@ def gold_submission(target: FuzzTarget) -> Files:
     if prebuilt and prebuilt.data.startswith(trees.COMPILED):
         del files[executable]
     offline = toolchain.recipe(_gold_context(root="", scratch="")).offline
-    return files | {
-        b"compile.sh": render("compile.sh", build=task.build, env=offline, epoch=int(GOLD.build_time.timestamp()))
-    }
+    for name, text in Snapshot.of_tree(source).lfs_pointers.items():  # the build had them, and may copy them
+        files[b"source/" + os.fsencode(name)] = Entry(data=text.encode())
+    facts = load_facts(target.build.gold.parent)
+    if facts.has_shared_libraries:
+        files[b"link_in.py"] = Entry(data=LINK_IN.read_bytes())
+    if facts.commit:
+        files[b"recorded/git"] = render("git", answers=facts.git_answers, placeholder=git_answers.ROOT)
+    epoch = int(GOLD.build_time.timestamp())
+    files[b"compile.sh"] = render("compile.sh", build=task.build, env=offline, epoch=epoch, facts=facts, unwrap=UNWRAP)
+    return files
 
 
 def _gold_context(root: str, scratch: str) -> BuildContext:

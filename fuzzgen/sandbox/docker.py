@@ -65,12 +65,14 @@ class Docker:
         try:
             self._client = docker.from_env()
             engine = self._client.info()
+            components = self._client.version().get("Components") or ()
         except (DockerException, RequestException) as error:
             raise InputError(
                 f"no Docker engine answers ({_root_cause(error)}). "
                 "Start Docker, see that `docker info` works for this user, or set DOCKER_HOST"
             ) from error
         self._rootless = "name=rootless" in engine["SecurityOptions"]
+        self._is_podman = any("podman" in component["Name"].lower() for component in components)
         self._cache = user_cache_path("fuzzgen") / "docker"
         self._cache.mkdir(parents=True, exist_ok=True)
         with _translate_errors():
@@ -107,9 +109,14 @@ class Docker:
                 tmpfs=dict.fromkeys(in_memory, f"exec,mode=1777,size={TMPFS_SIZE}"),
                 cap_drop=["ALL"],
                 cap_add=ROOT_CAPABILITIES if user == spec.user == 0 else [],
-                security_opt=["no-new-privileges", f"seccomp={json.dumps(SECCOMP)}"],
+                security_opt=["no-new-privileges", f"seccomp={self._seccomp_profile()}"],
                 pids_limit=spec.limits.processes,
             )
+
+    def _seccomp_profile(self) -> str:
+        """Docker takes only the profile's text, and Podman only the path of a file that holds it."""
+        text = json.dumps(SECCOMP)
+        return str(self._cached_file(text)) if self._is_podman else text
 
     def _container_ids(self, spec: SandboxSpec, mounts: list[Mount]) -> tuple[int, int]:
         """Returns the uid and gid that the container runs as.

@@ -19,8 +19,9 @@ DEFAULT_BASE = "debian:trixie-slim"  # the first Debian whose Go can build with 
 DOCKERFILE = Path(__file__).with_suffix(".Dockerfile")
 LOG_LINES = 15
 
-# PROGRAM=PACKAGE, by `SystemRequirements.compiler`. All of them link with gcc, and a task's own image brings its own.
-_C_TOOLS = "gcc=build-essential g++=build-essential make=build-essential"
+# PROGRAM=PACKAGE, by `SystemRequirements.compiler`. All of them link with gcc, and may ask git for a version.
+# A task's own image brings its own.
+_C_TOOLS = "gcc=build-essential g++=build-essential make=build-essential git=git"
 COMPILERS = {
     "gcc": _C_TOOLS,
     "clang": f"{_C_TOOLS} clang=clang clang=libclang-rt-dev llvm-cov=llvm",
