@@ -172,7 +172,7 @@ FORTIFIED = "#define _FORTIFY_SOURCE 2\n#include <stdio.h>\n" + DEAD_CODE.replac
 
 @pytest.mark.parametrize(
     ("source", "compiler", "optimization"),
-    [(DEAD_CODE, "gcc", "-Og"), (DEAD_CODE, "clang", ""), (FORTIFIED, "gcc", "")],
+    [(DEAD_CODE, "gcc", "-O2"), (DEAD_CODE, "clang", ""), (FORTIFIED, "gcc", "")],
 )
 def test_only_a_build_that_needs_it_is_optimized(build, source, compiler, optimization):
     need(bool(shutil.which(compiler)), compiler)

@@ -92,7 +92,7 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
     if optimization:
         say(
             f"coverage is measured on optimized code ({optimization}), as the program does not build at -O0: "
-            "lines that the compiler removed or merged are not counted"
+            "some lines, such as those of inline functions, may not be counted"
         )
     return Build(
         key=key,

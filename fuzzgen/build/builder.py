@@ -30,11 +30,16 @@ LOG_BYTES = 4000
 LOW_DISK_BYTES = 1 << 30  # with more bytes free than this, a build's ENOSPC did not come from the output disk
 LINK_IN = Path(link_in.__file__)
 GIT_ANSWERS = "git-answers"  # in the gold build's cache
-# For C and C++ that builds as gold but not at -O0, in the order of trying. -Og removes dead code and keeps nearly every
-# line. -O2 also inlines: after the counters are placed, and with room for them.
+# For C and C++ that builds as gold but not at -O0, in the order of trying. Counters make a function larger, hence the
+# limits on inlining. gcc's first choice keeps the lines of -O0: before it places the counters, it only inlines the
+# functions that are declared inline.
 OPTIMIZATIONS = {
-    "gcc": ("-Og", "-O2 -fno-early-inlining --param=max-inline-insns-single=2000", "-O2"),
-    "clang": ("-O2 -mllvm -inlinehint-threshold=10000",),
+    "gcc": (
+        "-O2 --param=max-inline-insns-single=400 -fdisable-tree-early_optimizations "
+        "-fno-inline-functions -fno-inline-small-functions",
+        "-O2 --param=max-inline-insns-single=400",
+    ),
+    "clang": ("-O2 -mllvm -inlinehint-threshold=2000",),
 }
 
 # A later -d overrides ours, but `date` refuses to combine one with -r or -f.
@@ -47,8 +52,14 @@ exec /bin/date -d @{epoch} "$@"
 class BuildFailed(FuzzgenError):
     """The build command failed, or ran out of time."""
 
-    log: Path  # its whole output
-    timed_out: bool
+    def __init__(self, message: str, log: Path, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.log = log  # its whole output
+        self.timed_out = timed_out
+
+    def __reduce__(self) -> tuple[type[FuzzgenError], tuple[str]]:
+        """Another process gets a plain error, which it can rebuild from the message alone."""
+        return FuzzgenError, (str(self),)
 
 
 @dataclass(frozen=True)
@@ -262,6 +273,8 @@ class BuildJob:
 
     def build(self, say: Callable[[str], None]) -> None:
         """Runs the build command. If what fuzzgen adds may have made it fail, tries again in a new tree."""
+        if self.recipe.prologue:
+            self.run(self.recipe.prologue, self.environment)
         try:
             self.run(self.script, self.environment)
         except BuildFailed as failure:
@@ -291,11 +304,11 @@ class BuildJob:
             with suppress(BuildFailed):
                 self.run(self.script, self.environment)
                 return
-        failure.args = (
-            f"{failure}\nThe gold build worked. This one differs in the coverage flags and the -O0 that fuzzgen adds "
-            "after the command's own, and it fails at -O2 too. Try the other build.compiler, or turn off -Werror",
+        advice = (
+            "The gold build worked. This one differs in the coverage flags and the -O0 that fuzzgen adds "
+            "after the command's own, and it fails at -O2 too. Try the other build.compiler, or turn off -Werror"
         )
-        raise failure
+        raise BuildFailed(f"{failure}\n{advice}", self.log)
 
     def reset_tree(self) -> None:
         self.worker.close()
@@ -313,12 +326,8 @@ class BuildJob:
         if os.strerror(errno.ENOSPC).encode() in output and shutil.disk_usage(self.home).free < LOW_DISK_BYTES:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.home))
         reason = "ran out of time" if result.status is None else f"failed with status {result.status}"
-        failure = BuildFailed(
-            f"the {self.variant.name} build {reason}:\n{log_tail(output)}\nThe whole log is in {self.log}"
-        )
-        failure.log = self.log
-        failure.timed_out = result.status is None
-        raise failure
+        message = f"the {self.variant.name} build {reason}:\n{log_tail(output)}\nThe whole log is in {self.log}"
+        raise BuildFailed(message, self.log, timed_out=result.status is None)
 
     def install(self) -> None:
         """Checks the built executable, strips it if it is the gold one, and copies it out of the tree."""
