@@ -20,7 +20,8 @@ def init(
         str,
         Argument(
             metavar="SOURCE",
-            help="A folder, a git URL[#REF], an archive's URL, crate:NAME[@VERSION] or debian:NAME[=VERSION].",
+            help="A folder, a git URL[#REF], an archive's URL, crate:NAME[@VERSION], debian:NAME[=VERSION] "
+            "or a ProgramBench task's folder.",
         ),
     ],
     file: Annotated[
@@ -77,6 +78,7 @@ def init(
                 "executable": attempt.task.build.executable,
                 "other_executables": list(attempt.others),
                 "missing_packages": list(written.missing),
+                "reads": list(attempt.task.program.reads),
                 "repaired": written.repaired,
                 "failure": attempt.failure,
                 **spent,
@@ -100,6 +102,7 @@ def _summary(written: "InitResult", out: Path) -> str:
         "packages": ", ".join(task.build.packages),
         "docs": ", ".join(task.program.docs) or "none found: name some in program.docs",
         "assets": ", ".join(task.program.assets),
+        "reads": ", ".join(task.program.reads),
         "examples": ", ".join(task.program.examples),
         "excluded": ", ".join(task.coverage.exclude),
         "next": shlex.join(["fuzzgen", "run", str(written.file), *out_flag]),
@@ -112,9 +115,16 @@ def _summary(written: "InitResult", out: Path) -> str:
 
 def _advice(written: "InitResult", has_model: bool) -> str:
     draft = f"{written.file} is a draft."
+    diagnosis = written.diagnosis
+    if diagnosis.missing:
+        draft += f" The build could not find {', '.join(map(str, diagnosis.missing))}."
+    if diagnosis.no_index:
+        draft += f"\ninit could name the packages, but {diagnosis.no_index}\n"
+    else:
+        draft += "\n" if diagnosis.missing else " "
     if written.missing:
         install = f"apt-get install {' '.join(written.missing)}"
-        return (
-            f"{draft} The build may need packages that are not installed: {install}\nThen run init again with --force."
-        )
-    return f"{draft} Fix its [build]" + ("." if has_model else ", or run init again with --force and --model NAME.")
+        draft += f"The build may need packages that are not installed: {install}\n"
+    if written.missing or diagnosis.no_index:
+        return f"{draft}Then run init again with --force."
+    return f"{draft}Fix its [build]" + ("." if has_model else ", or run init again with --force and --model NAME.")

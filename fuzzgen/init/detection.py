@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from fuzzgen.init.project import (
     AUXILIARY_FOLDERS,
@@ -17,11 +17,15 @@ from fuzzgen.init.trial_build import FEATURE_TEST_FOLDERS
 from fuzzgen.task import CoverageSettings, ProgramSettings
 
 MAX_DOCS = 12
+MAX_SINGLE_EXAMPLES = 20  # entries for one folder that cannot be listed whole
 MAX_ASSET_BYTES = 4 << 20  # bytes in a folder; every case is given a copy
 HEADER_BYTES = 2000  # generators put their marker within this many bytes of the start
 DOC_FOLDERS = frozenset({"doc", "docs", "man", "manual", "documentation"})
 DATA_FOLDERS = frozenset({"data", "share", "fonts"})
+HEADER_SUFFIXES = (".h", ".hpp", ".hh")
 
+_SAMPLE = re.compile(r"(test|example|sample)s?[-_]?(files?|data|inputs?|logs?|cases?|assets|resources)$", re.IGNORECASE)
+_SAMPLE_FILES = ("sample", "example")
 _DOC_SUFFIX = r"\.(md|mkd|markdown|rst|txt|adoc|asciidoc|org|pod|ronn|scd|texi|texinfo|man)"
 _GUIDE = re.compile(rf"(readme|usage|manual|guide|tutorial|reference|syntax|options)({_DOC_SUFFIX})?", re.IGNORECASE)
 _GENERATED = re.compile(
@@ -42,14 +46,13 @@ def manual_pages(project: Project, program: str) -> list[RelativePath]:
     ]
 
 
-def find_program_files(project: Project, program: str) -> ProgramSettings:
+def find_program_files(project: Project, program: str, compiled: Collection[RelativePath] = ()) -> ProgramSettings:
+    """`compiled` are the source files that the executable has lines of."""
     assets = _assets(project)
     return ProgramSettings(
         docs=_paths(_docs(project, program)),
         assets=_paths(assets),
-        examples=_paths(
-            folder for folder in _outermost(project, SAMPLE_FOLDERS | DATA_FOLDERS) if folder not in assets
-        ),
+        examples=_paths(_examples(project, assets, compiled)),
     )
 
 
@@ -84,9 +87,48 @@ def _docs(project: Project, program: str) -> list[RelativePath]:
     return [*(manual_pages(project, program) or any_page[:1]), *guides][:MAX_DOCS]
 
 
+def _examples(
+    project: Project, assets: Collection[RelativePath], compiled: Collection[RelativePath]
+) -> Iterator[RelativePath]:
+    """Yields the folders and top-level files of samples, without the program's source."""
+    named = {folder.name.lower() for name in project.files for folder in name.parents if _SAMPLE.match(folder.name)}
+    source = _program_source(project, compiled)
+    for folder in _outermost(project, SAMPLE_FOLDERS | DATA_FOLDERS | named):
+        if folder not in assets:
+            yield from _parts_without(project, folder, source)
+    files = [name for name in project.files if len(name.parts) == 1 and name.name.lower().startswith(_SAMPLE_FILES)]
+    yield from [name for name in files if name not in source][:MAX_SINGLE_EXAMPLES]
+
+
+def _program_source(project: Project, compiled: Collection[RelativePath]) -> set[RelativePath]:
+    """Returns the files that may be compiled. One that holds only data or declarations has no measured line."""
+    suffixes = {*HEADER_SUFFIXES, *(name.suffix for name in compiled)}
+    folders = {name.parent for name in compiled}
+    subtrees = folders - {RelativePath()}
+    return {
+        name
+        for name in project.files
+        if name.suffix in suffixes
+        if name.parent in folders
+        or not subtrees.isdisjoint(name.parents)
+        or (is_inside(name, DATA_FOLDERS) and not is_inside(name, SAMPLE_FOLDERS))
+    }
+
+
+def _parts_without(project: Project, folder: RelativePath, unwanted: set[RelativePath]) -> list[RelativePath]:
+    """Returns the folder, or if it holds an unwanted file, the largest parts of it that hold none."""
+    mixed = {parent for name in unwanted for parent in name.parents}
+    parts = dict.fromkeys(
+        next(part for part in (*reversed(name.parents), name) if part.is_relative_to(folder) and part not in mixed)
+        for name in project.files
+        if name.is_relative_to(folder) and name not in unwanted
+    )
+    return sorted(parts, key=project.has)[:MAX_SINGLE_EXAMPLES]
+
+
 def _assets(project: Project) -> list[RelativePath]:
     """Returns the small top-level folders that hold no code, and that the program's code names in a string."""
-    code = {*project.code(*SUFFIXES), *(name for name in project.files if name.suffix in (".h", ".hpp", ".hh"))}
+    code = {*project.code(*SUFFIXES), *(name for name in project.files if name.suffix in HEADER_SUFFIXES)}
     text = "\n".join(project.read(name) for name in code if not is_inside(name, AUXILIARY_FOLDERS))
     sizes: dict[str, int] = {}
     for name, size in project.files.items():

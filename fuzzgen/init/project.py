@@ -11,7 +11,8 @@ from fuzzgen.build import trees
 RelativePath = PurePosixPath  # of a file or folder, below the root
 
 MAX_READ_BYTES = 1 << 20
-SUFFIXES = {"c": (".c",), "cpp": (".cc", ".cpp", ".cxx", ".C"), "rust": (".rs",), "go": (".go",)}
+SUFFIXES = {"c": (".c",), "cpp": (".cc", ".cpp", ".cxx", ".c++", ".C"), "rust": (".rs",), "go": (".go",)}
+NATIVE_LANGUAGES = ("c", "cpp")
 VENDORED_FOLDERS = frozenset(
     {"vendor", "vendored", "third_party", "third-party", "thirdparty", "3rdparty", "3rd_party", "deps"}
     | {"external", "extern", "subprojects", "gnulib"}

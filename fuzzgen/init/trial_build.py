@@ -15,14 +15,19 @@ from fuzzgen.errors import FuzzgenError
 from fuzzgen.init.project import Project, RelativePath, is_inside
 from fuzzgen.sandbox import BUILD_LIMITS, Command, Mount, Sandbox, SandboxSpec, Worker
 
+TRIAL_LOG = "rehearsal.log"  # in the task's output folder
 FEATURE_TEST_FOLDERS = frozenset({"cmakefiles", "meson-private"})  # where build systems compile their feature tests
+
+
+class TrialFailed(FuzzgenError):
+    """A trial build failed, or made no program. Its output is in TRIAL_LOG."""
 
 
 @contextmanager
 def trial_build(command: str, source: Snapshot, folder: Path, sandbox: Sandbox) -> Iterator[Path]:
     """Runs the command on a copy of the source. Yields the built tree, which is safe to read, then removes it."""
     tree = Mount(folder / "rehearsal", "/rehearsal", writable=True)
-    log = folder / "rehearsal.log"
+    log = folder / TRIAL_LOG
     cache.remove(tree.source)
     try:
         trees.copy(source.tree, trees.walk(source.tree), tree.source)
@@ -36,7 +41,7 @@ def trial_build(command: str, source: Snapshot, folder: Path, sandbox: Sandbox) 
         output = result.stdout + result.stderr
         log.write_bytes(output)
         if result.status != 0:
-            raise FuzzgenError(f"the build failed:\n{log_tail(output)}")
+            raise TrialFailed(f"the build failed:\n{log_tail(output)}")
         trees.confine(tree.source, root)
         yield tree.source
     finally:

@@ -3,16 +3,37 @@
 Manifests are parsed here, as cargo would obey the project's settings.
 """
 
+import platform
+import re
 import shlex
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
 from fuzzgen.errors import FuzzgenError
-from fuzzgen.init.project import Project, RelativePath
+from fuzzgen.init.project import AUXILIARY_FOLDERS, Project, RelativePath, is_inside
 from fuzzgen.init.systems.plan import BuildTarget, Plan
+
+CONFIG_FILES = (".cargo/config", ".cargo/config.toml")  # cargo reads the first that exists
+HOST_TRIPLE = f"{platform.machine().replace('arm64', 'aarch64')}-unknown-linux-gnu"
+
+_Model = TypeVar("_Model", bound=BaseModel)
+_LOCK_IS_OUTDATED = re.compile(r"--locked|lock file|failed to (select|download)|no matching package")
+_DENIED_LINT = re.compile(r"#!?\[(deny|forbid)\(|`-D [\w-]+`")
+
+
+class _BuildConfig(BaseModel):
+    target_dir: str = Field("target", alias="target-dir")
+    target: str | list[str] = []
+
+
+class _Config(BaseModel):
+    build: _BuildConfig = _BuildConfig.model_validate({})
 
 
 class _Binary(BaseModel):
@@ -42,29 +63,68 @@ class _Manifest(BaseModel):
 
 
 def cargo(project: Project) -> Iterator[Plan]:
-    """Yields a plan with --locked if there is a lock file, then one without: a packager's patches often outdate it."""
-    if not project.has("Cargo.toml"):
+    """Yields a plan with --locked if there is a lock file, then plans for an outdated lock file and for new lints."""
+    is_locked = project.has("Cargo.lock")
+    targets = _all_targets(project, ["--locked"] if is_locked else [])
+    if not targets:
         return
-    workspace = _manifest(project, RelativePath()).workspace
-    members = [name.parent for name in project.files if name.name == "Cargo.toml" and workspace.has_member(name.parent)]
-    for flags in (["--locked"], []) if project.has("Cargo.lock") else ([],):
-        targets = [
-            target
-            for source_folder in dict.fromkeys([RelativePath(), *members])
-            for target in _targets(project, source_folder, flags)
-        ]
-        if targets:
-            yield Plan("Cargo", "rust", tuple(targets))
+    yield Plan("Cargo", "rust", targets)
+    unlocked = _all_targets(project, [])
+    if is_locked:
+        yield Plan("Cargo", "rust", unlocked, variant="without --locked", only_after=_LOCK_IS_OUTDATED)
+    lenient = tuple(replace(target, command=f"RUSTFLAGS=--cap-lints=warn {target.command}") for target in unlocked)
+    yield Plan("Cargo", "rust", lenient, variant="with lints as warnings", only_after=_DENIED_LINT)
+
+
+def _all_targets(project: Project, lock_flags: list[str]) -> tuple[BuildTarget, ...]:
+    """Returns the binaries of the root's package and workspace. If they have none, returns those of other packages."""
+    config = _build_config(project)
+    target_dir = RelativePath(config.target_dir)
+    is_outside = target_dir.is_absolute() or ".." in target_dir.parts
+    if is_outside:
+        target_dir = RelativePath(project.unused_name("target"))
+    target_dir_flags = ["--target-dir", str(target_dir)]
+    # The tests run on this machine, whichever one the project builds for.
+    triple_flags = ["--target", HOST_TRIPLE] if config.target else []
+    output = target_dir.joinpath(*triple_flags[1:], "release")
+
+    folders = [name.parent for name in project.files if name.name == "Cargo.toml"]
+    targets: list[BuildTarget] = []
+    if project.has("Cargo.toml"):
+        workspace = _manifest(project, RelativePath()).workspace
+        flags = [*lock_flags, *(target_dir_flags if is_outside else []), *triple_flags]
+        for folder in folders:
+            if not folder.parts or workspace.has_member(folder):
+                targets += _targets(project, folder, output, flags)
+    if targets:
+        return tuple(targets)
+    for folder in folders:
+        if not is_inside(folder / "Cargo.toml", AUXILIARY_FOLDERS):
+            flags = ["--manifest-path", f"./{folder}/Cargo.toml", *target_dir_flags, *triple_flags]
+            with suppress(FuzzgenError):  # a template, say, in a project of another language
+                targets += _targets(project, folder, output, flags)
+    return tuple(targets)
+
+
+def _build_config(project: Project) -> _BuildConfig:
+    files = [RelativePath(name) for name in CONFIG_FILES if (project.root / name).is_file()]
+    return (_parse(_Config, project, files[0]) if files else _Config()).build
 
 
 def _manifest(project: Project, folder: RelativePath) -> _Manifest:
+    return _parse(_Manifest, project, folder / "Cargo.toml")
+
+
+def _parse(model: type[_Model], project: Project, file: RelativePath) -> _Model:
     try:
-        return _Manifest.model_validate(tomllib.loads(project.read(folder / "Cargo.toml")))
+        return model.model_validate(tomllib.loads((project.root / file).read_text("utf-8-sig", "replace")))
     except (tomllib.TOMLDecodeError, ValidationError, RecursionError) as error:
-        raise FuzzgenError(f"cannot read {folder / 'Cargo.toml'}: {error}") from error
+        raise FuzzgenError(f"cannot read {file}: {error}") from error
 
 
-def _targets(project: Project, source_folder: RelativePath, flags: list[str]) -> Iterator[BuildTarget]:
+def _targets(
+    project: Project, source_folder: RelativePath, output: RelativePath, flags: list[str]
+) -> Iterator[BuildTarget]:
     manifest = _manifest(project, source_folder)
     package = manifest.package
     if not package:
@@ -78,7 +138,7 @@ def _targets(project: Project, source_folder: RelativePath, flags: list[str]) ->
     ):
         words = ["cargo", "build", "--release", *flags, *(["--package", package.name] if source_folder.parts else [])]
         words += ["--bin", binary.name, *(["--features", ",".join(binary.features)] if binary.features else [])]
-        yield BuildTarget(RelativePath("target/release", binary.name), source_folder, shlex.join(words))
+        yield BuildTarget(output / binary.name, source_folder, shlex.join(words))
 
 
 def _implied_binaries(project: Project, source_folder: RelativePath, package: str) -> Iterator[_Binary]:

@@ -1,8 +1,10 @@
 """Plans builds of C and C++ with Meson, CMake, autotools or Make. The project's own libraries are linked statically."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from shlex import quote
 
 from fuzzgen.init.project import AUXILIARY_FOLDERS, Project, RelativePath, is_inside
@@ -11,8 +13,14 @@ from fuzzgen.init.systems.plan import Plan
 BUILD_FILES = ("meson.build", "CMakeLists.txt", "configure", "configure.ac", "configure.in")
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 PLATFORM_SUFFIXES = ("linux", "unix", "posix", "gcc")  # as in Makefile.linux
-MAX_DEPTH = 2  # folders below the root at which a build may start
+MAX_DEPTH = 2  # folders below the root at which a build may start, unless the instructions name one
+MIN_CPP_SHARE = 0.1  # of the code. With less, the C++ is likely to be for another system, or for a binding.
 IGNORE_FAILURE = "|| true  # other targets fail, but the executable does not need them"
+LENIENT_COMPILERS = "CC='cc -w -fcommon' CXX='c++ -w'"
+
+_NEWER_COMPILER = re.compile(r"multiple definition of|\[-Werror")
+_INSTRUCTIONS = re.compile(r"(docs?/)?(readme|install|build|compil)[^/]*", re.IGNORECASE)
+_CD = re.compile(r"\bcd +([\w./+-]+)")
 
 
 @dataclass(frozen=True)
@@ -26,43 +34,57 @@ class _BuildSteps:
 
 
 def native(project: Project) -> Iterator[Plan]:
-    """Yields a plan for each build system of the project, then the first again with errors ignored.
+    """Yields a plan for each build system of the project, then the first again for older code, and with errors ignored.
 
     That last plan is for projects in which only a manual or a test fails to build.
     """
     sources = [name for name in project.code("c", "cpp") if not is_inside(name, AUXILIARY_FOLDERS)]
     if not sources:
         return
-    root = _build_root(project)
-    if root is None:
-        return
-    language = "c" if all(name.suffix == ".c" for name in sources) else "cpp"
+    # This is a guess, which the build corrects.
+    cpp_bytes = sum(project.files[name] for name in sources if name.suffix != ".c")
+    language = "cpp" if cpp_bytes > MIN_CPP_SHARE * sum(project.files[name] for name in sources) else "c"
+    found = [steps for root in _build_roots(project) for steps in _systems_in(project, root)]
+    for steps in found:
+        yield _plan(steps, language)
+    for steps in found[:1]:
+        # A Makefile that sets CC ignores the environment, but not make's arguments.
+        build = f"{steps.build} {LENIENT_COMPILERS}" if steps.build.startswith("make") else steps.build
+        lenient = replace(steps, configure=(f"export {LENIENT_COMPILERS}", *steps.configure), build=build)
+        yield replace(_plan(lenient, language), variant="as for an older compiler", only_after=_NEWER_COMPILER)
+        keeps_going = replace(steps, build=f"{steps.build} {steps.keep_going} {IGNORE_FAILURE}")
+        yield replace(_plan(keeps_going, language), variant="going on past errors", ignores_errors=True)
+
+
+def _plan(steps: _BuildSteps, language: str) -> Plan:
+    command = "\n".join([*steps.configure, steps.build])
+    return Plan(steps.system, language, command=command, packages=steps.packages, variant=steps.variant)
+
+
+def _systems_in(project: Project, root: RelativePath) -> Iterator[_BuildSteps]:
     enter = [f"cd {quote(f'./{root}')}"] if root.parts else []
-    found = list(_systems(project, root))
-    for steps, ignores_errors in [*((steps, False) for steps in found), *((steps, True) for steps in found[:1])]:
-        build = f"{steps.build} {steps.keep_going} {IGNORE_FAILURE}" if ignores_errors else steps.build
-        command = "\n".join([*enter, *steps.configure, build])
-        variant = "going on past errors" if ignores_errors else steps.variant
-        yield Plan(
-            steps.system,
-            language,
-            command=command,
-            ignores_errors=ignores_errors,
-            packages=steps.packages,
-            variant=variant,
-        )
+    for steps in _systems(project, root):
+        yield replace(steps, configure=(*enter, *steps.configure))
 
 
-def _build_root(project: Project) -> RelativePath | None:
-    """Returns the shallowest folder with a build file. Of several, it prefers src/ or one named after the project."""
+def _build_roots(project: Project) -> list[RelativePath]:
+    """Returns the shallowest folder with a build file. Of several, it prefers src/ or one named after the project.
+
+    If that is not the root, the folder that the project's instructions enter most often comes before it.
+    """
     folders = [
         name.parent
         for name in project.files
         if name.name in (*BUILD_FILES, *MAKEFILES) or _is_platform_makefile(name)
-        if len(name.parent.parts) <= MAX_DEPTH
-        and not is_inside(name, {*AUXILIARY_FOLDERS, "doc", "docs", "man", "po", "debian"})
+        if not is_inside(name, {*AUXILIARY_FOLDERS, "doc", "docs", "man", "po", "debian"})
     ]
-    return min(folders, key=lambda root: (len(root.parts), root.name not in ("src", project.name)), default=None)
+    if RelativePath() in folders:
+        return [RelativePath()]
+    instructions = "\n".join(project.read(name) for name in project.files if _INSTRUCTIONS.fullmatch(str(name)))
+    entered = Counter(folder for folder in map(RelativePath, _CD.findall(instructions)) if folder in folders)
+    shallow = [folder for folder in folders if len(folder.parts) <= MAX_DEPTH]
+    shallow.sort(key=lambda root: (len(root.parts), root.name not in ("src", project.name)))
+    return list(dict.fromkeys([*(folder for folder, _ in entered.most_common(1)), *shallow[:1]]))
 
 
 def _is_platform_makefile(name: RelativePath) -> bool:

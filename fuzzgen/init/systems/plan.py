@@ -1,5 +1,6 @@
 """The interface between `init` and a build system."""
 
+import re
 from dataclasses import dataclass
 
 from fuzzgen.init.project import RelativePath
@@ -22,8 +23,7 @@ class Plan:
     language: str
     targets: tuple[BuildTarget, ...] = ()
     command: str = ""
-    ignores_errors: bool = (
-        False  # whether the command ignores failures, so it counts only if it builds the right program
-    )
+    ignores_errors: bool = False  # if so, the command counts only if it builds the right program
     packages: tuple[str, ...] = ()  # the build system's own
     variant: str = ""  # distinguishes it from an earlier plan of the same system
+    only_after: re.Pattern[str] | None = None  # if given, it is tried only if the output of a failed plan matches
