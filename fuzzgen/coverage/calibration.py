@@ -18,7 +18,10 @@ from fuzzgen.sandbox import Counters, Mount, ReplayRequest, SandboxSpec, Worker
 Location = tuple[str, int, int | None]  # a file, a line, and the number of a branch on it
 LineFunctions = Mapping[tuple[str, int], str]  # the function of each line
 
-# Every linked object writes its counters when the program exits, so one of these runs exiting is enough.
+# The mode of the runtime that gcc and Go builds get. With none, it maps the counters to a file. "layout" also has the
+# toolchain's own runtime describe them, and "dump" leaves that runtime to write them when a process exits.
+MODE_VARIABLE = "FUZZGEN_COUNTERS"
+# Any run shows which objects are linked. Several give more lines on which to validate the fast reader.
 PROBES = [Case((Step(args, b"1\n"),)) for args in ((), (b"--help",), (b"--version",), (b"-h",), (b"missing",))]
 PROBE_TIMEOUT = 2.0
 # gcov's listing omits some code nested in templates, which the fast reader correctly reports as covered.
@@ -31,6 +34,10 @@ NO_MEASURED_LINES = (
 
 class UnknownFormat(Exception):
     """The fast reader cannot be used for these files. The message says why."""
+
+
+class NotMapped(Exception):
+    """The program's counters cannot be mapped to a file. The message says why."""
 
 
 @dataclass(frozen=True)

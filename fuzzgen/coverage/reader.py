@@ -21,6 +21,7 @@ class CalibratedReader(ABC):
     """Reads the coverage of a calibrated build. `mounts` are those that its official tool needs."""
 
     tool: str
+    is_mapped = True  # whether the program's counters are mapped to a file, and not written when it exits
 
     def __init__(self, build: InstrumentedBuild, mounts: Sequence[Mount]) -> None:
         self.build = build
@@ -33,7 +34,12 @@ class CalibratedReader(ABC):
         return self.calibration.points
 
     def warn_if_slow(self, say: Callable[[str], None]) -> Self:
-        """Warns if the official tool will have to read every case. Returns this reader."""
+        """Warns if the official tool will have to read every case, or if counters may be lost. Returns this reader."""
+        if not self.is_mapped:
+            say(
+                "this build's counters cannot be mapped to a file, so coverage is lost "
+                "whenever a process ends by a signal, `_exit` or `exec`"
+            )
         if reason := self.calibration.fallback_reason:
             say(f"{self.tool} will read every case, which is about a hundred times slower, because {reason}")
         return self

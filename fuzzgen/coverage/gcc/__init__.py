@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fuzzgen.coverage.gcc.calibration import calibrate
 from fuzzgen.coverage.gcc.reader import GccCoverageReader, counters_environment
+from fuzzgen.coverage.gcc.runtime import REPLACED_FLAGS, build_script, runtime_flags
 from fuzzgen.coverage.model import CoverageReader
 from fuzzgen.coverage.shims import AUTO_INIT_FLAGS, clock_flags, compiler_shim, counter_flags
 from fuzzgen.coverage.tool_runner import script_output
@@ -52,6 +53,7 @@ class Gcc:
         self.supports_auto_init = all(
             int(version.partition(".")[0]) >= MIN_GCC_FOR_AUTO_INIT for _, _, version in found
         )
+        self._versions = {path: version for path, _, version in found}
         paths = {name: path for path, name, _ in reversed(found)}
         self._compilers = paths | {
             alias: paths[name] for alias, name in (("cc", "gcc"), ("c++", "g++")) if name in paths
@@ -64,15 +66,18 @@ class Gcc:
         return None
 
     def recipe(self, context: BuildContext) -> Recipe:
-        flags = INSTRUMENT_FLAGS + counter_flags(context.threaded) if context.instrumented else ()
-        without = PATH_REMAPPING_FLAGS if context.instrumented else ()
-        appended = [
-            *flags,
-            *(AUTO_INIT_FLAGS + NO_ERROR_FLAGS if context.filled else ()),
-            *clock_flags(context.build_time),
-        ]
-        shims = {name: compiler_shim(path, appended, without) for name, path in self._compilers.items()}
-        return Recipe(shims, counters_environment(context.counters) if context.instrumented else {})
+        common = [*(AUTO_INIT_FLAGS + NO_ERROR_FLAGS if context.filled else ()), *clock_flags(context.build_time)]
+        if not context.instrumented:
+            return Recipe({name: compiler_shim(path, common) for name, path in self._compilers.items()})
+        flags = [*INSTRUMENT_FLAGS, *counter_flags(context.threaded), *common]
+        runtimes = {path: f"{context.cache}/gcov-{self._versions[path]}" for path in self._compilers.values()}
+        shims = {
+            name: compiler_shim(path, [*flags, *runtime_flags(runtimes[path])], PATH_REMAPPING_FLAGS + REPLACED_FLAGS)
+            for name, path in self._compilers.items()
+        }
+        builders = {folder: path for path, folder in runtimes.items()}
+        prologue = "".join(build_script(path, folder, context.counters) for folder, path in builders.items())
+        return Recipe(shims, counters_environment(context.counters), prologue=prologue)
 
     def calibrate(self, build: InstrumentedBuild) -> None:
         calibrate(build)
