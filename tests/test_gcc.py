@@ -2,15 +2,15 @@
 
 import json
 import os
-import struct
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from conftest import write_task
 
 from fuzzgen.build import prepare
-from fuzzgen.coverage.gcc import notes, reader
+from fuzzgen.coverage.gcc import calibration, notes
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import Case, Program, Step
 from fuzzgen.sandbox import Mount, ReplayRequest, SandboxSpec, Worker, open_sandbox
@@ -165,7 +165,7 @@ def assert_agrees_with_gcovr(build, counters):
     assert len(build.reader.points) == report.lines.total + report.branches.total
 
 
-@pytest.mark.parametrize("word", ["lr", "axl", "jaj", "t"])
+@pytest.mark.parametrize("word", ["lr", "axl", "jaj", "t", "akl"])
 def test_the_fast_reader_agrees_with_gcovr_through_exits_jumps_and_threads(c_build, sandbox, word):
     assert_agrees_with_gcovr(c_build, counters_of(c_build, sandbox, word))
 
@@ -205,20 +205,34 @@ def test_work_grows_with_what_a_case_does(c_build, sandbox):
 
 
 def test_lost_or_partial_counters_are_unknown_rather_than_empty(c_build, sandbox):
-    assert c_build.reader.read(counters_of(c_build, sandbox, "k")) is None
-    whole = counters_of(c_build, sandbox, "lr")
-    for name, data in whole.items():
-        if "vendor" not in name:
-            assert c_build.reader.read({key: whole[key] for key in whole if key != name}) is None
-            assert all(c_build.reader.read({**whole, name: data[:size]}) is None for size in range(len(data)))
+    ((name, data),) = counters_of(c_build, sandbox, "lr").items()
+    for read in (c_build.reader.read, c_build.reader.read_with_official_tool):
+        assert read({}) is read({name: b""}) is read({name: data[:-8]}) is None
 
 
-def test_a_count_that_looks_like_a_tag_is_read_as_a_count(c_build, sandbox):
-    counters = counters_of(c_build, sandbox, "l")
-    (name,) = (name for name in counters if "left" in name)
-    forged = counters[name].replace(struct.pack("<q", 1), struct.pack("<q", notes.ARC_COUNTS))
-    assert forged != counters[name]
-    assert reached(c_build, {**counters, name: forged}) == reached(c_build, counters)
+def test_a_line_that_ran_billions_of_times_is_covered(c_build, sandbox):
+    ((name, data),) = counters_of(c_build, sandbox, "al").items()
+    counters = {name: (np.frombuffer(data, "<i8") * 4_300_000_000).tobytes()}
+    assert_agrees_with_gcovr(c_build, counters)
+    assert c_build.reader.report(counters).hits["left/side.c"] == {1: 4_300_000_000, 2: 4_300_000_000}
+
+
+def test_code_in_a_library_that_the_program_loads_is_counted(tmp_path):
+    sandbox = open_sandbox("none")  # so that the library lies where it was built
+    main = """#include <dlfcn.h>
+#include <unistd.h>
+int right(int);
+int main(int argc, char **argv) {
+    int (*loaded)(int) = dlsym(dlopen(LIBRARY, RTLD_NOW), "right");
+    _exit(right(1) + loaded(1) + loaded(1));
+}
+"""
+    command = r'cc -fPIC -c side.c && cc -shared -o side.so side.o && cc -o tool -DLIBRARY="\"$PWD/side.so\"" *.o main.c'
+    files = {"main.c": main, "side.c": C_FILES["right/side.c"]}
+    build = build_of(tmp_path, sandbox, files, refuse_slow_reader, command=command)
+    counters = counters_of(build, sandbox, "a")
+    assert_agrees_with_gcovr(build, counters)
+    assert build.reader.report(counters).hits["side.c"] == {1: 3, 2: 3}
 
 
 def test_a_report_of_no_runs_still_knows_the_totals(c_build):
@@ -232,8 +246,8 @@ def test_the_report_is_what_gcovr_says_when_run_by_hand(tmp_path):
     sandbox = open_sandbox("none")  # so that the tree lies where it was built, as plain gcovr needs
     build = build_of(tmp_path, sandbox, CPP_FILES, command="c++ -o tool *.cpp", language="cpp")
     counters = counters_of(build, sandbox, "sa", "overlong")
-    for name, data in counters.items():
-        (build.tree / os.path.basename(name)).write_bytes(data)
+    for word in ("sa", "overlong"):  # libgcov's own files, which it writes into the tree
+        subprocess.run([build.instrumented, word], env={"FUZZGEN_COUNTERS": "dump"}, capture_output=True, check=True)
     gcovr = [sys.executable, "-m", "gcovr", "--merge-lines", "--json-summary", "-"]
     summary = json.loads(subprocess.run(gcovr, cwd=build.tree, capture_output=True, check=True).stdout)
     report = build.reader.report(counters)
@@ -242,23 +256,35 @@ def test_the_report_is_what_gcovr_says_when_run_by_hand(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "patch", [(notes, "MIN_GCC_VERSION", 99), (reader.GcdaReader, "read", lambda *_: None)], ids=["version", "mismatch"]
+    ("patch", "mapped"),
+    [((notes, "MIN_GCC_VERSION", 99), False), ((calibration, "read_counters", lambda *_: None), True)],
+    ids=["version", "mismatch"],
 )
 @pytest.mark.usefixtures("no_build_cache")
 @pytest.mark.slow
-def test_gcov_reads_each_case_when_the_fast_reader_cannot(c_build, tmp_path, sandbox, monkeypatch, patch):
+def test_gcov_reads_each_case_when_the_fast_reader_cannot(c_build, tmp_path, sandbox, monkeypatch, patch, mapped):
     expected, messages = reached(c_build, counters_of(c_build, sandbox, "alj")), []
     monkeypatch.setattr(*patch)
     slow = build_of(
         tmp_path, sandbox, C_FILES, messages.append, command=C_BUILD, more='[coverage]\nexclude = ["vendor"]'
     )
     assert any("gcov will read every case" in message for message in messages)
+    assert any("cannot be mapped" in message for message in messages) != mapped
     assert reached(slow, counters_of(slow, sandbox, "alj")) == expected
 
 
-def test_counters_of_another_build_are_an_error_in_a_report(c_build, sandbox):
-    foreign = {name: data[:8] + b"else" + data[12:] for name, data in counters_of(c_build, sandbox, "a").items()}
-    with pytest.raises(FuzzgenError, match="stamp mismatch"):
+@pytest.mark.slow
+def test_counters_outside_the_section_are_written_by_libgcov_with_a_warning(tmp_path, sandbox):
+    messages = []
+    command = "cc -S a.c && sed -i s/.bss.__gcov0.main/.bss.other/ a.s && cc -o tool a.s"
+    build = build_of(tmp_path, sandbox, {"a.c": "int main(void) { return 0; }\n"}, messages.append, command=command)
+    assert any("cannot be mapped" in message for message in messages)
+    assert_agrees_with_gcovr(build, counters_of(build, sandbox, "a"))
+
+
+def test_counters_of_another_build_are_an_error_in_a_report(c_build, cpp_build, sandbox):
+    foreign = counters_of(cpp_build, sandbox, "a")
+    with pytest.raises(FuzzgenError, match="another build"):
         c_build.reader.report(foreign)
 
 
