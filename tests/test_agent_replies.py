@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fuzzgen.proposers.agent.drafts import read_draft
 from fuzzgen.proposers.agent.prompts import quoted
-from fuzzgen.proposers.agent.replies import ToolCall, find_calls
+from fuzzgen.proposers.agent.replies import ToolCall, find_calls, find_note
 
 A, B = {"name": "a", "args": ["-a"]}, {"name": "b", "stdin": "[{"}
 BOTH = json.dumps({"cases": [A, B]})
@@ -25,6 +25,7 @@ BOTH = json.dumps({"cases": [A, B]})
         f'<think>{{"args": ["no"]}}</think>{BOTH}',
         BOTH[:-2] + ', {"name": "c", "steps": [{"args": ["cut"]}, {"ar',
         BOTH[:-2] + ",]}",
+        '{"note": "next: [-x] and {a}", ' + BOTH[1:-2] + ', {"na',
     ],
 )
 def test_cases_are_found_however_they_are_wrapped(content):
@@ -48,6 +49,16 @@ def test_nonsense_holds_no_call(content):
 def test_a_reply_cut_anywhere_gives_exactly_its_whole_cases(length):
     found = [case for call in find_calls({"content": BOTH[:length]}) for case in call.arguments["cases"]]
     assert found == [case for case in (A, B) if json.dumps(case) in BOTH[:length]]
+
+
+def test_the_note_is_an_argument_or_else_the_text_beside_the_calls():
+    def native(arguments):
+        return {"content": "beside", "tool_calls": [{"id": "1", "function": {"arguments": json.dumps(arguments)}}]}
+
+    assert find_note(native({"cases": [A], "note": "try -b next"})) == "try -b next"
+    assert find_note({"content": json.dumps({"cases": [A], "note": "try -b next"})}) == "try -b next"
+    assert find_note(native({"cases": [A], "note": 3})) == "beside"
+    assert find_note({"content": BOTH}) == ""
 
 
 def test_small_mistakes_are_tolerated_and_expectations_dropped():

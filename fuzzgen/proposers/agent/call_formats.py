@@ -7,7 +7,10 @@ from typing import Any
 
 from fuzzgen.proposers.agent.model import Message
 from fuzzgen.proposers.agent.replies import ToolCall
-from fuzzgen.proposers.agent.tools import TOOLS, TryCases
+from fuzzgen.proposers.agent.tools import TOOLS, Tool, TryCases
+
+# The note is an argument, because some models return the text beside their calls as thinking, or write none.
+NOTE_SCHEMA = {"type": "string", "description": "a sentence or two for your next turn"}
 
 
 class CallFormat(Enum):
@@ -26,7 +29,7 @@ class CallFormat(Enum):
         """
         if self is CallFormat.TOOLS:
             functions = [
-                {"name": name, "description": tool.description(), "parameters": tool.parameters()}
+                {"name": name, "description": tool.description(), "parameters": _parameters(tool)}
                 for name, tool in TOOLS.items()
             ]
             return {"tools": [{"type": "function", "function": function} for function in functions]}
@@ -59,6 +62,13 @@ class CallFormat(Enum):
         ]
 
 
+def _parameters(tool: type[Tool]) -> dict[str, Any]:
+    schema = tool.parameters()
+    if tool.tries_cases:
+        schema["properties"]["note"] = NOTE_SCHEMA
+    return schema
+
+
 def _reply_schema(batch: int) -> dict[str, Any]:
     """Returns the schema of a reply. Cases are at the top level, so a weak model's simplest reply still has them."""
     calls = [
@@ -71,5 +81,9 @@ def _reply_schema(batch: int) -> dict[str, Any]:
         if tool is not TryCases
     ]
     cases = {**TryCases.parameters()["properties"]["cases"], "minItems": 0, "maxItems": batch}
-    properties = {"cases": cases, "calls": {"type": "array", "items": {"anyOf": calls}, "maxItems": batch}}
+    properties = {
+        "cases": cases,
+        "calls": {"type": "array", "items": {"anyOf": calls}, "maxItems": batch},
+        "note": NOTE_SCHEMA,
+    }
     return {"type": "object", "properties": properties, "required": ["cases"], "additionalProperties": False}

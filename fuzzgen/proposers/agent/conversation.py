@@ -13,7 +13,7 @@ from fuzzgen.manual import Manual
 from fuzzgen.proposers.agent.call_formats import CallFormat
 from fuzzgen.proposers.agent.model import Message, Model, Request
 from fuzzgen.proposers.agent.prompts import TRUNCATION_MARKER, clip, prompt
-from fuzzgen.proposers.agent.replies import ToolCall
+from fuzzgen.proposers.agent.replies import ToolCall, find_note
 from fuzzgen.proposers.agent.tools import TOOLS, ShowGaps, ToolContext
 
 MAX_WINDOW = 40_000  # tokens, even if the model has more: every request pays for the whole context again
@@ -42,7 +42,7 @@ class Conversation:
         self.window = min(model.window or MAX_WINDOW, MAX_WINDOW)
         self.may_finish = False  # becomes True once the model has tried cases
         self._messages: list[Message] = []
-        self._notes = ""  # the text that the model wrote beside its last calls
+        self._notes = ""  # what the model asked to remember with its last calls
         self._tool_results: list[str] = []  # the results of those calls
 
     @property
@@ -69,7 +69,7 @@ class Conversation:
         if not tried and self._fits(messages):
             self._messages = messages
             return
-        self._notes = str(reply.get("content") or "") if reply.get("tool_calls") else ""
+        self._notes = find_note(reply)
         self._messages = []
         self._tool_results = [*tool_results, note]
 

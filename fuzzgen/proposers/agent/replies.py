@@ -14,7 +14,7 @@ MAX_JSON_STARTS = 1_000  # opening brackets in one text at which JSON parsing is
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # not strict: models leave real newlines in strings
 _JSON_START = re.compile(r"[\[{]")
-_LIST_OF_CASES = re.compile(r'(?:\{[^\[\]{}]*"cases"\s*:\s*)?\[(?=\s*\{)')
+_LIST_OF_CASES = re.compile(r'(?:\{(?:"(?:[^"\\]|\\.)*+"|[^\[\]{}"])*?"cases"\s*:\s*)?\[(?=\s*\{)')
 _BETWEEN_CASES = re.compile(r"[\s,]*(?=\{)")
 
 
@@ -30,8 +30,20 @@ def find_calls(message: Message) -> list[ToolCall]:
     if native := message.get("tool_calls"):
         functions = [(call.get("function", {}), call["id"]) for call in native]
         return [_parse_call(function.get("name"), function.get("arguments"), id) for function, id in functions]
-    text = str(message.get("content") or "").rpartition("</think>")[2]
-    return _extract_calls(list(_json_values(text)))
+    return _extract_calls(list(_json_values(visible_text(message))))
+
+
+def find_note(message: Message) -> str:
+    """Returns what the model wants to remember: its `note` arguments, or else the text beside its native calls."""
+    native = message.get("tool_calls") or ()
+    sources = [str(call.get("function", {}).get("arguments")) for call in native] or [visible_text(message)]
+    notes = [value.get("note") for source in sources for value in _json_values(source) if isinstance(value, dict)]
+    return " ".join(note for note in notes if isinstance(note, str)) or (visible_text(message) if native else "")
+
+
+def visible_text(message: Message) -> str:
+    """Returns the reply's text, without any thinking that the server left in it."""
+    return str(message.get("content") or "").rpartition("</think>")[2].strip()
 
 
 def _parse_call(tool: Any, arguments: Any, id: str | None = None) -> ToolCall:
