@@ -1,8 +1,9 @@
 """The agent's loop: send a request to the model, run the tools that it calls, and send it their results."""
 
 from fuzzgen.harness import printable
+from fuzzgen.proposers.agent.briefing import DONE
 from fuzzgen.proposers.agent.client import ModelClient, OverBudget, RunStopped
-from fuzzgen.proposers.agent.conversation import DONE, Conversation
+from fuzzgen.proposers.agent.conversation import Conversation
 from fuzzgen.proposers.agent.model import Model, ModelError, Reply
 from fuzzgen.proposers.agent.prompts import prompt
 from fuzzgen.proposers.agent.replies import ToolCall, find_calls

@@ -6,31 +6,26 @@ turns are replaced by a new briefing with the results and the current gaps. Keep
 every request, and dropping it loses little, because the corpus records what was achieved.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from fuzzgen.harness import dumps, to_name
+from fuzzgen.harness import dumps
 from fuzzgen.manual import Manual
+from fuzzgen.proposers.agent.briefing import Briefer
 from fuzzgen.proposers.agent.call_formats import CallFormat
 from fuzzgen.proposers.agent.model import Message, Model, Request
-from fuzzgen.proposers.agent.prompts import TRUNCATION_MARKER, clip, prompt
 from fuzzgen.proposers.agent.replies import ToolCall, find_note
-from fuzzgen.proposers.agent.tools import TOOLS, ShowGaps, ToolContext
+from fuzzgen.proposers.agent.tools import TOOLS, ToolContext
 
 MAX_WINDOW = 40_000  # tokens, even if the model has more: every request pays for the whole context again
 MIN_WINDOW = 2_000  # below this, the instructions leave too few tokens to work with
 CHARACTERS_PER_TOKEN = 3  # low for prose, and about right for code and JSON
 WINDOW_SHRINK_FACTOR = 0.6
-DONE = "DONE"  # the reply with which a model gives up on the remaining gaps
 # By whether the model supports tool calls; those that do not are wordier.
 TOKENS_PER_CASE = {True: 80, False: 300}
 
-# The fraction of the context window that each part may use.
+# The fraction of the context window that each part may use. briefing.py has the others.
 OUTPUT_SHARE = 0.15
-DOCUMENTS_SHARE = 0.05
-FIRST_BRIEFING_SHARE = 0.45  # more of the documents, in the first briefing
-GAPS_SHARE = 0.36  # in later briefings
 RESULTS_SHARE = 0.17  # all tool results for one reply
-NOTES_SHARE = 0.01
 
 
 class Conversation:
@@ -111,91 +106,11 @@ class Conversation:
         return len(dumps([messages, tools])) <= self._characters(1 - OUTPUT_SHARE)
 
     def _instructions(self) -> Message:
-        target = self.context.target
-        text = prompt(
-            "instructions",
-            task=target.task,
-            assets=[to_name(name) for name, entry in target.assets.items() if entry.kind != "folder"],
-            max_asset_chars=self.max_result_chars // 8,
-            max_result_chars=self.max_result_chars,
-            batch=self._batch_size,
-            tools=None if self.call_format is CallFormat.TOOLS else TOOLS,
-            documents=_join_documents(self._document_prefixes()),
-            served=False,
-        )
+        text = self._briefer().instructions(self._batch_size, list_tools=self.call_format is not CallFormat.TOOLS)
         return {"role": "system", "content": text}
 
     def _briefing(self) -> Message:
-        """Builds the briefing.
+        return {"role": "user", "content": self._briefer().briefing(self._notes, self._tool_results, self.may_finish)}
 
-        The first one continues the documents. If there are none, or the model has already tried cases from them, it
-        shows the gaps.
-        """
-        corpus = self.context.corpus
-        survivors = self._describe_survivors()
-        is_first = (
-            not self._tool_results and not survivors and all(entry.case.origin != "agent" for entry in corpus.entries)
-        )
-        prefixes = self._document_prefixes()
-        continuation = (
-            _join_documents(
-                _truncate_documents(
-                    _remainders(self.manual.documents, prefixes), self._characters(FIRST_BRIEFING_SHARE)
-                )
-            )
-            if is_first
-            else ""
-        )
-        max_gap_chars = self._characters(GAPS_SHARE) - len(continuation)
-        self.context.shown.clear()
-        with_gaps = max_gap_chars > 0 and not survivors and (corpus.entries or not prefixes)
-        text = prompt(
-            "briefing",
-            program=self.context.target.task.name,
-            coverage=corpus.coverage,
-            is_first=is_first,
-            documents=continuation,
-            notes=clip(self._notes, self._characters(NOTES_SHARE)),
-            tool_results=list(filter(None, self._tool_results)),
-            gaps=ShowGaps(within="", skip=0, limit=500).run(self.context, max_gap_chars).text if with_gaps else "",
-            survivors=survivors,
-            may_finish=self.may_finish,
-            done=DONE,
-            tokens=self.context.budget.tokens_left(),
-        )
-        return {"role": "user", "content": text}
-
-    def _describe_survivors(self) -> str:
-        shown, max_chars = [], self._characters(GAPS_SHARE)
-        for text in self.context.survivors.describe() if self.context.survivors else ():
-            max_chars -= len(text)
-            if max_chars < 0:
-                break
-            shown.append(text)
-        return "\n\n".join(shown)
-
-    def _document_prefixes(self) -> dict[str, str]:
-        return _truncate_documents(self.manual.documents, self._characters(DOCUMENTS_SHARE))
-
-
-def _truncate_documents(documents: Mapping[str, str], max_chars: int) -> dict[str, str]:
-    """Fits the documents into `max_chars` characters. Short ones stay whole, and long ones share the rest."""
-    shown = {}
-    for position, name in enumerate(sorted(documents, key=lambda name: len(documents[name]))):
-        share = max_chars // (len(documents) - position) - len(_join_documents({name: ""}))
-        if share > len(TRUNCATION_MARKER):
-            shown[name] = clip(documents[name], share)
-            max_chars -= len(_join_documents({name: shown[name]}))
-    return {name: shown[name] for name in documents if name in shown}
-
-
-def _remainders(documents: Mapping[str, str], prefixes: Mapping[str, str]) -> dict[str, str]:
-    remainders = {
-        name: text.removeprefix(prefixes.get(name, "").removesuffix(TRUNCATION_MARKER))
-        for name, text in documents.items()
-    }
-    return {name: rest for name, rest in remainders.items() if rest.strip()}
-
-
-def _join_documents(documents: Mapping[str, str]) -> str:
-    return "\n\n".join(f"== {name} ==\n{text.strip()}" for name, text in documents.items())
+    def _briefer(self) -> Briefer:
+        return Briefer(self.context, self.manual, self._characters(1), self.max_result_chars)

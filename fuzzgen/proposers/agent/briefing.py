@@ -1,0 +1,107 @@
+"""Writes what the model reads: the instructions, which never change, and each briefing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from fuzzgen.harness import to_name
+from fuzzgen.manual import Manual
+from fuzzgen.proposers.agent.prompts import TRUNCATION_MARKER, clip, prompt
+from fuzzgen.proposers.agent.tools import TOOLS, ShowGaps, ToolContext
+
+DONE = "DONE"  # the reply with which a model gives up on the remaining gaps
+
+# The fraction of the context window that each part may use.
+DOCUMENTS_SHARE = 0.05
+FIRST_BRIEFING_SHARE = 0.45  # more of the documents, in the first briefing
+GAPS_SHARE = 0.36  # in later briefings
+NOTES_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Briefer:
+    context: ToolContext
+    manual: Manual
+    window_chars: int  # the size of the context window
+    max_result_chars: int  # for all tool results of one reply
+
+    def instructions(self, batch: int, list_tools: bool) -> str:
+        """`batch` is how many cases to ask for. `list_tools` describes the tools, for a model without tool calls."""
+        target = self.context.target
+        return prompt(
+            "instructions",
+            task=target.task,
+            assets=[to_name(name) for name, entry in target.assets.items() if entry.kind != "folder"],
+            max_asset_chars=self.max_result_chars // 8,
+            max_result_chars=self.max_result_chars,
+            batch=batch,
+            tools=TOOLS if list_tools else None,
+            documents=_join_documents(self._document_prefixes()),
+            served=False,
+        )
+
+    def briefing(self, notes: str, tool_results: Sequence[str], may_finish: bool) -> str:
+        """The first briefing continues the documents.
+
+        If there are none, or the model has already tried cases from them, it shows the gaps.
+        """
+        corpus = self.context.corpus
+        survivors = self._describe_survivors()
+        is_first = not tool_results and not survivors and all(entry.case.origin != "agent" for entry in corpus.entries)
+        prefixes = self._document_prefixes()
+        remainders = _remainders(self.manual.documents, prefixes) if is_first else {}
+        continuation = _join_documents(_truncate_documents(remainders, self._characters(FIRST_BRIEFING_SHARE)))
+        max_gap_chars = self._characters(GAPS_SHARE) - len(continuation)
+        self.context.shown.clear()
+        with_gaps = max_gap_chars > 0 and not survivors and (corpus.entries or not prefixes)
+        return prompt(
+            "briefing",
+            program=self.context.target.task.name,
+            coverage=corpus.coverage,
+            is_first=is_first,
+            documents=continuation,
+            notes=clip(notes, self._characters(NOTES_SHARE)),
+            tool_results=list(filter(None, tool_results)),
+            gaps=ShowGaps(within="", skip=0, limit=500).run(self.context, max_gap_chars).text if with_gaps else "",
+            survivors=survivors,
+            may_finish=may_finish,
+            done=DONE,
+            tokens=self.context.budget.tokens_left(),
+        )
+
+    def _characters(self, share: float) -> int:
+        return int(self.window_chars * share)
+
+    def _describe_survivors(self) -> str:
+        shown, max_chars = [], self._characters(GAPS_SHARE)
+        for text in self.context.survivors.describe() if self.context.survivors else ():
+            max_chars -= len(text)
+            if max_chars < 0:
+                break
+            shown.append(text)
+        return "\n\n".join(shown)
+
+    def _document_prefixes(self) -> dict[str, str]:
+        return _truncate_documents(self.manual.documents, self._characters(DOCUMENTS_SHARE))
+
+
+def _truncate_documents(documents: Mapping[str, str], max_chars: int) -> dict[str, str]:
+    """Fits the documents into `max_chars` characters. Short ones stay whole, and long ones share the rest."""
+    shown = {}
+    for position, name in enumerate(sorted(documents, key=lambda name: len(documents[name]))):
+        share = max_chars // (len(documents) - position) - len(_join_documents({name: ""}))
+        if share > len(TRUNCATION_MARKER):
+            shown[name] = clip(documents[name], share)
+            max_chars -= len(_join_documents({name: shown[name]}))
+    return {name: shown[name] for name in documents if name in shown}
+
+
+def _remainders(documents: Mapping[str, str], prefixes: Mapping[str, str]) -> dict[str, str]:
+    remainders = {
+        name: text.removeprefix(prefixes.get(name, "").removesuffix(TRUNCATION_MARKER))
+        for name, text in documents.items()
+    }
+    return {name: rest for name, rest in remainders.items() if rest.strip()}
+
+
+def _join_documents(documents: Mapping[str, str]) -> str:
+    return "\n\n".join(f"== {name} ==\n{text.strip()}" for name, text in documents.items())
