@@ -2,8 +2,6 @@
 
 import hashlib
 import re
-import shutil
-import subprocess
 import tempfile
 import tomllib
 from http.client import HTTPException
@@ -12,7 +10,8 @@ from urllib.request import urlopen
 
 from pydantic import ValidationError
 
-from fuzzgen.build.fetch import INSTALL, STALL_TIMEOUT
+from fuzzgen.build.clients import run_client
+from fuzzgen.build.fetch import STALL_TIMEOUT
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.schema import describe
 from fuzzgen.task import Source
@@ -64,14 +63,15 @@ def _newest_version(crate: str) -> str:
         manifest = Path(scratch, "Cargo.toml")
         manifest.write_text(_EMPTY_PACKAGE)
         Path(scratch, "empty.rs").touch()
-        _run("cargo", "add", "--quiet", crate, folder=scratch)
+        run_client("source.crate", Path(scratch), "cargo", "add", "--quiet", crate)
         (version,) = tomllib.loads(manifest.read_text())["dependencies"].values()
     return str(version)
 
 
 def _resolve_commit(url: str, reference: str) -> str:
     """Resolves a git reference to a commit. An annotated tag is dereferenced."""
-    rows = _run("git", "ls-remote", "--", url, reference, reference + "^{}").splitlines()
+    listing = run_client("source.git", Path.cwd(), "git", "ls-remote", "--", url, reference, reference + "^{}")
+    rows = listing.decode(errors="replace").splitlines()
     if rows:
         return max(rows, key=lambda row: row.endswith("^{}")).split()[0]
     if re.fullmatch("[0-9a-f]{7,64}", reference):
@@ -85,13 +85,3 @@ def _hash_of(url: str) -> str:
             return hashlib.file_digest(response, "sha256").hexdigest()
     except (OSError, HTTPException, ValueError) as error:
         raise FuzzgenError(f"cannot download the archive: {error}") from error
-
-
-def _run(*argv: str, folder: str | None = None) -> str:
-    tool = argv[0]
-    if not shutil.which(tool):
-        raise InputError(f"this source needs {tool}, which is not installed: {INSTALL[tool]}")
-    done = subprocess.run(argv, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise FuzzgenError(f"{tool} could not find the source:\n{done.stderr[-2000:].strip()}")
-    return done.stdout
