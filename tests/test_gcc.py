@@ -227,7 +227,8 @@ int main(int argc, char **argv) {
     _exit(right(1) + loaded(1) + loaded(1));
 }
 """
-    command = r'cc -fPIC -c side.c && cc -shared -o side.so side.o && cc -o tool -DLIBRARY="\"$PWD/side.so\"" *.o main.c'
+    command = "cc -fPIC -c side.c && cc -shared -o side.so side.o && "
+    command += r'cc -o tool -DLIBRARY="\"$PWD/side.so\"" *.o main.c'
     files = {"main.c": main, "side.c": C_FILES["right/side.c"]}
     build = build_of(tmp_path, sandbox, files, refuse_slow_reader, command=command)
     counters = counters_of(build, sandbox, "a")

@@ -92,7 +92,8 @@ class Layout:
         modules, places = json.loads((folder / "layout.json").read_bytes())
         templates = (folder / f"layout-{number}.gcda" for number in range(len(places)))
         objects = [
-            LinkedObject(path, offset, file.read_bytes()) for (path, offset), file in zip(places, templates, strict=True)
+            LinkedObject(path, offset, file.read_bytes())
+            for (path, offset), file in zip(places, templates, strict=True)
         ]
         return cls(modules, objects)
 
