@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fuzzgen.coverage.llvm.calibration import calibrate
-from fuzzgen.coverage.llvm.reader import LlvmCoverageReader, build_environment
+from fuzzgen.coverage.llvm.reader import LlvmCoverageReader, build_environment, profile_pattern
 from fuzzgen.coverage.llvm.sources import every_file
 from fuzzgen.coverage.llvm.tools import find_tools
 from fuzzgen.coverage.model import CoverageReader
@@ -17,7 +17,7 @@ from fuzzgen.errors import InputError
 from fuzzgen.sandbox import Mount, Sandbox
 
 INSTRUMENT_FLAGS = (
-    *("-fprofile-instr-generate", "-fcoverage-mapping", "-O0", "-fno-lto"),
+    *("-fcoverage-mapping", "-O0", "-fno-lto"),
     *("-mllvm", "-runtime-counter-relocation"),  # lets the counters be mapped to their file
     "-Wno-unused-command-line-argument",  # -mllvm is unused when linking
     "-Wp,-U_FORTIFY_SOURCE",  # which needs the optimiser
@@ -57,7 +57,8 @@ class Clang:
 
     def recipe(self, context: BuildContext) -> Recipe:
         """Returns a recipe whose shims also replace gcc and g++, which many Makefiles hard-code."""
-        flags = INSTRUMENT_FLAGS + counter_flags(context.threaded) if context.instrumented else ()
+        generate = f"-fprofile-instr-generate={profile_pattern(context.counters)}"  # if the environment names no file
+        flags = (generate, *INSTRUMENT_FLAGS, *counter_flags(context.threaded)) if context.instrumented else ()
         without = PATH_REMAPPING_FLAGS + STRIP_FLAGS if context.instrumented else ()
         appended = [*flags, *(AUTO_INIT_FLAGS if context.filled else ()), *clock_flags(context.build_time)]
         c, cpp = (compiler_shim(self._path, [*mode, *appended], without) for mode in ((), ("--driver-mode=g++",)))

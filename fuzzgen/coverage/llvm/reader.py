@@ -19,11 +19,15 @@ FILES = "files.json"  # in the store: `LcovExport.files`
 
 
 def counters_environment(folder: str) -> Mapping[str, str]:
-    """Returns the variables that send the profile to `folder`.
+    return {"LLVM_PROFILE_FILE": profile_pattern(folder)}
+
+
+def profile_pattern(folder: str) -> str:
+    """Returns the name that sends the profile to `folder`.
 
     With %m, all processes add to one file. With %c, they update it in place, so it survives however they exit.
     """
-    return {"LLVM_PROFILE_FILE": f"{folder}/%m%c.profraw"}
+    return f"{folder}/%m%c.profraw"
 
 
 def build_environment(context: BuildContext) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The Rust toolchain, with or without cargo."""
 
+import json
 import os
 import re
 import shlex
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fuzzgen.coverage.llvm.calibration import calibrate
-from fuzzgen.coverage.llvm.reader import LlvmCoverageReader, build_environment
+from fuzzgen.coverage.llvm.reader import LlvmCoverageReader, build_environment, profile_pattern
 from fuzzgen.coverage.llvm.tools import find_tools
 from fuzzgen.coverage.model import CoverageReader
 from fuzzgen.coverage.ownership import first_party_name
@@ -22,8 +23,8 @@ from fuzzgen.sandbox import Mount, Sandbox
 NOT_INSTALLED = "Rust is not installed: install it with rustup, then run: rustup default stable"
 ADVICE = "compiles it with cargo or rustc from PATH"
 
-# Paths are not remapped, so that each leads to its source. cargo caps the lints of every crate that is not the project's own.
-# Those are not instrumented, which keeps profiles small.
+# Paths are not remapped, so that each leads to its source. cargo caps the lints of every crate that is not the
+# project's own. Those are not instrumented, which keeps profiles small.
 INSTRUMENTING_SHIM = """#!/bin/sh
 before=
 for word; do
@@ -37,8 +38,11 @@ case " $* " in
   *" --cap-lints "* | *" --crate-type proc-macro "* | *" --crate-name build_script_"*) exec {rustc} "$@" ;;
 esac
 exec {rustc} "$@" -Cinstrument-coverage -Cstrip=none \\
-  -Cllvm-args=-runtime-counter-relocation -Cllvm-args=-instrprof-atomic-counter-update-all
+  -Cllvm-args=-runtime-counter-relocation -Cllvm-args=-instrprof-atomic-counter-update-all \\
+  -Clink-arg={default_profile} -Clink-arg=-Wl,--defsym=__llvm_profile_filename=fuzzgen_profile_filename
 """
+# rustc has no flag for the profile of a process whose environment names none, so the linker replaces that name.
+DEFAULT_PROFILE = "const char fuzzgen_profile_filename[] = {name};"
 # Counters are placed before the optimiser runs, so this changes no line. Overflow checks stay as the project has them.
 FAST_RELEASE_PROFILE = {"OPT_LEVEL": "1", "LTO": "off", "CODEGEN_UNITS": "16", "DEBUG": "false"}
 
@@ -80,11 +84,15 @@ class Rust:
     def recipe(self, context: BuildContext) -> Recipe:
         env = {"PATH": f"{self._bin}:{SYSTEM_PATH}", "CARGO_HOME": context.cache, "CARGO_INCREMENTAL": "0"}
         env |= {"RUSTC": "rustc", "RUSTC_WRAPPER": ""}  # whatever the project's own settings name
-        shims = {}
-        if context.instrumented:
-            shims["rustc"] = INSTRUMENTING_SHIM.format(rustc=shlex.quote(f"{self._bin}/rustc"))
-            env |= {f"CARGO_PROFILE_RELEASE_{key}": value for key, value in FAST_RELEASE_PROFILE.items()}
-        return Recipe(shims, env | build_environment(context), offline={"CARGO_NET_OFFLINE": "true"})
+        offline = {"CARGO_NET_OFFLINE": "true"}
+        if not context.instrumented:
+            return Recipe({}, env, offline)
+        env |= {f"CARGO_PROFILE_RELEASE_{key}": value for key, value in FAST_RELEASE_PROFILE.items()}
+        default_profile = shlex.quote(f"{context.cache}/default-profile.o")
+        shim = INSTRUMENTING_SHIM.format(rustc=shlex.quote(f"{self._bin}/rustc"), default_profile=default_profile)
+        source = DEFAULT_PROFILE.format(name=json.dumps(profile_pattern(context.counters), ensure_ascii=False))
+        prologue = f"printf %s {shlex.quote(source)} | cc -x c -c -fPIC -o {default_profile} -"
+        return Recipe({"rustc": shim}, env | build_environment(context), offline, prologue=prologue)
 
     def calibrate(self, build: InstrumentedBuild) -> None:
         calibrate(build, self._tools, first_party_name, ADVICE)
