@@ -86,7 +86,15 @@ def cases(
         sys.stdout.buffer.writelines(cases_file(workspace.view, original, max_size))
 
 
-def mcp(task: TaskFile, examples: Examples = True, sandbox: SandboxChoice = "auto", out: Out = DEFAULT_OUT) -> None:
+def mcp(
+    task: TaskFile,
+    client_timeout: Annotated[
+        int, Option(metavar="SECONDS", min=10, help="How long the client waits for a call. Each is answered sooner.")
+    ] = 60,
+    examples: Examples = True,
+    sandbox: SandboxChoice = "auto",
+    out: Out = DEFAULT_OUT,
+) -> None:
     """Serve the agent's tools to an MCP client, over stdio."""
     import asyncio
     from importlib.util import find_spec
@@ -101,5 +109,5 @@ def mcp(task: TaskFile, examples: Examples = True, sandbox: SandboxChoice = "aut
     from fuzzgen.cli.mcp import serve
 
     settings = parse_settings(out=out, sandbox=sandbox, examples=examples)
-    with open_service(load_task(task), settings, MessagePrinter()) as service:
+    with open_service(load_task(task), settings, MessagePrinter(), client_timeout) as service:
         asyncio.run(serve(service))

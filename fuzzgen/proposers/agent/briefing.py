@@ -36,7 +36,6 @@ class Briefer:
             batch=batch,
             tools=TOOLS if list_tools else None,
             documents=_join_documents(self._document_prefixes()),
-            served=False,
         )
 
     def briefing(self, notes: str, tool_results: Sequence[str], may_finish: bool) -> str:
