@@ -1,10 +1,14 @@
-"""A chat server on loopback that answers from a script, in OpenAI's wire format or Anthropic's."""
+"""A chat server on loopback that answers from a script, in the wire format of the provider that is called."""
 
 import json
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from wire_formats import output_limit, reply_body
+
+GREETING_TOKENS = 16  # the check that `connect` makes asks for one, which litellm raises to this for the Responses API
 
 
 @dataclass(frozen=True)
@@ -13,13 +17,30 @@ class Say:
     calls: tuple = ()  # pairs of a tool and its arguments; arguments that are a string are sent as they stand
     cut_off: bool = False
     counted: bool = True  # whether the reply says how many tokens it took
+    thinking: str | None = None
+    refusal: str | None = None
+    price: tuple | None = None  # dollars for a million tokens in and out, if the reply reports its cost
+    model: str | None = None  # the name that the reply gives, if not the request's
+
+    def __repr__(self):
+        """Its length decides the output tokens that are billed."""
+        return f"Say(content={self.content!r}, calls={self.calls!r}, thinking={self.thinking!r})"
+
+    def thinking_tokens(self, written: int) -> int:
+        if not self.thinking:
+            return 0
+        return written // 2 if self.content or self.calls else written
+
+    def cost(self, read: int, written: int) -> float:
+        return (read * self.price[0] + written * self.price[1]) / 1e6 if self.price else 0.0
 
 
 @dataclass(frozen=True)
 class Fail:
     status: int
     message: str = "scripted failure"
-    retry_after: float = 0
+    retry_after: float | None = 0
+    body: dict | None = None  # in place of one that is made from the message
 
 
 class Hang:
@@ -40,11 +61,13 @@ class Script:
     url: str = ""
     requests: list = field(default_factory=list)  # without the greeting
     keys: set = field(default_factory=set)  # the Authorization headers that it has seen
+    paths: list = field(default_factory=list)  # of every POST
     tokens: int = 0  # all that it has billed
+    dollars: float = 0.0  # all that its replies have reported
     closing: threading.Event = field(default_factory=threading.Event)
 
     def answer(self, request: dict):
-        if request.get("max_tokens", request.get("max_completion_tokens")) == 1:
+        if output_limit(request) in (1, GREETING_TOKENS):
             return self.greeting
         self.requests.append(request)
         reply = self.replies[min(len(self.requests), len(self.replies)) - 1]
@@ -52,7 +75,8 @@ class Script:
 
     def request_text(self, number: int = -1) -> str:
         """All the text of a request's messages."""
-        return "\n".join(_strings(self.requests[number]["messages"]))
+        parts = ("system", "system_instruction", "instructions", "messages", "contents", "input")
+        return "\n".join(_strings([self.requests[number].get(part) for part in parts]))
 
 
 def _strings(value):
@@ -63,34 +87,6 @@ def _strings(value):
             yield from _strings(item)
 
 
-def _openai(say: Say, model: str, read: int, written: int) -> dict:
-    calls = [
-        {
-            "id": f"call_{read}_{index}",
-            "type": "function",
-            "function": {"name": name, "arguments": given if isinstance(given, str) else json.dumps(given)},
-        }
-        for index, (name, given) in enumerate(say.calls)
-    ]
-    message = {"role": "assistant", "content": say.content, **({"tool_calls": calls} if calls else {})}
-    ending = "length" if say.cut_off else "tool_calls" if calls else "stop"
-    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-    reply = {"id": "scripted", "object": "chat.completion", "created": 0, "model": model}
-    return reply | {
-        "choices": [{"index": 0, "message": message, "finish_reason": ending}],
-        "usage": usage if say.counted else None,
-    }
-
-
-def _anthropic(say: Say, model: str, read: int, written: int) -> dict:
-    content = [{"type": "text", "text": say.content}] if say.content else []
-    for index, (name, given) in enumerate(say.calls):
-        content.append({"type": "tool_use", "id": f"toolu_{read}_{index}", "name": name, "input": given})
-    ending = "max_tokens" if say.cut_off else "tool_use" if say.calls else "end_turn"
-    reply = {"id": "scripted", "type": "message", "role": "assistant", "model": model, "content": content}
-    return reply | {"stop_reason": ending, "usage": {"input_tokens": read, "output_tokens": written}}
-
-
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self._send(200, {"data": [{"id": "scripted", "max_model_len": self.server.script.window}]})
@@ -99,18 +95,22 @@ class _Handler(BaseHTTPRequestHandler):
         script, body = self.server.script, self.rfile.read(int(self.headers["Content-Length"]))
         request = json.loads(body)
         script.keys.add(self.headers["Authorization"])
+        script.paths.append(self.path)
+        if self.path.endswith("/api/show"):  # Ollama describes a model
+            return self._send(200, {"template": ".Tools", "model_info": {"scripted.context_length": script.window}})
         match reply := script.answer(request):
             case Hang():
                 script.closing.wait()
             case Fail():
                 error = {"type": "error", "error": {"type": "scripted", "message": reply.message}}
-                self._send(reply.status, error, {"Retry-After": str(reply.retry_after)})
+                headers = {} if reply.retry_after is None else {"Retry-After": str(reply.retry_after)}
+                self._send(reply.status, reply.body or error, headers)
             case Say():
-                most = request.get("max_tokens", request.get("max_completion_tokens", len(body)))
-                read, written = len(body) // 4, min(len(repr(reply)) // 4, most)
+                most = output_limit(request) or len(body)
+                read, written = len(body) // 4, most if reply.cut_off else min(len(repr(reply)) // 4, most)
                 script.tokens += read + written
-                wire = _anthropic if self.path.endswith("/messages") else _openai
-                self._send(200, wire(reply, request["model"], read, written))
+                script.dollars += reply.cost(read, written)
+                self._send(200, reply_body(self.path, request, reply, read, written))
 
     def _send(self, status: int, value: dict, headers: dict | None = None):
         body = json.dumps(value).encode()
@@ -131,7 +131,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def scripted_model(*replies, **settings):
-    """Yields the `Script`, whose `url` is the API's base for either format."""
+    """Yields the `Script`, whose `url` is the API's base for every format."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.script = Script(list(replies), url=f"http://127.0.0.1:{server.server_port}", **settings)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
