@@ -58,6 +58,7 @@ class Script:
     replies: list
     greeting: Say | Fail = field(default_factory=lambda: Say("Hi"))  # for the one-token check that `connect` makes
     window: int | None = None  # what the list of models says
+    listed: dict = field(default_factory=dict)  # what else it says
     url: str = ""
     requests: list = field(default_factory=list)  # without the greeting
     keys: set = field(default_factory=set)  # the Authorization headers that it has seen
@@ -89,7 +90,8 @@ def _strings(value):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self._send(200, {"data": [{"id": "scripted", "max_model_len": self.server.script.window}]})
+        script = self.server.script
+        self._send(200, {"data": [{"id": "scripted", "max_model_len": script.window, **script.listed}]})
 
     def do_POST(self):
         script, body = self.server.script, self.rfile.read(int(self.headers["Content-Length"]))
@@ -97,7 +99,8 @@ class _Handler(BaseHTTPRequestHandler):
         script.keys.add(self.headers["Authorization"])
         script.paths.append(self.path)
         if self.path.endswith("/api/show"):  # Ollama describes a model
-            return self._send(200, {"template": ".Tools", "model_info": {"scripted.context_length": script.window}})
+            self._send(200, {"template": ".Tools", "model_info": {"scripted.context_length": script.window}})
+            return
         match reply := script.answer(request):
             case Hang():
                 script.closing.wait()

@@ -20,7 +20,7 @@ from fuzzgen.fuzzer.loop import Evaluator
 from fuzzgen.fuzzer.progress import Watcher
 from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.fuzzer.workspace import open_workspace
-from fuzzgen.proposers.agent import Agent, client, connect, generators
+from fuzzgen.proposers.agent import Agent, client, connect, generators, setbacks
 from fuzzgen.proposers.proposer import ProposerContext
 from fuzzgen.report import write_index
 from fuzzgen.suite.folder import read_suite
@@ -264,17 +264,18 @@ def test_a_generator_that_loops_floods_or_tries_to_leave_is_stopped(start_agent,
 def test_a_server_that_rejects_tools_and_schemas_is_asked_in_plain_text(start_agent, model):
     forms = {"tools", "response_format", "output_format", "output_config"}
     driver = start_agent(lambda sent: Fail(400) if forms & set(sent) else cases(RIGHT), model=model)
-    driver.steps(3)
+    driver.steps(4)
     assert driver.kept == ["right answer"]
 
 
-def test_context_is_bounded_and_its_prefix_never_changes(start_agent):
+def test_context_is_bounded_and_its_prefix_never_changes(start_agent, monkeypatch):
+    monkeypatch.setattr(setbacks, "MAX_LOOKUPS", 20)
     reads = [
         Say(json.dumps({"tool": "read", "arguments": {"path": "doc/HISTORY", "line": n, "count": 20}}))
         for n in range(1, 30)
     ]
     driver = start_agent(*reads, window=8192)
-    assert driver.steps(100) == "stalled"
+    assert driver.steps(100) == "only-reading"
     requests = driver.script.requests
     assert all(len(json.dumps(sent["messages"])) / 3 + sent["max_tokens"] <= 8192 for sent in requests)
     assert all(sent["messages"][0] == requests[0]["messages"][0] for sent in requests)
@@ -306,7 +307,7 @@ def test_rate_limits_and_overload_are_waited_out_at_no_cost(start_agent, model):
 def test_a_call_that_times_out_is_tried_again_and_is_still_charged(start_agent, monkeypatch, model):
     driver = start_agent(Hang(), cases(RIGHT), model=model)
     monkeypatch.setattr(client, "CALL_SECONDS", 1.0)
-    driver.step()
+    driver.steps(2)
     assert driver.kept == ["right answer"]
     assert driver.log[1]["estimated"] and driver.spent.output_tokens > driver.script.requests[0]["max_tokens"]
 
@@ -319,13 +320,16 @@ def test_the_agent_gives_up_on_a_failing_provider_and_never_repeats_the_key(star
     driver = start_agent(Fail(status, f"no service for {KEY}"), model=model)
     assert driver.steps(10) == stop_reason
     assert len(driver.script.requests) <= client.ATTEMPTS
-    assert "no service" in driver.messages[0] and "no service" in driver.log[-1]["error"]
+    assert "no service" in driver.messages[-1] and "no service" in driver.log[-1]["error"]
     assert KEY not in str([driver.messages, driver.log])
 
 
 @both_formats
 @pytest.mark.parametrize(("flags", "stop_reason"), [({"tokens": 20_000}, "tokens"), ({"cost": 0.05}, "cost")])
-def test_budgets_are_used_and_never_passed_even_when_a_run_is_resumed(start_agent, model, flags, stop_reason):
+def test_budgets_are_used_and_never_passed_even_when_a_run_is_resumed(
+    start_agent, monkeypatch, model, flags, stop_reason
+):
+    monkeypatch.setattr(setbacks, "MAX_LOOKUPS", 100)
     driver = start_agent(
         *(Say(calls=(("read", {"path": "doc/HISTORY", "line": n}),)) for n in range(1, 30)), model=model, **flags
     )

@@ -81,7 +81,7 @@ def test_no_task_outlives_a_killed_batch(tmp_path):
 def test_total_spend_holds_across_tasks_and_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-scripted")
     tasks = write_tasks(tmp_path / "tasks", a=UNREACHABLE, b=UNREACHABLE)
-    with scripted_model(Say("words " * 1000)) as script:
+    with scripted_model(Say("words " * 2000)) as script:
         command = ("run", tasks, "--model", "openai/gpt-4o", "--api-base", script.url, "--total-cost", 0.1)
         for _ in ("a first run", "and one that resumes it"):
             with running(*command, "--time", "5m", "--jobs", 2, "--json", "--out", tmp_path / "out") as process:

@@ -121,7 +121,8 @@ def test_six_tasks_on_two_workers_one_of_which_is_killed(tmp_path, scheduler):
 def test_a_task_goes_on_with_its_budget_and_the_key_of_its_worker(tmp_path, scheduler):
     task = write_tasks(tmp_path / "tasks", a=VERBS.replace("argc > 1", "argc > 5000", 1)) / "a.toml"
     out, keyless = tmp_path / "out", {name: value for name, value in os.environ.items() if "API_KEY" not in name}
-    with scripted_model(cases({"args": ["two"]})) as script, ExitStack() as stack:
+    long_reply = cases({"args": ["two"], "comment": "words " * 2000})  # so that the budget ends before the model stalls
+    with scripted_model(long_reply) as script, ExitStack() as stack:
         first = stack.enter_context(worker(scheduler, tmp_path / "w1", OPENAI_API_KEY="sk-of-the-worker"))
         flags = ("--time", "60s", "--jobs", 1, "--fresh", "--json", "--out", out)
         model = ("--model", "openai/gpt-4o", "--api-base", script.url, "--tokens", 20_000)

@@ -93,8 +93,12 @@ def _gemini(say, model, read, written):
     if say.content:
         parts.append({"text": say.content})
     whole_calls = [(name, given) for name, given in say.calls if not isinstance(given, str)]
-    parts += [{"functionCall": {"name": name, "args": given}, "thoughtSignature": "c2ln"} for name, given in whole_calls]
-    ending = "MAX_TOKENS" if say.cut_off else "STOP" if len(whole_calls) == len(say.calls) else "MALFORMED_FUNCTION_CALL"
+    parts += [
+        {"functionCall": {"name": name, "args": given}, "thoughtSignature": "c2ln"} for name, given in whole_calls
+    ]
+    ending = (
+        "MAX_TOKENS" if say.cut_off else "STOP" if len(whole_calls) == len(say.calls) else "MALFORMED_FUNCTION_CALL"
+    )
     candidate = {"index": 0, "finishReason": "SAFETY" if say.refusal else ending}
     if parts:
         candidate["content"] = {"role": "model", "parts": parts}
@@ -106,7 +110,9 @@ def _gemini(say, model, read, written):
 def _ollama(say, model, read, written):
     """A call whose arguments are not whole is left out."""
     message = {"role": "assistant", "content": say.content or ""}
-    calls = [{"function": {"name": name, "arguments": given}} for name, given in say.calls if not isinstance(given, str)]
+    calls = [
+        {"function": {"name": name, "arguments": given}} for name, given in say.calls if not isinstance(given, str)
+    ]
     if say.thinking:
         message["thinking"] = say.thinking
     if calls:

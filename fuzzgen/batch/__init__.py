@@ -37,7 +37,7 @@ def run_batch(
 def _on_this_machine(coordinator: Coordinator) -> None:
     tasks, settings = coordinator.tasks, coordinator.settings
     slots = min(len(tasks), settings.jobs)
-    connect_model(settings)  # so that a bad key is reported once
+    connect_model(settings, Watcher())  # so that a bad key is reported once
 
     def run_one(position: int, task: Task) -> None:
         jobs = settings.jobs // slots

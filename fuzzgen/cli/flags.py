@@ -21,6 +21,13 @@ ModelName = Annotated[
     str | None, Option(metavar="NAME", envvar="FUZZGEN_MODEL", help="A litellm model, to work beside search.")
 ]
 ApiBase = Annotated[str | None, Option(metavar="URL", envvar="FUZZGEN_API_BASE", help="Its endpoint.")]
+Effort = Annotated[
+    str | None,
+    Option(metavar="none|low|medium|high", help="How much it thinks.  [default: medium, if it is known to think]"),
+]
+Price = Annotated[
+    str | None, Option(metavar="IN,OUT", help="Its price, in dollars for a million tokens, in place of the listed one.")
+]
 Cost = Annotated[float, Option(metavar="USD", help="The most that the model may cost for a task.")]
 Tokens = Annotated[int | None, Option(metavar="N", help="The most that it may read and write for a task.")]
 Tests = Annotated[
@@ -51,6 +58,8 @@ def _run_flags(
     examples: Examples = True,
     model: ModelName = None,
     api_base: ApiBase = None,
+    effort: Effort = None,
+    price: Price = None,
     cost: Cost = 3.0,
     total_cost: Annotated[float | None, Option(metavar="USD", help="The same, for all tasks together.")] = None,
     tokens: Tokens = None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from fuzzgen.cli.errors import print_error
-from fuzzgen.cli.flags import DEFAULT_OUT, ApiBase, AsJson, Out, SandboxChoice
+from fuzzgen.cli.flags import DEFAULT_OUT, ApiBase, AsJson, Effort, Out, Price, SandboxChoice
 
 if TYPE_CHECKING:
     from fuzzgen.init.init import InitResult
@@ -33,6 +33,8 @@ def init(
         str | None, Option(metavar="NAME", envvar="FUZZGEN_MODEL", help="A litellm model, to repair a failed build.")
     ] = None,
     api_base: ApiBase = None,
+    effort: Effort = None,
+    price: Price = None,
     cost: Annotated[float, Option(metavar="USD", help="The most that the model may cost.")] = 3.0,
     tokens: Annotated[int | None, Option(metavar="N", help="The most that it may read and write.")] = None,
     sandbox: SandboxChoice = "auto",
@@ -52,10 +54,10 @@ def init(
     from fuzzgen.init.repair import RepairBudget
     from fuzzgen.proposers.agent import connect
 
-    settings = parse_settings(cost=cost, tokens=tokens)
+    settings = parse_settings(effort=effort, price=price, cost=cost, tokens=tokens)
     say = MessagePrinter().say
     budget = RepairBudget(settings.cost, settings.tokens)
-    repair_model = connect(model, api_base) if model else None
+    repair_model = connect(model, api_base, effort=settings.effort, price=settings.price, say=say) if model else None
     written = task_init.init(
         source, task_init.InitOptions(file, force, executable, out, sandbox), repair_model, budget, say
     )

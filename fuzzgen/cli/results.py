@@ -101,6 +101,7 @@ def run_summary(result: RunResult) -> str:
         "corpus": result.passed_over and f"passed over {result.passed_over:,} of its cases for no gain: {KEEP_ADVICE}",
         "explored": f"{result.executions:,} cases in {result.seconds:.0f} s (stopped: {result.stop_reason})",
         "model": result.model and f"{result.model}: {tokens}, for {price} (stopped: {result.model_stop_reason})",
+        "why": result.model_stop_detail,
         "refused": _refused(result, result.refusals, REFUSALS_FILE),
         "findings": _refused(result, result.findings, FINDINGS_FILE),
         "withheld": _withheld(result),

@@ -28,7 +28,7 @@ from fuzzgen.triage import RefusalReason
 
 def run_campaign(request: CampaignRequest, watcher: Watcher, allow_missing_tools: bool = False) -> RunResult:
     settings = request.settings
-    model = connect_model(settings)
+    model = connect_model(settings, watcher)
     with open_workspace(
         request.task, settings, watcher, exclusive=True, allow_missing_tools=allow_missing_tools
     ) as workspace:
@@ -60,12 +60,13 @@ def freeze_task(task: Task, settings: Settings, watcher: Watcher) -> RunResult:
         return finish(workspace, settings, replace(last_summary(workspace.corpus.metadata), stop_reason="frozen"))
 
 
-def connect_model(settings: Settings) -> Model | None:
+def connect_model(settings: Settings, watcher: Watcher) -> Model | None:
     if not settings.model or settings.time == 0:
         return None
-    model = connect(settings.model, settings.api_base)
+    model = connect(settings.model, settings.api_base, effort=settings.effort, price=settings.price, say=watcher.say)
     if settings.total_cost is not None and not model.priced:
-        raise InputError(f"--total-cost cannot hold, as the price of {model.name} is unknown: limit --tokens instead")
+        advice = "give --price IN,OUT, or limit --tokens instead"
+        raise InputError(f"--total-cost cannot hold, as the price of {model.name} is unknown: {advice}")
     return model
 
 
@@ -94,19 +95,21 @@ def _explore(workspace: Workspace, settings: Settings, model: Model | None, cost
     seed = settings.seed or 0
     resumed_seed = seed + (budget.spent.runs << 32)  # so that a resumed run does not try the same cases again
     context = workspace.proposer_context(budget, resumed_seed, settings.examples, suite_size(settings, metadata))
-    result = fuzz_with_monitor(workspace, budget, _proposers(context, model), settings.jobs)
+    agent = Agent(context, model) if model else None
+    result = fuzz_with_monitor(workspace, budget, _proposers(context, agent), settings.jobs)
     summary = replace(summary, stop_reason=result.stop_reason, seed=seed)
-    if model:
+    if model and agent:
         model_stop_reason = result.finished.get(Agent.name, result.stop_reason)
         summary = replace(summary, model=model.name, model_stop_reason=model_stop_reason, priced=model.priced)
+        summary = replace(summary, model_stop_detail=agent.stop_detail)
     metadata.set(LAST_RUN, LastRun(settings.limits, summary))
     return summary
 
 
-def _proposers(context: ProposerContext, model: Model | None) -> list[Proposer]:
+def _proposers(context: ProposerContext, agent: Agent | None) -> list[Proposer]:
     from fuzzgen.proposers.search import Search  # Hypothesis is slow to import
 
-    return [Search(context), Agent(context, model)] if model else [Search(context)]
+    return [Search(context), agent] if agent else [Search(context)]
 
 
 def _say_budget_is_spent(workspace: Workspace, settings: Settings) -> None:

@@ -68,6 +68,7 @@ def finish(workspace: Workspace, settings: Settings, summary: RunSummary) -> Run
         sandbox=workspace.target.sandbox.name,
         model=summary.model,
         model_stop_reason=summary.model_stop_reason,
+        model_stop_detail=summary.model_stop_detail,
         input_tokens=spent.input_tokens,
         output_tokens=spent.output_tokens,
         cost=spent.dollars if summary.priced else None,

@@ -21,6 +21,7 @@ class RunSummary:
     model: str | None = None
     model_stop_reason: str | None = None
     priced: bool = True  # whether the model's price is known
+    model_stop_detail: str | None = None  # what came back from the model, if that made the agent finish
 
     @property
     def was_cut_short(self) -> bool:
@@ -75,6 +76,7 @@ class RunResult:
     passed_over: int = 0  # cases of --corpus that were not kept, as they gained nothing
     refusal_causes: tuple[RefusalCause, ...] = ()  # of all refusals and findings, stored or not
     left_out: Mapping[str, int] = field(default_factory=dict)  # lines that are in no figure, by file
+    model_stop_detail: str | None = None  # what came back from the model, if that made the agent finish
 
     def as_json(self) -> dict[str, Json]:
         """Leaves out the history, which is long."""

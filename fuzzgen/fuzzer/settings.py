@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
@@ -23,12 +23,25 @@ def _seconds(value: Any) -> Any:
     return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, text))
 
 
+def _price(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if value.count(",") != 1:
+        raise ValueError(f"{value!r} is not two amounts, such as 3,15: dollars for a million tokens in, and out")
+    return value.split(",")
+
+
+_Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
 class Settings(Table):
     """The flags of `fuzzgen run`, by the same names. docs/commands.md explains each."""
 
     out: Path = Path("fuzzgen-out")
     model: str | None = None
     api_base: str | None = None
+    effort: Literal["none", "low", "medium", "high"] | None = None
+    price: Annotated[tuple[_Dollars, _Dollars], BeforeValidator(_price)] | None = None
     time: Annotated[float, Field(ge=0), BeforeValidator(_seconds)] | None = None
     runs: Annotated[int, Field(ge=0)] | None = None
     cost: Annotated[float, Field(ge=0)] = 3.0
@@ -59,7 +72,10 @@ class Settings(Table):
     @property
     def limits(self) -> dict[str, Any]:
         """The settings that bound exploring. A finished run goes on only if one of them has changed."""
-        return self.model_dump(include={"model", "time", "runs", "cost", "total_cost", "tokens", "target", "examples"})
+        names = {"model", "time", "runs", "cost", "total_cost", "tokens", "target", "examples"}
+        # These are left out unless given, so that the limits that an earlier release stored still compare equal.
+        optional = self.model_dump(mode="json", include={"effort", "price"}, exclude_none=True)
+        return self.model_dump(include=names) | optional
 
     @property
     def deterministic(self) -> bool:

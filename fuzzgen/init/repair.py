@@ -13,12 +13,15 @@ from fuzzgen.init.rendering import render
 from fuzzgen.init.systems import BuildTarget
 from fuzzgen.init.systems.native import BUILD_FILES, MAKEFILES
 from fuzzgen.proposers.agent.client import ModelClient, OverBudget
-from fuzzgen.proposers.agent.model import Message, Model, ModelError, Request, Usage
+from fuzzgen.proposers.agent.model import Message, Model, ModelError, Reply, Usage
+from fuzzgen.proposers.agent.output_limit import OutputLimit
+from fuzzgen.proposers.agent.replies import visible_text
+from fuzzgen.proposers.agent.setbacks import Cause, Setbacks, setback_of_error, setback_of_reply
 from fuzzgen.schema import describe
 from fuzzgen.task import SourcePath, Text
 
 MAX_ROUNDS = 4  # each may cost a build, and a model that has failed this often is going in circles
-MAX_REPLY_TOKENS = 2000
+ANSWER_TOKENS = 2000  # without thinking
 MAX_LISTED_FILES = 80
 
 
@@ -38,10 +41,7 @@ class RepairBudget:
         return self.dollars - self.spent.dollars
 
     def charge(self, input_tokens: int, output_tokens: int, dollars: float) -> None:
-        before = self.spent
-        self.spent = Usage(
-            before.input_tokens + input_tokens, before.output_tokens + output_tokens, before.dollars + dollars
-        )
+        self.spent += Usage(input_tokens, output_tokens, dollars)
 
 
 class _RepairReply(BaseModel):
@@ -49,28 +49,76 @@ class _RepairReply(BaseModel):
     executable: SourcePath | None = None
 
 
+class _NoCommand(Exception):
+    """The model cannot be made to answer. The message says what came back."""
+
+
+class _RepairChat:
+    def __init__(self, client: ModelClient) -> None:
+        self._client = client
+        self._output = OutputLimit(client.model)
+        self._messages: list[Message] = []
+        self._setbacks = Setbacks()
+
+    def ask(self, question: str) -> _RepairReply:
+        """Asks until a reply holds a command. Raises OverBudget, or _NoCommand after a few calls without one."""
+        self._messages.append({"role": "user", "content": question})
+        while (final := self._setbacks.final()) is None:
+            reply = self._call()
+            fix = self._read(reply) if reply else None
+            if fix:
+                return fix
+        raise _NoCommand(final.detail)
+
+    def _call(self) -> Reply | None:
+        """Returns None after an error for which the next request has been changed."""
+        try:
+            return self._client.ask(self._output.request(tuple(self._messages), ANSWER_TOKENS, {}))
+        except ModelError as failure:
+            if failure.kind == "timeout":
+                self._setbacks.add(setback_of_error(failure))
+                self._output.lower_effort()
+            elif not (self._output.recover(failure) or (failure.kind == "too-long" and self._output.halve())):
+                raise _NoCommand(setback_of_error(failure).detail) from None
+            return None
+
+    def _read(self, reply: Reply) -> _RepairReply | None:
+        text = visible_text(reply.message)
+        self._messages.append({"role": "assistant", "content": text or "(nothing)"})
+        found = re.search(r'\{\s*".*\}', text, re.DOTALL)
+        try:
+            return _RepairReply.model_validate_json(found[0] if found else text)
+        except ValidationError as error:
+            problem = f"the reply is not the JSON object that was asked for: {describe(error)}"
+        setback = setback_of_reply(reply)
+        self._setbacks.add(setback)
+        if reply.cut_off:
+            self._output.make_room(only_thought=setback.cause is Cause.THINKING)
+            problem = "the reply was cut off at the length limit: think briefly, and write a short command"
+        self._messages.append({"role": "user", "content": render("retry", failure=problem)})
+        return None
+
+
 def repair(
     context: InitContext, failed: Attempt, missing: Sequence[str], model: Model, budget: RepairBudget
 ) -> Attempt:
     """Returns the first repaired attempt that builds, or else `failed`, which is a better draft than a wrong guess."""
-    channel = ModelClient(model, budget, context.folder / "repair.jsonl")
-    messages: list[Message] = [{"role": "user", "content": _first_prompt(context, failed, missing)}]
+    chat = _RepairChat(ModelClient(model, budget, context.folder / "repair.jsonl"))
+    question = _first_prompt(context, failed, missing)
     for number in range(1, MAX_ROUNDS + 1):
         context.say(f"asking {model.name} to repair the build ({number} of {MAX_ROUNDS})")
         try:
-            reply = channel.ask(Request(tuple(messages), min(MAX_REPLY_TOKENS, model.max_output or MAX_REPLY_TOKENS)))
+            fix = chat.ask(question)
         except OverBudget as budget:
             context.say(f"the model's budget is spent: raise --{budget}")
             break
-        except ModelError as failure:
-            context.say(f"the model gave no reply: {failure}")
+        except _NoCommand as cause:
+            context.say(f"the model gave no command: {cause}")
             break
-        reply_text = str(reply.message.get("content") or "(nothing)")
-        attempt = _try_reply(context, failed, reply_text)
+        attempt = _try_fix(context, failed, fix)
         if attempt.failure is None:
             return attempt
-        retry_prompt = render("retry", failure=_without_paths(context, attempt.failure))
-        messages += [{"role": "assistant", "content": reply_text}, {"role": "user", "content": retry_prompt}]
+        question = render("retry", failure=_without_paths(context, attempt.failure))
     return failed
 
 
@@ -93,12 +141,7 @@ def _without_paths(context: InitContext, failure: str) -> str:
     return failure.replace(str(context.folder), "(output folder)")
 
 
-def _try_reply(context: InitContext, failed: Attempt, reply_text: str) -> Attempt:
-    found = re.search(r'\{\s*".*\}', reply_text.rpartition("</think>")[2], re.DOTALL)
-    try:
-        fix = _RepairReply.model_validate_json(found[0] if found else reply_text)
-    except ValidationError as error:
-        return replace(failed, failure=f"the reply is not the JSON object that was asked for: {describe(error)}")
+def _try_fix(context: InitContext, failed: Attempt, fix: _RepairReply) -> Attempt:
     plan = replace(failed.plan, command=fix.command, ignores_errors=False)
     if plan.targets:
         target = BuildTarget(RelativePath(fix.executable or failed.task.build.executable), RelativePath(), fix.command)

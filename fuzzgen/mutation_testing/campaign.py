@@ -49,8 +49,11 @@ def mutate(
         options = options.model_copy(update={"time": STRENGTHENING_SECONDS})
     if mutants < 1:
         raise InputError("mutants: give 1 or more")
-    model = connect(options.model, options.api_base) if options.model and strengthen else None
-    with open_workspace(loaded_task, options, watcher or Watcher(), exclusive=True) as workspace, ExitStack() as stack:
+    watcher = watcher or Watcher()
+    model = None
+    if options.model and strengthen:
+        model = connect(options.model, options.api_base, effort=options.effort, price=options.price, say=watcher.say)
+    with open_workspace(loaded_task, options, watcher, exclusive=True) as workspace, ExitStack() as stack:
         if not workspace.corpus.entries:
             raise InputError(f"{workspace.folder} holds no suite to score: use `fuzzgen run` first")
         campaign = MutationCampaign(workspace, options, stack)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import Any
 
+from fuzzgen.proposers.agent.drafts import CASE_SCHEMA_WITH_LISTS
 from fuzzgen.proposers.agent.model import Message
 from fuzzgen.proposers.agent.replies import ToolCall
 from fuzzgen.proposers.agent.tools import TOOLS, Tool, TryCases
@@ -22,23 +23,29 @@ class CallFormat(Enum):
     def fallback(self) -> "CallFormat | None":
         return None if self is CallFormat.TEXT else CallFormat(self.value + 1)
 
-    def options(self, batch: int) -> dict[str, Any]:
+    def options(self, batch: int, maps_as_lists: bool = False) -> dict[str, Any]:
         """Returns the request's options other than its messages.
 
-        The schema allows at most `batch` cases, because weak models do not stop by themselves.
+        The schema allows at most `batch` cases, because weak models do not stop by themselves. `maps_as_lists` asks
+        for a case's files and variables as lists.
         """
         if self is CallFormat.TOOLS:
             functions = [
-                {"name": name, "description": tool.description(), "parameters": _parameters(tool)}
+                {
+                    "name": name,
+                    "description": tool.description(),
+                    "parameters": _parameters(tool, maps_as_lists),
+                    "strict": False,  # OpenAI's Responses API would otherwise make every field required
+                }
                 for name, tool in TOOLS.items()
             ]
             return {"tools": [{"type": "function", "function": function} for function in functions]}
         if self is CallFormat.SCHEMA:
-            schema = {"name": "reply", "schema": _reply_schema(batch)}
+            schema = {"name": "reply", "schema": _reply_schema(batch, maps_as_lists)}
             return {"response_format": {"type": "json_schema", "json_schema": schema}}
         return {}
 
-    def turn(self, reply: Message, calls: Sequence[ToolCall], tool_results: Sequence[str], note: str) -> list[Message]:
+    def turn(self, reply: Message, calls: Sequence[ToolCall], tool_results: Sequence[str]) -> list[Message]:
         """Returns a reply and its tool results as messages that the provider will accept in the next request.
 
         The reply is sent back whole, including its thinking, but with its arguments as they were parsed. Providers
@@ -53,23 +60,25 @@ class CallFormat(Enum):
                 {"role": "tool", "tool_call_id": call.id, "content": tool_result}
                 for call, tool_result in zip(calls, tool_results, strict=True)
             ]
-            return [{**reply, "tool_calls": repaired}, *results, *([{"role": "user", "content": note}] if note else [])]
+            return [{**reply, "tool_calls": repaired}, *results]
         parsed = json.dumps({"calls": [{"tool": call.tool, "arguments": call.arguments} for call in calls]})
         message = {key: value for key, value in reply.items() if key != "tool_calls"}
         return [
             {**message, "content": str(reply.get("content") or "").strip() or parsed},
-            {"role": "user", "content": "\n\n".join([*tool_results, note]).strip()},
+            {"role": "user", "content": "\n\n".join(tool_results).strip()},
         ]
 
 
-def _parameters(tool: type[Tool]) -> dict[str, Any]:
+def _parameters(tool: type[Tool], maps_as_lists: bool) -> dict[str, Any]:
     schema = tool.parameters()
+    if tool is TryCases and maps_as_lists:
+        schema["properties"]["cases"]["items"] = CASE_SCHEMA_WITH_LISTS
     if tool.tries_cases:
         schema["properties"]["note"] = NOTE_SCHEMA
     return schema
 
 
-def _reply_schema(batch: int) -> dict[str, Any]:
+def _reply_schema(batch: int, maps_as_lists: bool) -> dict[str, Any]:
     """Returns the schema of a reply. Cases are at the top level, so a weak model's simplest reply still has them."""
     calls = [
         {
@@ -80,7 +89,7 @@ def _reply_schema(batch: int) -> dict[str, Any]:
         for name, tool in TOOLS.items()
         if tool is not TryCases
     ]
-    cases = {**TryCases.parameters()["properties"]["cases"], "minItems": 0, "maxItems": batch}
+    cases = {**_parameters(TryCases, maps_as_lists)["properties"]["cases"], "minItems": 0, "maxItems": batch}
     properties = {
         "cases": cases,
         "calls": {"type": "array", "items": {"anyOf": calls}, "maxItems": batch},

@@ -12,14 +12,13 @@ from typing import Any
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_exponential_jitter
 
 from fuzzgen.harness import dumps
-from fuzzgen.proposers.agent.model import Message, Model, ModelError, Reply, Request, Usage, redact
+from fuzzgen.proposers.agent.model import Message, Model, ModelError, Price, Reply, Request, Usage, redact
 from fuzzgen.proposers.proposer import ModelBudget
 
 ATTEMPTS = 6  # with the delays between them, these take more than half a minute
 MAX_RETRY_DELAY = 120.0
 CALL_SECONDS = 600.0
 POLL_SECONDS = 0.05  # how often a waiting call checks whether the run is stopping
-MIN_OUTPUT_TOKENS = 256  # a shorter reply cannot hold a case or two
 OVERHEAD_TOKENS = 600  # hidden input that a provider may add: its chat template and tool instructions
 
 
@@ -47,10 +46,11 @@ class ModelClient:
     def ask(self, request: Request) -> Reply:
         """Returns the model's reply.
 
-        Raises Stopped, Unaffordable, or a `ModelError` that retrying did not or cannot fix.
+        Raises RunStopped, OverBudget, or a `ModelError` that retrying did not or cannot fix. A timeout is not retried
+        here, because it may be billed.
         """
         retrying = Retrying(
-            retry=retry_if_exception(lambda error: isinstance(error, ModelError) and error.is_transient),
+            retry=retry_if_exception(lambda error: isinstance(error, ModelError) and error.kind == "outage"),
             stop=stop_after_attempt(ATTEMPTS),
             wait=_retry_delay,
             sleep=self._sleep,
@@ -69,7 +69,7 @@ class ModelClient:
         if self.budget.stopping.is_set():
             raise RunStopped
         max_input = self._max_input_tokens(request)
-        request = replace(request, max_output=self._affordable_output(max_input, request.max_output))
+        request = replace(request, max_output=self._affordable_output(max_input, request))
         reserved = self.model.max_spend(max_input, request.max_output)
         self._charge(reserved)
         try:
@@ -84,9 +84,11 @@ class ModelClient:
             self._log_call(request.messages, spend, error=f"{failure.kind}: {failure}", estimated=spend is reserved)
             raise
         self.failures = 0
-        spend = reply.spend or self.model.max_spend(max_input, min(_json_size(reply.message), request.max_output))
+        spend = reply.spend or self.model.max_spend(max_input, self._max_output_tokens(request, reply))
         self._charge(spend, instead_of=reserved)
-        self._log_call(request.messages, spend, reply=reply.message, cut_off=reply.cut_off, estimated=not reply.spend)
+        problems = {key: text for key, text in (("refusal", reply.refusal), ("error", reply.error)) if text}
+        details = {"reply": reply.message, "cut_off": reply.cut_off, "estimated": not reply.spend, **problems}
+        self._log_call(request.messages, spend, effort=request.effort, max_output=request.max_output, **details)
         if reply.spend:
             self._last_counted = request, spend.input_tokens
             self._overhead_tokens = max(
@@ -108,18 +110,26 @@ class ModelClient:
             )
         return bound
 
-    def _affordable_output(self, max_input: int, wanted: int) -> int:
-        """Returns how many output tokens the budgets allow, up to `wanted`. Raises Unaffordable if that is too few."""
+    def _max_output_tokens(self, request: Request, reply: Reply) -> int:
+        """Returns an upper bound on the output tokens of a reply that did not count them. Thinking may be hidden."""
+        if reply.cut_off or (self.model.thinks and not reply.refusal):
+            return request.max_output
+        return min(_json_size(reply.message), request.max_output)
+
+    def _affordable_output(self, max_input: int, request: Request) -> int:
+        """Returns how many of the request's output tokens the budgets allow. Raises OverBudget if that is too few."""
+        wanted = request.max_output
+        price = self.model.price or Price()
         limits = {}
         if (tokens := self.budget.tokens_left()) is not None:
             limits["tokens"] = tokens - max_input
         dollars = self.budget.dollars_left() - self.model.max_spend(max_input, 0).dollars
-        if self.model.price.output:
-            limits["cost"] = int(min(dollars / self.model.price.output, wanted))
+        if price.output:
+            limits["cost"] = int(min(dollars / price.output, wanted))
         elif dollars < 0:
             limits["cost"] = 0
         for budget, limit in limits.items():
-            if limit < min(MIN_OUTPUT_TOKENS, wanted):
+            if limit < min(request.min_output, wanted):
                 raise OverBudget(budget)
         return min([wanted, *limits.values()])
 
@@ -156,7 +166,7 @@ class ModelClient:
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "model": self.model.name,
             **asdict(spend),
-            "dollars": spend.dollars if self.model.priced else None,
+            "dollars": spend.dollars if self.model.priced or spend.dollars else None,
             "repeated": repeated,
             "sent": messages[repeated:],
             **details,

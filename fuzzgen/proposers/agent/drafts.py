@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 from fuzzgen.case import STEP_PROPERTIES, parse_case
 from fuzzgen.harness import Case, printable
@@ -27,6 +27,25 @@ CASE_SCHEMA = {
     "required": ["name"],
     "additionalProperties": False,
 }
+
+
+def _list_of_named(*fields: str) -> dict[str, Any]:
+    item = {"type": "object", "properties": dict.fromkeys(("name", *fields), _TEXT), "required": ["name"]}
+    return {"type": "array", "description": "write this as a list, with one item for each name", "items": item}
+
+
+# For a model whose schemas cannot describe an object with free keys, and which would leave such an object empty.
+_STEP_WITH_LISTS = {**STEP_PROPERTIES, "env": _list_of_named("value")}
+CASE_SCHEMA_WITH_LISTS = {
+    "type": "object",
+    "properties": {
+        "name": _TEXT,
+        **_STEP_WITH_LISTS,
+        "files": _list_of_named("text", "base64", "symlink", "mode"),
+        "steps": {"type": "array", "items": {"type": "object", "properties": _STEP_WITH_LISTS}},
+    },
+    "required": ["name"],
+}
 CASE_KEYS = frozenset({*STEP_PROPERTIES, "files", "steps"})
 
 # Expectations come from the gold binary and labels from fuzzgen, so the model's own are dropped, as are its comments.
@@ -42,6 +61,16 @@ def read_draft(draft: Any, program_names: Collection[str]) -> Case:
     return replace(case, name=printable(" ".join(case.name.split()))[:MAX_NAME], origin="agent")
 
 
+def _is_list_of_named(value: Any) -> TypeGuard[list[dict[str, Any]]]:
+    return isinstance(value, list) and all(isinstance(item, dict) and type(item.get("name")) is str for item in value)
+
+
+def _file_entry(item: dict[str, Any]) -> Any:
+    """Drops the name and the empty fields. With nothing left, it is a folder or an empty file."""
+    entry = {key: value for key, value in item.items() if key != "name" and value}
+    return entry if entry or item["name"].endswith("/") else ""
+
+
 def _normalize(draft: Any, program_names: Collection[str]) -> Any:
     if not isinstance(draft, dict):
         return draft
@@ -52,6 +81,10 @@ def _normalize(draft: Any, program_names: Collection[str]) -> Any:
     if isinstance(args, list):
         words = [str(arg) if type(arg) in (int, float) else arg for arg in args]
         normalized["args"] = words[1:] if words and isinstance(words[0], str) and words[0] in program_names else words
+    if _is_list_of_named(variables := normalized.get("env")):
+        normalized["env"] = {item["name"]: item.get("value", "") for item in variables}
+    if _is_list_of_named(files := normalized.get("files")):
+        normalized["files"] = {item["name"]: _file_entry(item) for item in files}
     steps = normalized.get("steps")
     if steps and isinstance(steps, list):
         # Step fields at the top level are defaults for every step.

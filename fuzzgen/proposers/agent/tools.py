@@ -22,6 +22,7 @@ from fuzzgen.proposers.agent.prompts import clip, prompt, quoted
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.schema import describe
 from fuzzgen.suite.health import untested_features
+from fuzzgen.triage import RefusalReason
 
 MAX_BATCH = 150
 MAX_MATCHES = 60
@@ -54,6 +55,7 @@ class ToolResult:
     text: str
     kept: int = 0  # the number of cases that the call added to the corpus
     failed: bool = False  # whether the call was invalid
+    invalid: str = ""  # what was wrong with the first case, if none of the call's cases was valid
 
 
 class Tool(BaseModel):
@@ -168,7 +170,8 @@ class TryCases(CaseTool):
         untried = len(self.cases) - len(verdicts)
         descriptions = evaluation.describe_verdicts(verdicts, context.target, max_chars)
         text = prompt("tried", descriptions=descriptions, kept=kept, untried=untried, coverage=context.corpus.coverage)
-        return ToolResult(text, kept)
+        all_invalid = verdicts and all(verdict.reason is RefusalReason.INVALID for verdict in verdicts)
+        return ToolResult(text, kept, invalid=verdicts[0].detail if all_invalid else "")
 
 
 class Generate(CaseTool):
