@@ -154,9 +154,46 @@ def test_a_panic_is_a_crash_but_its_status_or_the_word_alone_is_not(build, sandb
 
 def test_lost_or_partial_counters_are_unknown_rather_than_empty(build, sandbox):
     whole = counters_of(build, sandbox, "W")
-    (name,) = (name for name in whole if name.startswith(formats.COUNTERS))
-    assert build.reader.read({key: whole[key] for key in whole if key != name}) is None
-    assert all(build.reader.read({name: whole[name][:size]}) is None for size in range(len(whole[name])))
+    ((name, data),) = whole.items()
+    assert build.reader.read({}) is None
+    assert all(build.reader.read({name: data[:size]}) is None for size in range(len(data)))
+    for word in (b"\xff\xff\xff\xff", b"\x09\0\0\0"):
+        assert build.reader.read({name: word * (len(data) // 4)}) is None
+
+
+def test_a_panic_keeps_its_counts(build, sandbox):
+    counters = counters_of(build, sandbox, "P")
+    assert 'panic("as asked")' in text_of(build, reached(build, counters))
+    assert_sees_the_official_lines(build, counters)
+
+
+# The package `early` imports nothing, so it is initialized before the counters are mapped.
+EARLY = {
+    "go.mod": "module a.test/tool\n\ngo 1.20\n",
+    "early/early.go": "package early\n\nvar N = One()\n\nfunc One() int {\n\treturn 1\n}\n",
+    "main.go": 'package main\n\nimport "a.test/tool/early"\n\nfunc main() {\n\tprintln(early.One() + early.N)\n}\n',
+}
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["go build -trimpath -buildmode=pie", "CGO_ENABLED=1 CC=gcc go build -ldflags='-s -w -linkmode=external'"],
+)
+def test_counts_from_before_the_mapping_are_added_however_the_program_is_linked(tmp_path, sandbox, go, command):
+    built = build_of(tmp_path, sandbox, EARLY, refuse_slow_reader, command=command, language="go")
+    assert built.reader.is_mapped
+    assert built.reader.report(counters_of(built, sandbox, "a", "b")).hits["early/early.go"][6] == 4
+
+
+def test_counters_that_cannot_be_mapped_are_read_from_gos_own_files(tmp_path, sandbox, go):
+    files = {**EARLY, "large.go": "package main\n\nvar large [1 << 27]byte\n\nfunc init() { large[large[1]] = 1 }\n"}
+    messages = []
+    built = build_of(tmp_path, sandbox, files, messages.append, command="go build", language="go")
+    assert any("cannot be mapped" in message for message in messages)
+    counters = counters_of(built, sandbox, "a")
+    assert_sees_the_official_lines(built, counters)
+    (name,) = (name for name in counters if name.startswith(formats.COUNTERS))
+    assert all(built.reader.read({name: counters[name][:size]}) is None for size in range(len(counters[name])))
 
 
 def test_a_report_has_statements_and_no_branches_even_of_no_runs(build, sandbox):

@@ -11,6 +11,7 @@ from pathlib import Path
 from fuzzgen.coverage.go.calibration import calibrate
 from fuzzgen.coverage.go.covdata import COVDATA
 from fuzzgen.coverage.go.reader import GoCoverageReader, counters_environment
+from fuzzgen.coverage.go.runtime import build_script, overlay_flag
 from fuzzgen.coverage.model import CoverageReader
 from fuzzgen.coverage.tool_runner import script_output
 from fuzzgen.coverage.toolchain import SYSTEM_PATH, BuildContext, InstrumentedBuild, Recipe, in_each_project
@@ -33,7 +34,7 @@ done
 if [ "$builds" ]; then
   root=$(realpath --no-symlinks --relative-to="$here" {root})
   case $root in .) packages=./... ;; ..|*/..) packages=$root/... ;; *) packages=./...,$root/... ;; esac
-  export GOFLAGS="$GOFLAGS -cover -covermode=atomic -coverpkg=$packages"
+  export GOFLAGS="$GOFLAGS -cover -covermode=atomic -coverpkg=$packages "{overlay}
 fi
 exec {go} "$@"
 """
@@ -78,8 +79,15 @@ class Go:
         offline = {"GOPROXY": "off"}
         if not context.instrumented:
             return Recipe({}, env, offline, primer=PRIMER)
-        shim = INSTRUMENTING_SHIM.format(go=shlex.quote(f"{self._root}/bin/go"), root=shlex.quote(context.root))
-        return Recipe({"go": shim}, {**env, **counters_environment(context.counters)}, offline, KEEP_COVDATA)
+        runtime = f"{context.cache}/runtime"
+        shim = INSTRUMENTING_SHIM.format(
+            go=shlex.quote(f"{self._root}/bin/go"),
+            root=shlex.quote(context.root),
+            overlay=shlex.quote(f'"{overlay_flag(runtime)}"'),  # GOFLAGS has quoting of its own
+        )
+        env |= counters_environment(context.counters)
+        prologue = build_script(self._root, runtime, context.counters)
+        return Recipe({"go": shim}, env, offline, KEEP_COVDATA, prologue=prologue)
 
     def calibrate(self, build: InstrumentedBuild) -> None:
         calibrate(build, self.version)

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from itertools import count
+from typing import Any
 
 from fuzzgen.coverage.calibration import (
     NO_MEASURED_LINES,
     Calibration,
     Location,
+    NotMapped,
     UnknownFormat,
     probe,
     sort_locations,
@@ -16,6 +19,7 @@ from fuzzgen.coverage.calibration import (
 )
 from fuzzgen.coverage.go.covdata import report_of, run_covdata
 from fuzzgen.coverage.go.formats import META, parse_meta
+from fuzzgen.coverage.go.mapped import covdata_files, mapped_name
 from fuzzgen.coverage.go.reader import counters_environment, read_counters
 from fuzzgen.coverage.go.sources import first_party_files
 from fuzzgen.coverage.model import is_counted
@@ -30,16 +34,26 @@ ADVICE = "compiles it with `go build` or `go install` from PATH, inside the sour
 
 
 def calibrate(build: InstrumentedBuild, version: str) -> None:
-    counters = probe(build, counters_environment, ADVICE)
+    counters = probe(build, partial(counters_environment, mode="layout"), ADVICE)
+    try:
+        mapped = mapped_name(counters, build.executable)
+    except NotMapped:
+        mapped = None
+        counters = probe(build, partial(counters_environment, mode="dump"), ADVICE)
+    meta = min((name for name in counters if name.startswith(META)), default=None)
+    if meta is None:
+        raise FuzzgenError(
+            f"the instrumented executable never reached its main package. See that build.command {ADVICE}"
+        )
+    for_covdata = {meta: counters[meta], **covdata_files(counters, mapped, meta)} if mapped else counters
     with ToolRunner(build.sandbox, (build.tree,)) as runner:
-        blocks = run_covdata(build, runner, counters)
+        blocks = run_covdata(build, runner, for_covdata)
     files = first_party_files(build, blocks)
     lines = line_counts(report_of(blocks, files, version))
     if not any(is_counted(file) for file, _, _ in lines):
         raise FuzzgenError(NO_MEASURED_LINES)
-    meta = min(name for name in counters if name.startswith(META))
     (build.store / META).write_bytes(counters[meta])
-    metadata = {"files": files, "meta": meta}
+    metadata = {"files": files, "meta": meta, "mapped": mapped}
     try:
         calibration = _calibrate_fast_reader(build, counters, counters[meta], files, lines, metadata)
     except UnknownFormat as reason:
@@ -53,7 +67,7 @@ def _calibrate_fast_reader(
     meta: bytes,
     files: Mapping[str, str],
     lines: Mapping[Location, int],
-    metadata: Mapping[str, object],
+    metadata: Mapping[str, Any],
 ) -> Calibration:
     sums: defaultdict[Location, Sum] = defaultdict(dict)
     owners = {}
@@ -74,6 +88,7 @@ def _calibrate_fast_reader(
         first_counters.append(starts)
     locations = sort_locations([*lines, *(location for location in sums if location[2] is not None)])
     weights = Weights.of(sums_at(locations, sums, "covdata"), total)
-    validate_reader(read_counters(first_counters, weights, counters), locations, lines, "covdata")
+    coverage = read_counters(first_counters, weights, counters, metadata["mapped"])
+    validate_reader(coverage, locations, lines, "covdata")
     weights.save(build.store)
     return Calibration.of(locations, owners, None, {**metadata, "firsts": first_counters})

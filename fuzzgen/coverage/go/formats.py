@@ -1,9 +1,10 @@
-"""Parses the two kinds of file that a program leaves in GOCOVERDIR, as set out in Go's internal/coverage/defs.go."""
+"""The two kinds of file that Go writes to GOCOVERDIR, as set out in its internal/coverage/defs.go."""
 
 import os
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,12 @@ COUNTERS_START = b"\0cwm\1\0\0\0"
 META_HEADER = struct.Struct("<16xQ32x")  # how many packages
 PACKAGE_HEADER = struct.Struct("<4xI32xI")  # its name, and how many functions
 COUNTERS_HEADER = struct.Struct("<24xB7xQII")  # the encoding, how many functions, and the sizes of two tables
+RAW = 1
 LEB128 = 2
+RECORD_HEADER = 3  # words before a function's counters: how many, its package's number, and its own
+# One empty string and no arguments. Together they end on a multiple of four bytes, as they must.
+EMPTY_STRINGS = b"\1\0"
+EMPTY_ARGUMENTS = b"\0\0"
 FOOTER = b"\0cwm\0\0\0\0\1\0\0\0\0\0\0\0"  # of a file with one segment
 
 
@@ -29,6 +35,14 @@ class Function:
     name: str
     file: str
     blocks: Sequence[range]  # the lines of each, which has one counter
+
+
+class Record(NamedTuple):
+    """The counters of one function."""
+
+    package: int
+    function: int
+    counts: NDArray[np.uint32]
 
 
 def parse_meta(data: bytes) -> list[list[Function]]:
@@ -51,6 +65,16 @@ def _functions(data: bytes, start: int) -> Iterator[Function]:
         size, name, file = stream.numbers(3)
         blocks = [range(first, last + 1) for first, _, last, _, _ in (stream.numbers(5) for _ in range(size))]
         yield Function(f"{strings[package]}.{strings[name].lstrip('*')}", strings[file], blocks)
+
+
+def counters_file(meta_hash: bytes, records: Sequence[Record]) -> bytes:
+    """Returns the file that a process with these counts would write."""
+    header = COUNTERS_HEADER.pack(RAW, len(records), len(EMPTY_STRINGS), len(EMPTY_ARGUMENTS))
+    start = COUNTERS_START + meta_hash
+    parts = [start, header[len(start) :], EMPTY_STRINGS, EMPTY_ARGUMENTS]
+    for package, function, counts in records:
+        parts += [struct.pack("<III", len(counts), package, function), counts.tobytes()]
+    return b"".join([*parts, FOOTER])
 
 
 def add_counts(data: bytes, firsts: Sequence[Sequence[int]], counts: NDArray[np.int64]) -> bool:
