@@ -1,5 +1,6 @@
 """Builds with their own shared libraries, builds that need optimization, and builds that ask git for their version."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -33,10 +34,9 @@ def run(project):
 
 def line_coverage(result, file):
     """Whether each measured line of a file ran."""
-    (lcov,) = result.report.parent.glob("*.info")
-    (record,) = (text for text in lcov.read_text().split("end_of_record") if f"{file}\n" in text)
-    counts = (line[3:].split(",") for line in record.splitlines() if line.startswith("DA:"))
-    return {int(line): count != "0" for line, count, *_ in counts}
+    files = json.loads(result.report.with_name("coverage.json").read_bytes())["files"]
+    (lines,) = (each["lines"] for each in files if each["file"] == file)
+    return {line["line_number"]: line["count"] > 0 for line in lines}
 
 
 def exported_gold(project):
