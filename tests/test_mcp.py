@@ -7,8 +7,8 @@ import subprocess
 from contextlib import ExitStack, asynccontextmanager
 
 import pytest
+from agent_driver import QUIZ, RIGHT, write_quiz
 from conftest import FUZZGEN, invoke, processes_naming, running, stored, until, write_task
-from test_agent import QUIZ, RIGHT, write_quiz
 
 from fuzzgen.build.cache import locked
 from fuzzgen.proposers.agent.tools import TOOLS
