@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 from fuzzgen.cli.corpus import add, cases, gaps, mcp
+from fuzzgen.cli.doctor import doctor
 from fuzzgen.cli.flags import (
     DEFAULT_OUT,
     AsJson,
@@ -121,6 +122,6 @@ def freeze(
         print(run_summary(result))
 
 
-MAIN_COMMANDS = (demo, init, run, report, check, export)
+MAIN_COMMANDS = (demo, doctor, init, run, report, check, export)
 for command in (*MAIN_COMMANDS, gaps, add, freeze, cases, mcp, mutate, diff, leaderboard, adopt):
     app.command()(takes_verbose(command))
