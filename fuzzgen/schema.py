@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 # The loader's variables, and those through which fuzzgen measures coverage and shifts the clock.
-RESERVED_VARIABLE = re.compile(r"(LD_|DYLD_|GCOV_|LLVM_PROFILE_|FAKETIME).*|GLIBC_TUNABLES|GOCOVERDIR")
+RESERVED_VARIABLE = re.compile(r"(LD_|DYLD_|GCOV_|LLVM_PROFILE_|FAKETIME).*|GLIBC_TUNABLES|GOCOVERDIR|FUZZGEN_COUNTERS")
 
 
 class Table(BaseModel):

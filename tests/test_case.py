@@ -103,6 +103,7 @@ def test_a_file_as_editors_save_it_reads_like_a_clean_one(tmp_path, saved):
         ('{"args": ["a"], "steps": [{}]}', "move it into a step"),
         ('{"env": {"LD_PRELOAD": "x"}}', "belongs to the loader"),
         ('{"env": {"GCOV_PREFIX": "x"}}', "coverage tools"),
+        ('{"env": {"FUZZGEN_COUNTERS": "dump"}}', "coverage tools"),
         ('{"argv0": "../x"}', "plain file name"),
         ('{"files": {"x": {"text": "", "mode": 755}}}', "in quotes"),
         ('{"files": {"d": {}}}', "end its name in /"),

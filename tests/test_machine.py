@@ -171,6 +171,15 @@ def test_a_program_has_a_parent_other_than_init(dynamic):
     assert verdict.kept and verdict.observation[0].stdout == b"answer: 0.\n"
 
 
+def test_a_parent_that_ends_by__exit_is_kept_with_its_own_lines(dynamic):
+    verdict = ask(dynamic, "fork")
+    assert verdict.kept, verdict
+    (line,) = (number for number, text in enumerate(ASKS["asks.c"].splitlines(), 1) if "the parent went on" in text)
+    case = parse_case({"args": ["fork"]})
+    assert line in {dynamic.target.build.points[number].line for number in dynamic.executor.run(case).coverage.points}
+    assert dynamic.executor.official_coverage([case]).hits["asks.c"][line] == 1
+
+
 def test_a_locale_that_the_machine_lacks_is_kept(dynamic):
     verdict = ask(dynamic, "locale", env={"LC_ALL": "xx_YY.UTF-8"})
     assert verdict.kept and verdict.observation[0].stderr == b""

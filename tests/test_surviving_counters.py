@@ -3,9 +3,14 @@
 import pytest
 from needs import need
 from test_gcc import build_of, refuse_slow_reader, runs_of
+from test_real_builds import copy_project, line_coverage
+from test_real_builds import run as run_project
+from test_sandbox import base_image
 
 from fuzzgen.coverage import TOOLCHAINS
 from fuzzgen.errors import InputError
+from fuzzgen.sandbox import SystemRequirements, open_sandbox
+from fuzzgen.suite.folder import read_suite
 
 # In each program, a line that ends in "// ran: WORD..." runs for exactly those words.
 # After "umask", "clearenv" and "close", the program starts itself again with the word "again".
@@ -154,6 +159,30 @@ def test_counters_survive(build, sandbox, word):
     (outcome,) = run.observation
     assert (outcome.status, outcome.stderr, outcome.effects) == (STATUSES[word], b"", {})
     assert_reaches_its_marked_lines(build, run.counters, word)
+
+
+@pytest.mark.slow
+def test_counters_survive_under_docker(tmp_path):
+    docker = open_sandbox("docker", SystemRequirements(image=base_image(), packages=("gcc", "libc6-dev")))
+    build = build_of(tmp_path, docker, {"main.c": C}, refuse_slow_reader)
+    for word in STATUSES:
+        (run,) = runs_of(build, docker, word)
+        assert_reaches_its_marked_lines(build, run.counters, word)
+
+
+@pytest.mark.slow
+def test_a_program_that_sets_its_umask_is_covered_in_full(tmp_path):
+    result = run_project(copy_project("umask", tmp_path))
+    outcomes = [test.expected[0] for test in read_suite(result.suite).tests]
+    assert sorted((each.stdout, each.stderr) for each in outcomes) == [(b"give a secret\n", b""), (b"saved\n", b"")]
+    assert set(line_coverage(result, "main.c").values()) == {True}
+
+
+@pytest.mark.slow
+def test_a_line_that_runs_over_four_billion_times_is_covered(tmp_path):
+    result = run_project(copy_project("big-count", tmp_path))
+    assert {6: True, 7: True}.items() <= line_coverage(result, "main.c").items()
+    assert result.lines.covered == result.lines.total
 
 
 FORKS = """#include <errno.h>

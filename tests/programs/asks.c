@@ -13,6 +13,7 @@
 #include <sys/sysinfo.h>
 #include <sys/time.h>
 #include <sys/utsname.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 #ifndef STATIC
@@ -96,6 +97,12 @@ static long ask(const char *question) {
         for (FILE *figures = fopen("/proc/stat", "r"); figures && fgets(line, sizeof line, figures);)
             sscanf(line, "btime %ld", &time);
         return time / 86400;
+    }
+    ASKED("fork") {
+        if (fork() == 0) exit(0);
+        wait(NULL);
+        dprintf(1, "the parent went on\n");
+        _exit(0);
     }
     ASKED("unset") {
         volatile char *fresh = malloc(4096);
