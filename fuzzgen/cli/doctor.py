@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from fuzzgen.cli.flags import AsJson, SandboxChoice
+from fuzzgen.cli.flags import ApiBase, AsJson, Effort, Price, SandboxChoice
 
 if TYPE_CHECKING:
     from fuzzgen.doctor.result import DoctorResult, ModelCost
@@ -18,18 +18,31 @@ def doctor(
         list[str] | None,
         Option(metavar="gcc|clang|rust|go", help="Check only this one, and require it. Repeatable."),
     ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", envvar="FUZZGEN_MODEL", help="A litellm model, for one small paid exchange.")
+    ] = None,
+    api_base: ApiBase = None,
+    effort: Effort = None,
+    price: Price = None,
     sandbox: SandboxChoice = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Check the sandbox and the toolchains, and say how to fix them."""
+    """Check the sandbox, the toolchains and a model, and say how to fix them."""
     from fuzzgen.cli.display import MessagePrinter
     from fuzzgen.cli.results import print_json
+    from fuzzgen.doctor.exchange import check_model
     from fuzzgen.doctor.machine import check_machine
     from fuzzgen.doctor.result import DoctorResult
+    from fuzzgen.fuzzer.settings import parse_settings
 
+    settings = parse_settings(api_base=api_base, effort=effort, price=price)
     say = MessagePrinter().say
     checks = check_machine(sandbox, toolchain or (), say)
-    result = DoctorResult(tuple(checks), None)
+    cost = None
+    if model:
+        model_check, cost = check_model(model, settings, say)
+        checks.append(model_check)
+    result = DoctorResult(tuple(checks), cost)
     if as_json:
         print_json(result.as_json())
     else:
