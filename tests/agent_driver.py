@@ -1,6 +1,8 @@
 """A small program, and fixtures that step an agent on it against a scripted server."""
 
 import json
+import os
+import socket
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -19,6 +21,8 @@ from fuzzgen.task import load_task
 
 KEY = "sk-scripted-0123456789"
 UNKNOWN, OPENAI, ANTHROPIC = "openai/scripted", "openai/gpt-4o", "anthropic/claude-sonnet-4-6"
+RESPONSES, GEMINI, OLLAMA = "openai/responses/gpt-5", "gemini/gemini-2.5-pro", "ollama/scripted"
+OPENROUTER, AZURE = "openrouter/scripted/model", "azure/my-deployment"
 
 # The answer is in neither the source nor the manual, so search cannot find it and a model can.
 QUIZ = """#include <stdio.h>
@@ -117,3 +121,22 @@ def start_agent(shared_workspace, tmp_path, keys, monkeypatch):
             return AgentDriver(Agent(context, connected), script, context, messages, workspace.evaluator)
 
         yield start
+
+
+@pytest.fixture
+def loopback_only(monkeypatch):
+    """Keeps a test from reaching any other host, and fails it if it tried."""
+    resolve = socket.getaddrinfo
+    others = []
+
+    def resolve_loopback(host, *arguments, **options):
+        if host != "127.0.0.1":
+            others.append(host)
+            raise socket.gaierror(f"{host} is not loopback")
+        return resolve(host, *arguments, **options)
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
+    yield
+    assert others == []
