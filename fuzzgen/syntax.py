@@ -1,5 +1,6 @@
 """Source files of the four languages as tree-sitter's syntax trees."""
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
@@ -24,6 +25,15 @@ def matches(root: Node, language: str, query: str) -> Iterator[dict[str, Node]]:
     """Each match of a query in tree-sitter's own notation, as its nodes by capture name."""
     for _, captures in QueryCursor(_query(language, query)).matches(root):
         yield {name: nodes[0] for name, nodes in captures.items()}
+
+
+def text_of(node: Node | None) -> str:
+    return (node.text or b"").decode(errors="replace") if node else ""
+
+
+def blank_out(text: bytearray, start: int, end: int) -> None:
+    """Replaces a span with spaces, and keeps its newlines."""
+    text[start:end] = re.sub(rb"[^\n]", b" ", text[start:end])
 
 
 @cache

@@ -1,28 +1,38 @@
 """Finds the highest-ranked gaps, and chooses the source lines to show for each."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from fuzzgen.case import case_size
 from fuzzgen.corpus import MetadataKey
+from fuzzgen.gaps.dismissals import Dismissal, make_dismissal, still_holds, store_dismissal, stored_dismissals
 from fuzzgen.gaps.gap import Gap, SourceLine, State
-from fuzzgen.harness import Case
 from fuzzgen.view import TaskView
 
-if TYPE_CHECKING:
-    from fuzzgen.gaps.frontier import Frontier, FunctionCoverage, RankedFunction
+if TYPE_CHECKING:  # these import networkx, which is slow, so the methods import them on first use
+    from fuzzgen.gaps.frontier import Frontier, RankedFunction
+    from fuzzgen.gaps.function_coverage import FunctionCoverage
     from fuzzgen.gaps.graph import CallGraph
     from fuzzgen.gaps.outline import Definition
+    from fuzzgen.gaps.unreachable import Region
 
-# How often a model has targeted each uncovered line, by build key and then by "file:line".
+# How often a model was shown each uncovered range and then tried cases, by build key and by the "file:line" of its start.
 ATTEMPTS = MetadataKey[dict[str, dict[str, int]]]("tries", dict[str, dict[str, int]], "{}")
 ATTEMPT_DECAY = 0.25  # a line's weight is multiplied by this after each failed attempt
 MAX_EXCERPT_LINES = 40
 MAX_RANGE_LINES = 12  # a case that gets this far into an uncovered range usually covers the rest
 LINE_WIDTH = 140
+
+Functions = Mapping["Definition", "FunctionCoverage"]
+
+
+@dataclass(frozen=True)
+class GapsForModel:
+    to_show: Iterator[Gap]  # best first
+    seen: list[tuple[str, int]]  # each function with the uncovered lines in it and behind it, the most first
 
 
 def _matches(definition: "Definition", within: str) -> bool:
@@ -40,32 +50,62 @@ class GapFinder:
         return list(islice(self.all(within), skip, skip + limit))
 
     def all(self, within: str = "") -> Iterator[Gap]:
-        """Yields the gaps, best first. `within` selects those whose file or function name contains that text."""
-        from fuzzgen.gaps.frontier import Frontier  # networkx is slow to import
+        """Yields the gaps, best first, and then those that are probably unreachable.
 
+        `within` selects those whose file or function name contains that text.
+        """
+        functions = self._functions()
+        reasons = self._unreachable_lines(functions)
+        for is_reachable in (True, False):
+            frontier = self._frontier(functions, reasons, is_reachable)
+            for ranked in frontier.ranked():
+                definition = ranked.function.definition
+                if _matches(definition, within):
+                    gap = self._make_gap(ranked, ranked.uncovered_ranges, frontier)
+                    yield replace(gap, unreachable=reasons.get((gap.file, gap.line), ""))
+
+    def for_model(self, again: Container[str] = ()) -> "GapsForModel":
+        """Sorts the reachable gaps into those to show and those that a model has seen.
+
+        A gap that it has seen is shown only if its function is in `again`. A function behind another gap is not shown,
+        and untaken branches are shown only when no uncovered line is.
+        """
+        functions = self._functions()
+        frontier = self._frontier(functions, self._unreachable_lines(functions), is_reachable=True)
         attempts = self._attempts()
-        frontier = Frontier(self.graph, self._view, lambda file, line: ATTEMPT_DECAY ** attempts[f"{file}:{line}"])
-        call_paths = frontier.call_paths()
+        to_show = []
+        seen = []
         for ranked in frontier.ranked():
-            if _matches(ranked.function.definition, within):
-                yield self._make_gap(ranked, frontier, call_paths)
+            if ranked.is_behind_another:
+                continue
+            definition = ranked.function.definition
+            unseen = [lines for lines in ranked.uncovered_ranges if not attempts[f"{definition.file}:{lines.start}"]]
+            ranges = ranked.uncovered_ranges if definition.name in again else unseen
+            if ranges:
+                to_show.append((ranked, ranges))
+            elif ranked.function.uncovered:
+                seen.append((definition.name, len(ranked.function.uncovered) + ranked.guarded))
+        with_lines = [(ranked, ranges) for ranked, ranges in to_show if ranked.function.uncovered]
+        gaps = (self._make_gap(ranked, ranges, frontier) for ranked, ranges in with_lines or to_show)
+        return GapsForModel(gaps, sorted(seen, key=lambda each: -each[1]))
 
     def has_function(self, within: str) -> bool:
         """Whether `within` selects any function whose coverage is sought, with or without gaps."""
-        from fuzzgen.gaps.frontier import Frontier
-
-        frontier = Frontier(self.graph, self._view, lambda file, line: 1)
-        return any(_matches(definition, within) for definition in frontier.functions)
+        return any(_matches(definition, within) for definition in self.graph.points)
 
     def record_attempt(self, gaps: Iterable[Gap]) -> None:
-        """Records an attempt on these gaps, which lowers the weight of the lines that stay uncovered."""
+        """Records that a model saw these gaps and then tried cases, which lowers the weight of what stays uncovered."""
         attempts = self._attempts()
-        lines = set[str]()
-        for gap in gaps:
-            shown = [gap.line, *(line.number for line in gap.excerpt if line.state != "context")]
-            lines.update(f"{gap.file}:{line}" for line in shown)
-        attempts.update(lines)
+        attempts.update({f"{gap.file}:{line}" for gap in gaps for line in gap.starts})
         self._view.corpus.metadata.set(ATTEMPTS, {self._view.target.build.key: dict(attempts)})
+
+    def dismiss(self, place: str, reason: str) -> None:
+        """Ranks a gap last, and stores why. Raises ValueError unless `place`, a function or FILE:LINE, is one gap."""
+        store_dismissal(self._view, make_dismissal(self._functions().values(), place, reason))
+
+    def dismissals(self) -> list[Dismissal]:
+        """Returns the dismissals that no case has proved wrong."""
+        return self._dismissals(self._functions())
 
     @cached_property
     def graph(self) -> "CallGraph":
@@ -73,28 +113,69 @@ class GapFinder:
 
         return CallGraph(self._view.target)
 
+    @cached_property
+    def _regions(self) -> list["Region"]:
+        from fuzzgen.gaps.unreachable import find_regions
+
+        return list(find_regions(self.graph, self._view.target.task.language))
+
+    def _functions(self) -> Functions:
+        from fuzzgen.gaps.function_coverage import function_coverage
+
+        return function_coverage(self.graph, self._view)
+
+    def _dismissals(self, functions: Functions) -> list[Dismissal]:
+        return [each for each in stored_dismissals(self._view) if still_holds(each, functions.values())]
+
+    def _unreachable_lines(self, functions: Functions) -> dict[tuple[str, int], str]:
+        from fuzzgen.gaps.unreachable import unreachable_lines
+
+        return unreachable_lines(self.graph, functions, self._regions, self._dismissals(functions))
+
+    def _frontier(
+        self, functions: Functions, unreachable: Container[tuple[str, int]], is_reachable: bool
+    ) -> "Frontier":
+        """Returns the frontier of either the reachable lines or the others."""
+        from fuzzgen.gaps.frontier import Frontier
+
+        def is_sought(file: str, line: int) -> bool:
+            return ((file, line) not in unreachable) == is_reachable
+
+        attempts = self._attempts()
+        sought = {definition: function.only(is_sought) for definition, function in functions.items()}
+        return Frontier(self.graph, sought, lambda file, line: ATTEMPT_DECAY ** attempts[f"{file}:{line}"])
+
     def _attempts(self) -> Counter[str]:
         return Counter(self._view.corpus.metadata.get(ATTEMPTS).get(self._view.target.build.key))
 
-    def _make_gap(
-        self, ranked: "RankedFunction", frontier: "Frontier", call_paths: dict["Definition", list["Definition"]]
-    ) -> Gap:
+    def _make_gap(self, ranked: "RankedFunction", ranges: Sequence[range], frontier: "Frontier") -> Gap:
+        """`ranges` are the function's uncovered ranges that may be shown, best first."""
+        from fuzzgen.gaps.nearest import call_path, nearest_entry
+
         function = ranked.function
-        line = ranked.uncovered_ranges[0].start
         definition = function.definition
-        nearest_to = (function, line)
+        line = ranges[0].start
+        starts = [line]
         condition = None
         excerpt = []
-        path = call_paths.get(definition, [])
+        # The nearest case is sought in the function itself, or in the one that refers to it.
+        near = definition
+        near_lines = starts
         if function.reached:
-            lines = (self._source_line(definition.file, number, function) for number in self._excerpt_lines(ranked))
-            excerpt = list(filter(None, lines))
+            starts, numbers = self._excerpt_lines(function, ranges)
+            near_lines = starts
+            excerpt = list(filter(None, (self._source_line(definition.file, number, function) for number in numbers)))
             condition = self._source_line(definition.file, next(self._conditions(function, line), line), function)
         elif definition in frontier.referenced_at:
-            referrer, reference_line = frontier.referenced_at[definition]
-            condition = self._source_line(referrer.file, reference_line)
-            path = [*call_paths[referrer], definition] if referrer in call_paths else []
-            nearest_to = (frontier.functions.get(referrer, function), reference_line)
+            near, reference_line = frontier.referenced_at[definition]
+            near_lines = [reference_line]
+            condition = self._source_line(near.file, reference_line)
+        entries = self._view.corpus.entries
+        nearest = nearest_entry(entries, frontier.functions.get(near, function), near_lines, self._guards(near.file))
+        path = call_path(nearest, near, self.graph, frontier.functions) if nearest else []
+        path = path or frontier.call_paths.get(near, [])
+        if path and near != definition:
+            path = [*path, definition]
         return Gap(
             file=definition.file,
             line=line,
@@ -106,28 +187,31 @@ class GapFinder:
             condition=condition,
             way=tuple(step.name for step in path if step in frontier.functions),
             excerpt=tuple(excerpt),
-            nearest=self._nearest_case(*nearest_to),
+            nearest=nearest.case if nearest else None,
+            starts=tuple(starts),
         )
 
-    def _excerpt_lines(self, ranked: "RankedFunction") -> list[int]:
-        """Returns the line numbers to show.
+    def _excerpt_lines(self, function: "FunctionCoverage", ranges: Sequence[range]) -> tuple[list[int], list[int]]:
+        """Returns the starts of the best ranges that fit, and the line numbers to show.
 
-        For each of the best uncovered ranges that fit, these are its first lines, its enclosing conditions and the last
-        covered line before it.
+        For each range these are its first lines, its enclosing conditions and the last covered line before it.
         """
+        starts = []
         shown: set[int] = set()
-        for lines in ranked.uncovered_ranges:
+        for lines in ranges:
             if len(shown) >= MAX_EXCERPT_LINES:
                 break
-            last_run = max((line for line in ranked.function.reached if line < lines.start), default=lines.start)
-            conditions = self._conditions(ranked.function, lines.start)
-            shown.update(conditions, [last_run, lines.start - 1], lines[:MAX_RANGE_LINES])
-        return sorted(shown)
+            starts.append(lines.start)
+            last_run = max((line for line in function.reached if line < lines.start), default=lines.start)
+            shown.update(self._conditions(function, lines.start), [last_run, lines.start - 1], lines[:MAX_RANGE_LINES])
+        return starts, sorted(shown)
+
+    def _guards(self, file: str) -> list[range]:
+        return self.graph.outlines[file].guards if file in self.graph.outlines else []
 
     def _conditions(self, function: "FunctionCoverage", line: int) -> Iterator[int]:
         """Yields the first line of each conditional statement around `line`, outwards, up to one that is covered."""
-        outline = self.graph.outlines.get(function.definition.file)
-        for guard in reversed(outline.guards if outline else []):
+        for guard in reversed(self._guards(function.definition.file)):
             if guard.start < line < guard.stop:
                 yield guard.start
                 if guard.start in function.reached:
@@ -142,12 +226,3 @@ class GapFinder:
         if function and (number in function.uncovered or number in function.untaken):
             state = "uncovered" if number in function.uncovered else "partial"
         return SourceLine(file, number, text[: LINE_WIDTH + len(text) - len(text.lstrip())], state) if text else None
-
-    def _nearest_case(self, function: "FunctionCoverage", line: int) -> Case | None:
-        """Returns the smallest case that reaches the closest covered line, preferring one before `line`."""
-        if not function.reached:
-            return None
-        point = function.reached[min(function.reached, key=lambda reached: (reached > line, abs(reached - line)))]
-        return min(
-            (entry.case for entry in self._view.corpus.entries if point in entry.points), key=case_size, default=None
-        )

@@ -1,15 +1,15 @@
 """Ranks the frontier between covered and uncovered code, by how much uncovered code each part of it leads to."""
 
 import heapq
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from itertools import groupby
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 import networkx as nx
 
+from fuzzgen.gaps.function_coverage import FunctionCoverage
 from fuzzgen.gaps.graph import CallGraph
 from fuzzgen.gaps.outline import Definition
-from fuzzgen.view import TaskView
 
 CALLEE_WEIGHT = 0.5  # the weight of a line in another function; one case will not reach all of them
 BRANCH_WEIGHT = 0.02  # the weight of an untaken branch on a covered line
@@ -18,37 +18,21 @@ UNREFERENCED_WEIGHT = 0.05  # the weight of a function that no covered code refe
 LineWeight = Callable[[str, int], float]  # gives a file and line its weight, which failed attempts lower
 
 
-@dataclass(eq=False)
-class FunctionCoverage:
-    """The corpus's coverage of one function."""
-
-    definition: Definition
-    reached: dict[int, int] = field(default_factory=dict)  # the coverage point of each covered line
-    uncovered: set[int] = field(default_factory=set)
-    untaken: list[int] = field(default_factory=list)  # the line of each wanted branch
-
-    def uncovered_ranges(self) -> list[range]:
-        """Returns the ranges of uncovered lines that no covered line interrupts.
-
-        If there are none, returns the lines with untaken branches.
-        """
-        in_order = groupby(sorted({*self.reached, *self.uncovered}), key=self.uncovered.__contains__)
-        runs = [list(run) for uncovered, run in in_order if uncovered] or [[line] for line in sorted(set(self.untaken))]
-        return [range(run[0], run[-1] + 1) for run in runs]
-
-
 @dataclass(frozen=True)
 class RankedFunction:
     function: FunctionCoverage
     uncovered_ranges: list[range]  # best first
     guarded: int  # uncovered lines in the functions that it leads to, and that no better gap does
+    is_behind_another: bool  # whether it can be entered only through the uncovered lines of another gap
 
 
 class Frontier:
-    def __init__(self, graph: CallGraph, view: TaskView, line_weight: LineWeight) -> None:
+    def __init__(
+        self, graph: CallGraph, functions: Mapping[Definition, FunctionCoverage], line_weight: LineWeight
+    ) -> None:
         self.graph = graph
         self._line_weight = line_weight
-        self.functions = dict(_function_coverage(graph, view))
+        self.functions = functions
         self.entered = {definition for definition, function in self.functions.items() if function.reached}
         self._unentered = graph.edges.subgraph(set(graph.edges) - self.entered).copy()
         self.referenced_at = dict(self._references_from_covered_code())
@@ -68,6 +52,11 @@ class Frontier:
             function: {lines: self._unentered_callees(function, lines) for lines in function.uncovered_ranges()}
             for function in incomplete
         }
+        behind = (
+            {callee for by_range in callees.values() for each in by_range.values() for callee in each}
+            - self.referenced_at.keys()
+            - set(self.graph.mains)
+        )
 
         def range_score(function: FunctionCoverage, lines: range) -> float:
             own = len(function.uncovered.intersection(lines)) or BRANCH_WEIGHT * function.untaken.count(lines.start)
@@ -93,10 +82,13 @@ class Frontier:
             uncovered_ranges = sorted(callees[function], key=lambda lines: -range_score(function, lines))
             guarded = set().union(*callees[function].values()) - claimed - {function.definition}
             claimed |= guarded
-            yield RankedFunction(function, uncovered_ranges, self._count_uncovered(guarded))
+            yield RankedFunction(
+                function, uncovered_ranges, self._count_uncovered(guarded), function.definition in behind
+            )
 
+    @cached_property
     def call_paths(self) -> dict[Definition, list[Definition]]:
-        """Returns a shortest path from main to each definition, through entered functions, macros and tables."""
+        """A shortest path from main to each definition, through entered functions, macros and tables."""
         traversable = self.graph.edges.subgraph(
             d for d in self.graph.edges if d in self.entered or d not in self.functions
         )
@@ -128,35 +120,10 @@ class Frontier:
         for referrer in referrers:  # the loop appends to this list
             function = self.functions.get(referrer)
             for callee, edge in self.graph.edges[referrer].items():
-                lines = [line for line in edge["lines"] if not function or _has_run(function, line)]
+                lines = [line for line in edge["lines"] if not function or function.has_run(line)]
                 if lines and callee not in seen:
                     seen.add(callee)
                     if callee in self.functions:
                         yield callee, (referrer, lines[0])
                     else:
                         referrers.append(callee)
-
-
-def _has_run(function: FunctionCoverage, line: int) -> bool:
-    """Returns whether the line has run. A line with no code of its own takes the state of the one before."""
-    before = [each for each in (*function.reached, *function.uncovered) if each <= line]
-    return not before or max(before) in function.reached
-
-
-def _function_coverage(graph: CallGraph, view: TaskView) -> Iterator[tuple[Definition, FunctionCoverage]]:
-    """Yields the coverage of each function. A point that only a retired test reached is neither covered nor wanted."""
-    points = view.target.build.points
-    wanted = view.corpus.coverage.wanted.tolist()
-    covered = view.corpus.coverage.covered.tolist()
-    for definition, numbers in graph.points.items():
-        function = FunctionCoverage(definition)
-        for number in numbers:
-            point = points[number]
-            if point.branch is not None:
-                if wanted[number]:
-                    function.untaken.append(point.line)
-            elif wanted[number]:
-                function.uncovered.add(point.line)
-            elif covered[number]:
-                function.reached[point.line] = number
-        yield definition, function

@@ -31,7 +31,9 @@ class Gap:
     condition: SourceLine | None
     way: tuple[str, ...]  # the call path from main, or empty if none is known
     excerpt: tuple[SourceLine, ...]
-    nearest: Case | None  # the smallest kept case among those that come nearest to `line`
+    nearest: Case | None  # the kept case that comes nearest to `line`
+    starts: tuple[int, ...] = ()  # the first line of each uncovered range that is shown
+    unreachable: str = ""  # why no input is thought to reach it, if that is so
 
     def as_json(self) -> dict[str, Any]:
         shown = {key: value for key, value in vars(self).items() if key not in ("condition", "excerpt", "nearest")}

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain
 
 import networkx as nx
@@ -11,6 +11,7 @@ from elftools.elf.sections import SymbolTableSection
 
 from fuzzgen.coverage.model import is_counted
 from fuzzgen.gaps.outline import Definition, Outline, defines_a_function, outline
+from fuzzgen.gaps.preprocess import pasted_words, preprocess, specifier_macros
 from fuzzgen.gaps.sources import included_sources, read_sources
 from fuzzgen.target import TargetInfo
 
@@ -29,14 +30,15 @@ class CallGraph:
 
     def __init__(self, target: TargetInfo) -> None:
         self.sources = read_sources(target)
-        self.outlines = _outline_program(target, self.sources)
+        self.code = _program_code(target, self.sources)  # the text that is parsed, with every byte in its place
+        self.outlines = {name: outline(name, code, target.task.language) for name, code in self.code.items()}
         self.points: dict[Definition, list[int]] = _assign_points(target, self.outlines)
         listed = chain.from_iterable([each.top_level, *each.definitions] for each in self.outlines.values())
         self.edges: nx.DiGraph[Definition] = nx.DiGraph()
         self.edges.add_nodes_from([*listed, *self.points])
-        self._by_name: dict[str, list[Definition]] = defaultdict(list)
+        self.by_name: dict[str, list[Definition]] = defaultdict(list)
         for definition in self.edges:
-            self._by_name[definition.name].append(definition)
+            self.by_name[definition.name].append(definition)
         for caller in self.edges:
             for word, lines in caller.mentions.items():
                 candidates = self._resolve(word, caller)
@@ -44,24 +46,36 @@ class CallGraph:
                     self.edges.add_edges_from(
                         ((caller, callee) for callee in candidates if callee != caller), lines=lines
                     )
-        self.mains = [definition for definition in self._by_name["main"] if definition in self.points]
-        self.dead = self._find_dead(target)
+        self.mains = [definition for definition in self.by_name["main"] if definition in self.points]
+        self.roots = self._find_roots(target)  # the definitions that may run without being mentioned
+        self.dead = set(self.edges) - self.live(self.roots)
 
     def _resolve(self, word: str, caller: Definition) -> list[Definition]:
         """Returns the definitions that a name may refer to. Private ones in the caller's file hide the others."""
-        candidates = self._by_name.get(word, [])
+        candidates = self.by_name.get(word, [])
         return [each for each in candidates if each.private and each.file == caller.file] or candidates
 
-    def _find_dead(self, target: TargetInfo) -> set[Definition]:
-        """Returns the definitions that no live code mentions.
+    def live(self, roots: Iterable[Definition], ignored_lines: Container[tuple[str, int]] = ()) -> set[Definition]:
+        """Returns the roots, and the definitions that they mention, directly or not, outside the ignored lines.
 
         Anything doubtful counts as live, so this matches names and does not use the edges, which omit ambiguous names.
         """
+        worklist = list(roots)
+        live = set(worklist)
+        while worklist:
+            caller = worklist.pop()
+            for word in caller.mentions.keys() & self.by_name.keys():
+                if any((caller.file, line) not in ignored_lines for line in caller.mentions[word]):
+                    worklist += (each for each in self.by_name[word] if each not in live)
+                    live.update(self.by_name[word])
+        return live
+
+    def _find_roots(self, target: TargetInfo) -> set[Definition]:
         words = {word for definition in self.edges for word in definition.mentions}
         if target.task.language == "rust" and words & CONCAT_MACROS:
-            return set()
+            return set(self.edges)
         exported = set(_exported_symbols(target))
-        pasted = _TokenPasting(map(self.sources.__getitem__, self.outlines), words)
+        pasted = _TokenPasting(map(self.sources.__getitem__, self.outlines))
         points = target.build.points
 
         def is_root(definition: Definition) -> bool:
@@ -80,34 +94,25 @@ class CallGraph:
                 or (definition.kind == "function" and not definition.name.isidentifier())
             )
 
-        worklist = list(filter(is_root, self.edges))
-        live = set(worklist)
-        while worklist:
-            named = {each for word in worklist.pop().mentions for each in self._by_name.get(word, ())}
-            worklist += named - live
-            live |= named
-        return set(self.edges) - live
+        return set(filter(is_root, self.edges))
 
     def _signature_words(self, definition: Definition) -> Iterator[str]:
         """Yields the words in a function's first lines, and in the macros used there."""
         for word, lines in definition.mentions.items():
             if lines[0] <= definition.lines.start + 1:
                 yield word
-                macros = (each for each in self._by_name.get(word, ()) if each.kind == "macro_or_table")
+                macros = (each for each in self.by_name.get(word, ()) if each.kind == "macro_or_table")
                 yield from (inner for macro in macros for inner in macro.mentions)
 
 
 class _TokenPasting:
     """Recognizes the names that the C preprocessor could form with ##."""
 
-    def __init__(self, sources: Iterable[bytes], words: set[str]) -> None:
-        pasting = (text.decode(errors="replace") for text in sources if b"##" in text)
-        pairs = [pair for text in pasting for pair in re.findall(r"(\w+)\s*##\s*(?=(\w+))", text)]
-        self._pieces = words | {piece for pair in pairs for piece in pair} if pairs else set()
-        self._operands = {piece for pair in pairs for piece in pair}
+    def __init__(self, sources: Iterable[bytes]) -> None:
+        self._operands, self._pieces = pasted_words(sources)
 
     def can_form(self, name: str) -> bool:
-        """Returns whether the name is two source words joined, or two words around an operand of ##."""
+        """Returns whether the name is two pieces joined, or two pieces around an operand of ##."""
 
         def is_word(piece: str) -> bool:
             return piece in self._pieces or piece.isdigit()
@@ -119,20 +124,23 @@ class _TokenPasting:
         return any(all(map(is_word, parts)) for parts in chain(halves, thirds))
 
 
-def _outline_program(target: TargetInfo, sources: Mapping[str, bytes]) -> dict[str, Outline]:
-    """Outlines the files that may be part of the program.
+def _program_code(target: TargetInfo, sources: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Returns the files that may be part of the program, ready to be parsed.
 
     A linked C file that defines a function is measured unless the task excludes it, so other such files are not linked
     and are skipped.
     """
     task = target.task
-    measured = {point.file for point in target.build.points}
-    names = set(sources)
-    if task.language in ("c", "cpp"):
-        unmeasured = {name for name in names - measured if task.coverage.counts(name)}
-        names -= {name for name in unmeasured if defines_a_function(sources[name], task.language)}
-        names |= set(included_sources(sources, names))
-    return {name: outline(name, sources[name], task.language) for name in sorted(names)}
+    if task.language not in ("c", "cpp"):
+        return dict(sources)
+    measured = defaultdict(set)
+    for point in target.build.points:
+        measured[point.file].add(point.line)
+    unmeasured = {name for name in sources.keys() - measured.keys() if task.coverage.counts(name)}
+    names = sources.keys() - {name for name in unmeasured if defines_a_function(sources[name], task.language)}
+    names |= set(included_sources(sources, names))
+    specifiers = specifier_macros(sources[name] for name in names)
+    return {name: preprocess(sources[name], sorted(measured[name]), specifiers) for name in sorted(names)}
 
 
 def _assign_points(target: TargetInfo, outlines: Mapping[str, Outline]) -> dict[Definition, list[int]]:

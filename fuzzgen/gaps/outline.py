@@ -1,6 +1,6 @@
 """Parses a source file into its definitions and the names that each one mentions.
 
-A mention is any word outside comments and prototypes, including words in strings. So calls, function pointers, table
+A mention is any word outside comments, prototypes and the strings of C and C++. So calls, function pointers, table
 entries and macro bodies all count, and code that the grammar cannot parse yields too many mentions, not too few.
 
 The tree-sitter queries have these captures:
@@ -21,7 +21,7 @@ from typing import Literal
 
 from tree_sitter import Node
 
-from fuzzgen.syntax import matches, parse
+from fuzzgen.syntax import blank_out, matches, parse
 
 Kind = Literal["function", "method", "macro_or_table", "file"]
 
@@ -38,6 +38,7 @@ class Definition:
     lines: range
     private: bool = False  # whether it is visible only in its own file
     mentions: dict[str, list[int]] = field(default_factory=dict)  # the lines on which each word occurs
+    span: tuple[int, int] = (0, 0)  # of bytes, or empty if the parser missed it
 
 
 @dataclass(frozen=True)
@@ -55,21 +56,21 @@ def outline(file: str, source: bytes, language: str) -> Outline:
     code = bytearray(source)
     guards = []
     found: dict[tuple[int, int], Definition] = {}
-    for match in matches(parse(source, language), language, _query(language)):
+    for match in matches(parse(source, language), language, read_query(language)):
         if ignored := match.get("ignored"):
-            _blank_out(code, ignored)
+            blank_out(code, *ignored.byte_range)
         if guard := match.get("guard"):
-            guards.append(_lines(guard))
+            guards.append(lines_of(guard))
         for kind in _KINDS:
             if node := match.get(kind):
                 span = (node.start_byte, node.end_byte)
-                name = _innermost_name(match["name"])
+                name = innermost_name(match["name"])
                 private = any(child.text == b"static" for child in node.children)
                 text = source[name.start_byte : name.end_byte].decode(errors="replace")
                 if span not in found or private or (kind == "method" and not found[span].private):
-                    found[span] = Definition(file, text, kind, _lines(node), private)
+                    found[span] = Definition(file, text, kind, lines_of(node), private, span=span)
                 if kind != "macro_or_table":
-                    _blank_out(code, name)
+                    blank_out(code, *name.byte_range)
     spans = _outermost(sorted(found, key=lambda span: (span[0], -span[1])))
     result = Outline(Definition(file, "", "file", range(0)), [found[span] for span in spans], guards)
     _record_mentions(result, spans, code)
@@ -110,7 +111,7 @@ def _outermost(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return kept
 
 
-def _innermost_name(node: Node) -> Node:
+def innermost_name(node: Node) -> Node:
     """Returns the identifier inside C's declarators and C++'s scope qualifiers."""
     while True:
         wrapped = node.type in ("parenthesized_declarator", "reference_declarator") and node.named_children
@@ -120,16 +121,11 @@ def _innermost_name(node: Node) -> Node:
         node = inner
 
 
-def _blank_out(text: bytearray, node: Node) -> None:
-    """Replaces the node's text with spaces, keeping its newlines."""
-    text[node.start_byte : node.end_byte] = re.sub(rb"[^\n]", b" ", text[node.start_byte : node.end_byte])
-
-
-def _lines(node: Node) -> range:
+def lines_of(node: Node) -> range:
     ends_with_its_line = node.end_point.column == 0  # as a macro does
     return range(node.start_point.row + 1, node.end_point.row + (1 if ends_with_its_line else 2))
 
 
 @cache
-def _query(language: str) -> str:
-    return (files(__package__) / "queries" / f"{language}.scm").read_text()
+def read_query(name: str) -> str:
+    return (files(__package__) / "queries" / f"{name}.scm").read_text()

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from fuzzgen.gaps.gap import Gap
-from fuzzgen.harness import dumps, encode_inputs, excerpt, printable
+from fuzzgen.gaps.inputs import describe_inputs
+from fuzzgen.harness import printable
 
-CASE_WIDTH = 130
 PATH_TAIL_LENGTH = 3  # functions shown from the end of a long call path, after main
 MARKS = {"uncovered": ">", "partial": "?", "context": " "}
 LEGEND = "> marks a line that no kept case runs, and ? a line with a branch that none takes."
@@ -31,6 +31,8 @@ def _lines(gap: Gap) -> Iterator[str]:
     path = gap.way[:-1] if len(gap.way) <= PATH_TAIL_LENGTH + 1 else (gap.way[0], "...", *gap.way[-PATH_TAIL_LENGTH:-1])
     via = f", via {' > '.join(path)}" if path else ""
     yield f"{gap.file}:{gap.line} {gap.function}: {'' if gap.entered else 'never entered, '}{size}{guarded}{via}"
+    if gap.unreachable:
+        yield f" probably unreachable: {gap.unreachable}"
     if gap.condition and not gap.entered:
         yield f" named at {gap.condition.file}:{gap.condition.number}: {gap.condition.text.strip()}"
     depths = sorted({len(line.text) - len(line.text.lstrip()) for line in gap.excerpt})
@@ -38,7 +40,7 @@ def _lines(gap: Gap) -> Iterator[str]:
         indent = " " * depths.index(len(line.text) - len(line.text.lstrip()))
         yield f"{MARKS[line.state]}{line.number} {indent}{line.text.lstrip()}"
     if gap.nearest:
-        yield f" nearest: {excerpt(dumps(encode_inputs(gap.nearest)), CASE_WIDTH)}"
+        yield f" nearest: {describe_inputs(gap.nearest)}"
 
 
 def _pluralize(number: int, one: str, many: str) -> str:

@@ -1,5 +1,5 @@
 ; outline.py says what each capture means.
-(comment) @ignored
+[(comment) (string_literal)] @ignored
 (declaration declarator: (function_declarator declarator: (identifier) @ignored))
 (declaration declarator: (pointer_declarator declarator: (function_declarator declarator: (identifier) @ignored)))
 

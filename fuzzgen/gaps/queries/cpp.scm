@@ -1,7 +1,10 @@
 ; outline.py says what each capture means. A variable's initialiser may run before main, so none is captured as a table.
-(comment) @ignored
+[(comment) (string_literal)] @ignored
 (declaration declarator: (function_declarator declarator: (identifier) @ignored))
-(field_declaration declarator: (function_declarator declarator: (field_identifier) @ignored))
+(declaration declarator: (_ (function_declarator declarator: (identifier) @ignored)))
+; An override may be called by a library, so its declaration counts as a mention.
+((field_declaration declarator: (function_declarator declarator: (field_identifier) @ignored)) @declaration
+  (#not-match? @declaration "override|final|virtual"))
 
 ; Constructors, operators, overrides and what a library's templates look up are all called implicitly.
 (function_definition declarator: (_) @name) @method

@@ -1,7 +1,6 @@
-"""Proposes a model's cases, and describes their verdicts to the model."""
+"""Proposes a model's cases, and collects their verdicts."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -9,10 +8,9 @@ from typing import Any
 
 from fuzzgen.case import case_size
 from fuzzgen.executor import Execution
-from fuzzgen.harness import Case, command_line, dumps, encode_inputs, ending, excerpt, from_name, printable
+from fuzzgen.harness import Case
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.agent.drafts import read_draft
-from fuzzgen.proposers.agent.prompts import clip
 from fuzzgen.proposers.candidate import Candidate, Verdict
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.target import TargetInfo
@@ -21,10 +19,6 @@ from fuzzgen.triage import RefusalReason
 BULK_BATCH = 16
 BULK_SECONDS = 60.0  # for one generator's cases
 LARGE_CASE_BYTES = 32 << 10  # bytes; a case this large would not finish within the short timeout of a batch
-SAMPLES_PER_KIND = 2  # examples shown for each kind of verdict on a generator's cases
-MIN_DESCRIPTION_CHARS = 160  # a shorter description of a sample is useless
-INPUT_WIDTH = 200
-OUTPUT_WIDTH = 120
 
 
 def propose_each(drafts: Iterable[Any], context: ProposerContext) -> Proposals[list[Verdict]]:
@@ -99,45 +93,3 @@ def _parse(drafts: Iterable[Any], target: TargetInfo) -> Iterator[Case | Verdict
             yield case
         except ValueError as error:
             yield Verdict(Execution(Case()), RefusalReason.INVALID, str(error))
-
-
-def describe_verdicts(verdicts: Sequence[Verdict], target: TargetInfo, max_chars: int) -> list[str]:
-    """Describes each verdict, in `max_chars` characters in all. What short descriptions leave goes to the long ones."""
-    descriptions = [f"{number}. {_describe_verdict(verdict, target)}" for number, verdict in enumerate(verdicts, 1)]
-    for position, index in enumerate(sorted(range(len(descriptions)), key=lambda index: len(descriptions[index]))):
-        descriptions[index] = clip(descriptions[index], max_chars // (len(descriptions) - position))
-        max_chars -= len(descriptions[index])
-    return descriptions
-
-
-def summarize_verdicts(verdicts: Iterable[Verdict], max_chars: int) -> tuple[Counter[str], list[Verdict]]:
-    """Counts a generator's verdicts by kind, and picks samples. Refusals come first, as they teach the model most."""
-    counts = Counter[str]()
-    samples = []
-    for verdict in verdicts:
-        status = f", status {verdict.observation[-1].status}" if verdict.reason is RefusalReason.NO_GAIN else ""
-        kind = f"{verdict.reason or 'kept'}{status}"
-        counts[kind] += 1
-        if verdict.kept or counts[kind] <= SAMPLES_PER_KIND:
-            samples.append(verdict)
-    return counts, sorted(samples, key=lambda verdict: verdict.kept)[: max_chars // MIN_DESCRIPTION_CHARS + 1]
-
-
-def _describe_verdict(verdict: Verdict, target: TargetInfo) -> str:
-    """Describes one verdict.
-
-    The verdict comes first, because the end may be truncated. For a kept case that succeeded, only its output is added.
-    """
-    case = verdict.case
-    invoked_as = from_name(target.task.program.invoked_as)
-    heading = "refused (no-gain)" if verdict.reason is RefusalReason.NO_GAIN else str(verdict)
-    lines = [f"{heading} [{case.name}]" if case.name else heading]
-    for step, outcome in zip(case.steps, verdict.observation, strict=False):
-        printed = {"stderr": outcome.stderr, "stdout": outcome.stdout, "changed": b", ".join(outcome.effects)}
-        outputs = [f"{label}: {excerpt(data, OUTPUT_WIDTH)}" for label, data in printed.items() if data]
-        command = [command_line(step, invoked_as)[:OUTPUT_WIDTH]] if len(case.steps) > 1 else []
-        status = [ending(outcome)] if outcome.status or not outputs else []
-        lines.append(f"  {'; '.join([*command, *status, *outputs])}")
-    if verdict.observation and not verdict.kept:
-        lines.append(f"  case: {excerpt(dumps(encode_inputs(case)), INPUT_WIDTH)}")
-    return "\n".join(map(printable, lines))

@@ -19,6 +19,7 @@ from fuzzgen.proposers.agent import evaluation, generators
 from fuzzgen.proposers.agent.drafts import CASE_SCHEMA
 from fuzzgen.proposers.agent.file_index import FileIndex, index_files
 from fuzzgen.proposers.agent.prompts import clip, prompt, quoted
+from fuzzgen.proposers.agent.verdicts import count_verdicts, describe_verdicts
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.schema import describe
 from fuzzgen.suite.health import untested_features
@@ -168,8 +169,14 @@ class TryCases(CaseTool):
         verdicts = yield from evaluation.propose_each(self.cases[:MAX_BATCH], context)
         kept = sum(verdict.kept for verdict in verdicts)
         untried = len(self.cases) - len(verdicts)
-        descriptions = evaluation.describe_verdicts(verdicts, context.target, max_chars)
-        text = prompt("tried", descriptions=descriptions, kept=kept, untried=untried, coverage=context.corpus.coverage)
+        text = prompt(
+            "tried",
+            description=describe_verdicts(verdicts, max_chars),
+            tried=len(verdicts),
+            kept=kept,
+            untried=untried,
+            coverage=context.corpus.coverage,
+        )
         all_invalid = verdicts and all(verdict.reason is RefusalReason.INVALID for verdict in verdicts)
         return ToolResult(text, kept, invalid=verdicts[0].detail if all_invalid else "")
 
@@ -185,11 +192,13 @@ class Generate(CaseTool):
 
     def propose(self, context: ToolContext, max_chars: int) -> Proposals[ToolResult]:
         generated = generators.run_generator(self.code, self.draws, len(context.corpus.entries), context.target.sandbox)
-        propose = evaluation.propose_each if len(generated.lines) <= MAX_BATCH else evaluation.propose_in_bulk
-        counts, samples = evaluation.summarize_verdicts((yield from propose(generated.drafts(), context)), max_chars)
-        descriptions = evaluation.describe_verdicts(samples, context.target, max_chars)
+        bulk = len(generated.lines) > MAX_BATCH
+        propose = evaluation.propose_in_bulk if bulk else evaluation.propose_each
+        verdicts = yield from propose(generated.drafts(), context)
+        counts = count_verdicts(verdicts)
+        description = describe_verdicts(verdicts, max_chars, bulk=bulk)
         text = prompt(
-            "generated", generated=generated, counts=counts, descriptions=descriptions, coverage=context.corpus.coverage
+            "generated", generated=generated, counts=counts, description=description, coverage=context.corpus.coverage
         )
         return ToolResult(text, counts["kept"], failed=not generated.lines)
 
