@@ -13,6 +13,11 @@ from needs import need
 from playwright.sync_api import expect, sync_playwright
 
 import fuzzgen
+from fuzzgen.fuzzer.progress import Watcher
+from fuzzgen.fuzzer.settings import Settings
+from fuzzgen.fuzzer.workspace import open_workspace
+from fuzzgen.gaps import GapFinder
+from fuzzgen.task import load_task
 
 pytestmark = pytest.mark.slow
 
@@ -52,6 +57,8 @@ def hostile(tmp_path_factory):
         {"name": f"silent {MARKUP}"},
     )
     result = fuzzgen.run(task, out=folder / "out", corpus=[given], time=0)
+    with open_workspace(load_task(task), Settings(out=folder / "out"), Watcher(), exclusive=True) as workspace:
+        assert GapFinder(workspace.view).dismiss(["tool.c:10"], f"never set {MARKUP}") == {}
     fuzzgen.mutate(task, out=folder / "out", mutants=8, jobs=1)
     return task, result
 
@@ -105,6 +112,7 @@ def test_a_line_leads_to_the_test_that_reaches_it(page, hostile):
         ("files", r"<b>&'\x1b[31m"),
         ("gaps", "--never-used"),
         ("gaps", f'puts("{MARKUP}")'),
+        ("gaps", f"never set {MARKUP}"),
         ("mutants", "Survivors"),
         ("refusals", f"crash {MARKUP}"),
         ("refusals", f"silent {MARKUP}"),

@@ -99,9 +99,19 @@ class GapFinder:
         attempts.update({f"{gap.file}:{line}" for gap in gaps for line in gap.starts})
         self._view.corpus.metadata.set(ATTEMPTS, {self._view.target.build.key: dict(attempts)})
 
-    def dismiss(self, place: str, reason: str) -> None:
-        """Ranks a gap last, and stores why. Raises ValueError unless `place`, a function or FILE:LINE, is one gap."""
-        store_dismissal(self._view, make_dismissal(self._functions().values(), place, reason))
+    def dismiss(self, places: Iterable[str], reason: str) -> dict[str, str]:
+        """Ranks gaps last, and stores why. Returns what is wrong with each place that does not name exactly one gap.
+
+        A place is a function's name, or FILE:LINE.
+        """
+        functions = self._functions().values()
+        problems = {}
+        for place in places:
+            try:
+                store_dismissal(self._view, make_dismissal(functions, place, reason))
+            except ValueError as error:
+                problems[place] = str(error)
+        return problems
 
     def dismissals(self) -> list[Dismissal]:
         """Returns the dismissals that no case has proved wrong."""

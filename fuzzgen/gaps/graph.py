@@ -1,6 +1,5 @@
 """The call graph, which records which definitions mention which, and finds the functions that can never be called."""
 
-import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain

@@ -45,6 +45,7 @@ def write_task_page(
         refused[row.reason].append(row)
     invoked_as = from_name(suite.manifest["program"]["invoked_as"])
     commands = ([to_name(arg) for arg in step.args] for test in suite.tests for step in test.case.steps)
+    finder = GapFinder(view)
     page = _render(
         "task",
         ["tables.js", "browse.js"],
@@ -56,7 +57,8 @@ def write_task_page(
         first_lines=first_lines,
         origin_tests=Counter(test.case.origin or "given" for test in suite.tests),
         charts=draw_charts(history, origins, view.corpus.coverage.lines.total),
-        gaps=GapFinder(view).find(MAX_GAPS),
+        gaps=finder.find(MAX_GAPS),
+        dismissals=finder.dismissals(),
         options=view.manual.options,
         unused=view.manual.unused(commands),
         tags=Counter(tag for test in suite.tests for tag in test.case.tags),

@@ -1,20 +1,28 @@
 """Writes what the model reads: the instructions, which never change, and each briefing."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fuzzgen.harness import to_name
 from fuzzgen.manual import Manual
 from fuzzgen.proposers.agent.prompts import TRUNCATION_MARKER, clip, prompt
-from fuzzgen.proposers.agent.tools import TOOLS, ShowGaps, ToolContext
+from fuzzgen.proposers.agent.tools import TOOLS, ToolContext, describe_untested, show_gaps
 
 DONE = "DONE"  # the reply with which a model gives up on the remaining gaps
 
 # The fraction of the context window that each part may use.
 DOCUMENTS_SHARE = 0.05
 FIRST_BRIEFING_SHARE = 0.45  # more of the documents, in the first briefing
-GAPS_SHARE = 0.36  # in later briefings
+GAPS_SHARE = 0.3  # in later briefings, as are the next three
+OPTIONS_SHARE = 0.04
+UNTESTED_SHARE = 0.015
+SEEN_SHARE = 0.005
 NOTES_SHARE = 0.01
+
+OPTION_WIDTH = 160  # characters, for an option's spellings and the start of its description
+# A line that starts with an option, with the lines that continue it, in plain text or Markdown.
+_OPTION_ENTRY = re.compile(r"^[ \t*`|]*(?:- [*`]*)?(--?[\w#?].*(?:\n\s*[^-*#|\s].*){0,2})", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -47,11 +55,13 @@ class Briefer:
         survivors = self._describe_survivors()
         is_first = not tool_results and not survivors and all(entry.case.origin != "agent" for entry in corpus.entries)
         prefixes = self._document_prefixes()
-        remainders = _remainders(self.manual.documents, prefixes) if is_first else {}
-        continuation = _join_documents(_truncate_documents(remainders, self._characters(FIRST_BRIEFING_SHARE)))
+        remainders = _remainders(self.manual.documents, prefixes)
+        continued = _truncate_documents(remainders, self._characters(FIRST_BRIEFING_SHARE)) if is_first else {}
+        continuation = _join_documents(continued)
         max_gap_chars = self._characters(GAPS_SHARE) - len(continuation)
         self.context.shown.clear()
         with_gaps = max_gap_chars > 0 and not survivors and (corpus.entries or not prefixes)
+        gaps, seen = self._describe_gaps(notes, max_gap_chars) if with_gaps else ("", "")
         return prompt(
             "briefing",
             program=self.context.target.task.name,
@@ -60,7 +70,10 @@ class Briefer:
             documents=continuation,
             notes=clip(notes, self._characters(NOTES_SHARE)),
             tool_results=list(filter(None, tool_results)),
-            gaps=ShowGaps(within="", skip=0, limit=500).run(self.context, max_gap_chars).text if with_gaps else "",
+            options="" if is_first else _summarize_options(remainders, self._characters(OPTIONS_SHARE)),
+            gaps=gaps,
+            seen=seen,
+            untested=describe_untested(self.context, self._characters(UNTESTED_SHARE)).strip() if with_gaps else "",
             survivors=survivors,
             may_finish=may_finish,
             done=DONE,
@@ -69,6 +82,12 @@ class Briefer:
 
     def _characters(self, share: float) -> int:
         return int(self.window_chars * share)
+
+    def _describe_gaps(self, notes: str, max_chars: int) -> tuple[str, str]:
+        """Returns the gaps that are new to the model or that its note names, and a list of those that it has seen."""
+        found = self.context.finder.for_model(again=set(re.findall(r"[\w:.]*\w", notes)))
+        seen = ", ".join(f"{function} ({lines})" for function, lines in found.seen)
+        return show_gaps(found.to_show, self.context, max_chars), clip(seen, self._characters(SEEN_SHARE))
 
     def _describe_survivors(self) -> str:
         shown, max_chars = [], self._characters(GAPS_SHARE)
@@ -81,6 +100,14 @@ class Briefer:
 
     def _document_prefixes(self) -> dict[str, str]:
         return _truncate_documents(self.manual.documents, self._characters(DOCUMENTS_SHARE))
+
+
+def _summarize_options(documents: Mapping[str, str], max_chars: int) -> str:
+    """Returns a line for each option that the documents define. The more there are, the shorter each line is."""
+    found = (entry for text in documents.values() for entry in _OPTION_ENTRY.findall(text))
+    entries = list(dict.fromkeys(" ".join(re.sub(r"[`*]", "", entry).split()) for entry in found))
+    width = min(OPTION_WIDTH, max(max_chars // max(len(entries), 1) - 1, OPTION_WIDTH // 4))
+    return clip("\n".join(entry[:width] for entry in entries), max_chars)
 
 
 def _truncate_documents(documents: Mapping[str, str], max_chars: int) -> dict[str, str]:

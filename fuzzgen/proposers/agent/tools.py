@@ -6,7 +6,7 @@ or `propose` method does the work.
 
 import difflib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Annotated, Any, ClassVar, Self
@@ -28,6 +28,7 @@ from fuzzgen.triage import RefusalReason
 MAX_BATCH = 150
 MAX_MATCHES = 60
 MAX_CODE = 30_000  # characters; at up to four bytes each, this fits in one command-line argument
+MAX_REASON = 300  # characters
 LINE_WIDTH = 240
 UNTESTED_SHARE = 0.2  # of the answer of `gaps`, the most that untested subcommands and options may take
 
@@ -99,22 +100,42 @@ class ShowGaps(LookupTool):
     limit: int = Field(20, ge=1, le=500)
 
     def run(self, context: ToolContext, max_chars: int) -> ToolResult:
-        untested = "" if self.within or self.skip else _describe_untested(context, int(max_chars * UNTESTED_SHARE))
-        max_chars -= len(untested)
-        gaps: list[Gap] = []
-        left = max_chars
-        for gap in islice(context.finder.all(self.within), self.skip, self.skip + self.limit):
-            left -= len(render_gap(gap)) + 2
-            if left < 0 and gaps:
-                break
-            gaps.append(gap)
-        if not gaps and (self.within or self.skip):
-            return ToolResult("No gap matches.")
-        context.shown.extend(gaps)
-        return ToolResult(quoted(clip(render_gaps(gaps), max_chars)) + untested)
+        is_filtered = bool(self.within or self.skip)
+        untested = "" if is_filtered else describe_untested(context, int(max_chars * UNTESTED_SHARE))
+        gaps = islice(context.finder.all(self.within), self.skip, self.skip + self.limit)
+        text = show_gaps(gaps, context, max_chars - len(untested))
+        if not text:
+            text = "No gap matches." if is_filtered else quoted(render_gaps([]))
+        return ToolResult(text + untested)
 
 
-def _describe_untested(context: ToolContext, max_chars: int) -> str:
+class Dismiss(LookupTool):
+    """Marks gaps that no input can reach, so that they are not shown again. The maintainer reads your reason."""
+
+    gaps: list[str] = Field(min_length=1, description="each a function's name, or FILE:LINE for one range of lines")
+    reason: str = Field(min_length=1)
+
+    def run(self, context: ToolContext, max_chars: int) -> ToolResult:
+        problems = context.finder.dismiss(self.gaps, self.reason[:MAX_REASON])
+        lines = [f"Not dismissed: {place!r:.100}, as {problem}." for place, problem in problems.items()]
+        dismissed = len(set(self.gaps)) - len(problems)
+        return ToolResult(clip("\n".join([f"Dismissed {dismissed}.", *lines]), max_chars), failed=not dismissed)
+
+
+def show_gaps(gaps: Iterable[Gap], context: ToolContext, max_chars: int) -> str:
+    """Renders as many gaps as fit, and notes that the model has seen them. Returns "" if there are none."""
+    shown: list[Gap] = []
+    left = max_chars
+    for gap in gaps:
+        left -= len(render_gap(gap)) + 2
+        if left < 0 and shown:
+            break
+        shown.append(gap)
+    context.shown.extend(shown)
+    return quoted(clip(render_gaps(shown), max_chars)) if shown else ""
+
+
+def describe_untested(context: ToolContext, max_chars: int) -> str:
     features = context.untested_features()
     if not features:
         return ""
@@ -207,6 +228,7 @@ TOOLS: Mapping[str, type[LookupTool | CaseTool]] = {
     "try_cases": TryCases,
     "generate": Generate,
     "gaps": ShowGaps,
+    "dismiss": Dismiss,
     "read": Read,
     "search": FindText,
 }
