@@ -88,7 +88,7 @@ class Failures:
         return _compare(self._failure(node, function), "!=", "0")
 
     def _failure(self, node: Node, function: Function) -> Failure | None:
-        """Returns how the expression shows a failure, if it is such a call or a variable that holds the result of one."""
+        """Returns how the expression shows a failure, if it is such a call or a variable with its result."""
         node = unwrap(node)
         if node.type == "assignment_expression":
             node = unwrap(operands(node)[-1])

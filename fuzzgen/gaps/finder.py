@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # these import networkx, which is slow, so the methods import
     from fuzzgen.gaps.outline import Definition
     from fuzzgen.gaps.unreachable import Region
 
-# How often a model was shown each uncovered range and then tried cases, by build key and by the "file:line" of its start.
+# How often a model was shown each uncovered range and then tried cases, by build key and by its first "file:line".
 ATTEMPTS = MetadataKey[dict[str, dict[str, int]]]("tries", dict[str, dict[str, int]], "{}")
 ATTEMPT_DECAY = 0.25  # a line's weight is multiplied by this after each failed attempt
 MAX_EXCERPT_LINES = 40

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import pairwise
 
 from fuzzgen.syntax import blank_out
 
@@ -100,7 +101,7 @@ def _unchosen_branches(code: bytes, compiled_lines: Sequence[int]) -> Iterator[t
             open_groups[-1].append(directive)
         elif directive[1] == b"endif" and open_groups:
             group = [*open_groups.pop(), directive]
-            branches = zip(group, group[1:], strict=False)
+            branches = pairwise(group)
             compiled = [(top, bottom) for top, bottom in branches if compiled_before(top) < compiled_before(bottom)]
             if len(compiled) == 1:
                 top, bottom = compiled[0]
