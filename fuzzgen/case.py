@@ -39,6 +39,8 @@ MAX_COMMAND = 1 << 20  # Linux allows 2 MiB for all arguments and variables
 MAX_NAME = 255
 MAX_PATH = 1_024
 MAX_LINK_HOPS = 40  # as in Linux
+# The only absolute path that a case can give for its working folder, as the real one differs from run to run.
+WORKING_FOLDER = b"/proc/self/cwd"
 
 
 def case_id(case: Case) -> str:

@@ -14,6 +14,8 @@ _UNKNOWN_OPTION = re.compile(
     r"(option|flag|switch|argument)|flag provided but not defined|unknown shorthand flag|wasn't expected"
 )
 _COMMANDS_HEADING = re.compile(r"(?i)^[^\n]{0,30}?\b(?:sub)?commands?\b[\w ]{0,30}(?::[ \t]*(.*)|[ \t]*)$")
+# A few plain words that divide the commands into groups, and do not start another part of the help.
+_GROUP_TITLE = re.compile(r"(?i)(?!.*(option|flag|arg|example|usage|environment|see also))[a-z ]{3,50}(\(.*\))?:?")
 _COMMAND_ENTRY = re.compile(r"[ \t]*([A-Za-z][\w-]*(?:(?:, ?|\|)[A-Za-z][\w-]*)*)(?: [<\[]\S*)*(?:$|\t| {2}|: | - )")
 _USAGE_TOKEN = re.compile(r"<[^<>]*>|[\[\]()|{}]|[^\s<\[\]()|{}]+")
 _NOT_AN_OPERAND = re.compile(r"(?i)(global )?(options?|flags?|opts|switches|(sub)?commands?|cmd|arg(ument)?s|or)")
@@ -56,7 +58,8 @@ def listed_subcommands(text: str) -> Iterator[str]:
             continue
         depth = len(line) - len(line.lstrip())
         if depth == 0:
-            in_section = False
+            in_section = bool(_GROUP_TITLE.fullmatch(line.strip()))
+            indent = None
             continue
         indent = depth if indent is None else indent
         entry = _COMMAND_ENTRY.match(line)

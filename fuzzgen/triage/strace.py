@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from fuzzgen.case import resolve_symlinks
+from fuzzgen.case import WORKING_FOLDER, resolve_symlinks
 from fuzzgen.harness import to_name
 
 _CALL = re.compile(r"^(\d+) +(\w+)\((.*)\) += (\S+)(?: (E[A-Z0-9]+))?", re.MULTILINE)
@@ -65,6 +65,7 @@ def read_trace(trace: bytes, program: set[str], work: str, links: Mapping[str, s
         if launching and name != "execve":
             continue
         folder = folders.setdefault(pid, last_folder)
+        links[to_name(WORKING_FOLDER)] = folder
         raw_operands = [] if name in _NO_PATHS else _OPERAND.findall(arguments)
         if name in _BY_DESCRIPTOR:
             raw_operands = [("", "", file) for file in re.findall(rf"<({_HEX})>", arguments)[:1]]

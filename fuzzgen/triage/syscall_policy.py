@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from fuzzgen.harness import from_name, printable
+from fuzzgen.case import WORKING_FOLDER
+from fuzzgen.harness import from_name, printable, to_name
 from fuzzgen.triage.processes import calls_outside, child_of, program_of
 from fuzzgen.triage.reads import is_installed, is_listed, is_public, suggested_reads, within
 from fuzzgen.triage.refusal import Refusal, RefusalReason
@@ -201,6 +202,7 @@ def _host_lookups(calls: Sequence[Syscall], bounds: CaseBounds) -> Iterator[tupl
         if call.name == "execve" or "O_TMPFILE" in call.arguments:
             continue
         is_parent = bounds.encloses(path) or any(is_listed(entry, [path]) for entry in bounds.reads)
+        is_parent |= path in ("/proc", "/proc/self") and bounds.names(to_name(WORKING_FOLDER))
         is_parent_lookup = is_parent and not call.name.startswith("open")  # as realpath does
         is_library = posixpath.basename(path).partition(".so")[0] in libraries
         is_routine = _READ_BY_RUNTIMES.fullmatch(path) and not _PROCESS_FIGURES.fullmatch(path)

@@ -1,9 +1,9 @@
-"""The second stage of search: finds, for each command, a few cases in which it reads a valid input and succeeds.
+"""The third stage of search: finds, for each command, a few cases in which it reads a valid input and succeeds.
 
 Such a case is a base. It is found by trying forms of command line against kinds of input.
 """
 
-import re
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -15,8 +15,10 @@ from fuzzgen.executor import Execution
 from fuzzgen.feedback import CoverageFeedback, Features
 from fuzzgen.interface import Command
 from fuzzgen.proposers.search.dictionary import Dictionary
-from fuzzgen.proposers.search.forms import Form, likely_forms, other_forms
+from fuzzgen.proposers.search.forms import Form, forms_on_setup, likely_forms, other_forms
 from fuzzgen.proposers.search.inputs import Input
+from fuzzgen.proposers.search.setup import NO_SETUP, Setup, complaints
+from fuzzgen.proposers.search.setup_search import works
 from fuzzgen.proposers.search.stages import Stage
 
 FIRST_INPUTS = 4  # that each form is tried with
@@ -28,8 +30,6 @@ MAX_BASES = 3  # of one command
 ALMOST_AS_GOOD = 0.75  # of the best gain in coverage. A likelier form or input that reaches this is preferred.
 UNLIKELY_INPUT = 0.7  # the weight of coverage from a format that nothing suggests
 MIN_NEW_POINTS = 3  # that a further base must add
-
-_COMPLAINT = re.compile(rb"(?i)\b(warning|error|invalid|ignoring|cannot|could not|failed|unable|usage)")
 
 
 class Quality(IntEnum):
@@ -67,14 +67,13 @@ class Base:
         last = self.execution.observation[-1]
         if last.status or last.fault:
             return Quality.REJECTS_INPUT if self.reads_input else Quality.FAILS
-        in_output = {word.lower() for word in _COMPLAINT.findall(last.stdout[:2_000] + last.stderr[:2_000])}
-        complains = any(word not in self.input.data.lower() for word in in_output)
+        complains = any(word not in self.input.data.lower() for word in complaints(last))
         if self.reads_input:
             return Quality.COMPLAINS if complains else Quality.REAL_USE
         return Quality.RUNS if self.points_from_input > MIN_NEW_POINTS and not complains else Quality.SUCCEEDS
 
 
-def find_bases(dictionary: Dictionary, manual_text: str, bases: list[Base]) -> Stage[None]:
+def find_bases(dictionary: Dictionary, manual_text: str, setup: Setup, bases: list[Base]) -> Stage[None]:
     """Appends each command's bases to `bases` as they are found."""
     interface = dictionary.interface
     help_text = "\n".join(command.help for command in interface.commands.values())
@@ -82,6 +81,10 @@ def find_bases(dictionary: Dictionary, manual_text: str, bases: list[Base]) -> S
     searches: list[list[Base]] = []
     results_of_full_searches: list[Quality] = []
     for command in (*interface.subcommands, interface.root):
+        on_setup = yield from _search_on_setup(command, inputs[:FIRST_INPUTS], dictionary, setup)
+        bases += on_setup
+        if on_setup:
+            continue
         is_full_search = (
             results_of_full_searches.count(Quality.REAL_USE) < FULL_SEARCHES
             and len(results_of_full_searches) < MAX_FULL_SEARCHES
@@ -94,6 +97,8 @@ def find_bases(dictionary: Dictionary, manual_text: str, bases: list[Base]) -> S
             results_of_full_searches.append(best.quality)
             inputs = list(dict.fromkeys([*inputs[: FIRST_INPUTS - 1], best.input, *inputs]))
 
+    if not searches:
+        return
     winners = [_best(tried) for tried in searches]
     favourite = yield from _favourite_input(winners)
     for winner, tried in zip(winners, searches, strict=True):
@@ -104,6 +109,32 @@ def find_bases(dictionary: Dictionary, manual_text: str, bases: list[Base]) -> S
             bases.append(base)
             if base.quality is Quality.REAL_USE:
                 dictionary.inputs.accept(base.input)
+
+
+def _search_on_setup(
+    command: Command, inputs: Sequence[Input], dictionary: Dictionary, setup: Setup
+) -> Stage[list[Base]]:
+    """Returns no base unless the command works after the setup, and gives another result without it."""
+    if not setup:
+        return []
+    own = [
+        Input(setup.files[name].data, os.path.splitext(name)[1], "the setup's file") for name in setup.data_files[:1]
+    ]
+    tried = yield from _try(
+        command, forms_on_setup(command, dictionary, setup), own or [Input(b"", description="its setup")]
+    )
+    tried += yield from _try(
+        command, [replace(form, setup=setup) for form in likely_forms(command, dictionary)], inputs
+    )
+    working = [
+        base
+        for base in tried
+        if works(base.execution) and (base.reads_input or not base.execution.case.steps[-1].stdin)
+    ]
+    chosen = _choose(working) if working else []
+    alone = yield [replace(base.form, setup=NO_SETUP).case(base.input) for base in chosen]
+    pairs = zip(chosen, alone, strict=True)
+    return [base for base, other in pairs if base.execution.observation[-1] != other.observation[-1]]
 
 
 def _favourite_input(winners: Sequence[Base]) -> Stage[Input]:

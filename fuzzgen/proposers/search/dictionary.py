@@ -14,10 +14,10 @@ from fuzzgen.options import Option, find_options
 from fuzzgen.proposers.proposer import ProposerContext
 from fuzzgen.proposers.search import formats, syntax
 from fuzzgen.proposers.search.documented_values import DocumentedValues
-from fuzzgen.proposers.search.examples import MAX_SNIPPET, extract_examples
+from fuzzgen.proposers.search.examples import MAX_FILES, MAX_SNIPPET, extract_examples, sample_of
 from fuzzgen.proposers.search.inputs import InputLibrary
 from fuzzgen.proposers.search.literals import Literals, read_literals
-from fuzzgen.proposers.search.upstream_tests import example_files, unit_test_strings
+from fuzzgen.proposers.search.upstream_tests import example_files, example_projects, unit_test_strings
 from fuzzgen.schema import RESERVED_VARIABLE
 
 T = TypeVar("T")
@@ -63,7 +63,9 @@ class Dictionary:
         text = context.manual.text
         self.names = target.program_names
         self.literals = read_literals(target.build.tree, dict.fromkeys(point.file for point in target.build.points))
-        self.examples = extract_examples(text, example_files(target, rng) if context.examples else [], self.names, rng)
+        paths = example_files(target) if context.examples else []
+        self.examples = extract_examples(text, sample_of(paths, MAX_FILES, rng), self.names, rng)
+        self.examples.projects = example_projects(paths, self.literals.strings)
         if context.examples:
             self.examples.test_strings = unit_test_strings(target, rng)
             self.examples.snippets += (each for each in self.examples.test_strings if len(each) <= MAX_SNIPPET)

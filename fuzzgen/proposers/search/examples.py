@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from fuzzgen.harness import Files
+
 MAX_SAMPLE = 64 << 10  # a larger file is only split
 MAX_SNIPPET = 1_500
 MAX_READ = 4 << 20  # of all the examples together, shared evenly
@@ -53,6 +55,7 @@ class Examples:
     files: dict[bytes, bytes] = field(default_factory=dict)  # by base name, from the examples or as the docs name them
     blocks: list[Block] = field(default_factory=list)
     test_strings: list[bytes] = field(default_factory=list)  # the string literals of the unit tests
+    projects: list[Files] = field(default_factory=list)  # example folders that the program may be run in
 
 
 def extract_examples(text: str, example_paths: Sequence[Path], names: Sequence[str], rng: random.Random) -> Examples:

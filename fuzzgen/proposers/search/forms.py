@@ -12,6 +12,7 @@ from fuzzgen.interface.help_text import HELP_FLAGS, Parameter
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.inputs import Input
 from fuzzgen.proposers.search.option_values import Kind, kind_of, values_of_kind
+from fuzzgen.proposers.search.setup import NO_SETUP, Setup, documented_calls
 
 MAX_FORMS_OF_A_KIND = 4
 
@@ -24,6 +25,7 @@ class Place(Enum):
     FOLDER = auto()  # the name of a folder that holds it
     WORD = auto()  # a word from it
     UNNAMED_FILE = auto()  # the input lies in the working folder, and no argument names it
+    NO_INPUT = auto()  # the command works on its setup alone
 
 
 Word = bytes | Place | Input  # an `Input` stands for the name of a further file with that content
@@ -35,10 +37,13 @@ class Form:
 
     words: tuple[Word, ...]
     variable: bytes | None = None  # an environment variable that names the input file
+    setup: Setup = NO_SETUP
+    input_name: bytes | None = None  # of the setup's file that the input replaces
 
     @property
     def names_input(self) -> bool:
-        return bool(self.variable) or not {Place.FILE, Place.FOLDER, Place.UNNAMED_FILE}.isdisjoint(self.words)
+        places = {Place.FILE, Place.FOLDER, Place.UNNAMED_FILE, Place.NO_INPUT}
+        return bool(self.variable) or not places.isdisjoint(self.words)
 
     @property
     def option_count(self) -> int:
@@ -47,7 +52,7 @@ class Form:
     def case(self, content: Input, data: bytes | None = None) -> Case:
         """`data` replaces the input's own data, and leaves the command line as it is."""
         data = content.data if data is None else data
-        name = b"in" + content.suffix
+        name = self.input_name or b"in" + content.suffix
         args = []
         files = {name: Entry(data=data)} if self.variable or Place.UNNAMED_FILE in self.words else {}
         for word in self.words:
@@ -65,7 +70,8 @@ class Form:
             elif isinstance(word, bytes):
                 args.append(word)
         env = {self.variable: name} if self.variable else {}
-        return Case((Step(tuple(args), b"" if self.names_input else data, env),), files, origin="search")
+        step = Step(tuple(args), b"" if self.names_input else data, env)
+        return self.setup.before(Case((step,), files, origin="search"))
 
 
 _USUAL_OPERANDS: tuple[tuple[Word, ...], ...] = (
@@ -101,6 +107,20 @@ def other_forms(command: Command, dictionary: Dictionary) -> list[Form]:
         forms += [Form((*path, *words), variable) for variable in variables[:2]]
     likely = likely_forms(command, dictionary)
     return [form for form in dict.fromkeys(forms) if form not in likely]
+
+
+def forms_on_setup(command: Command, dictionary: Dictionary, setup: Setup) -> list[Form]:
+    """The docs' calls of the command as they stand, with the input in one of the setup's files if it has any."""
+    calls = [
+        call for call in documented_calls(dictionary) if dictionary.interface.locate(call.steps[0].args)[0] is command
+    ]
+    calls.sort(key=lambda call: Form(call.steps[0].args).option_count)
+    place = Place.UNNAMED_FILE if setup.data_files else Place.NO_INPUT
+    input_name = next(iter(setup.data_files), None)
+    return [
+        Form((*call.steps[0].args, place), setup=setup.with_files(call.files), input_name=input_name)
+        for call in calls[: 2 * MAX_FORMS_OF_A_KIND]
+    ]
 
 
 def _documented_operands(command: Command, dictionary: Dictionary) -> list[tuple[Word, ...]]:

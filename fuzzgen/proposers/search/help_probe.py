@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from fuzzgen.executor import Execution
-from fuzzgen.harness import Case, Step, from_name, to_name
+from fuzzgen.harness import Case, Outcome, Step, from_name, to_name
 from fuzzgen.interface import CommandPath
 from fuzzgen.interface.help_text import (
     HELP_FLAGS,
@@ -18,6 +18,7 @@ from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.stages import Stage
 
 NOT_A_COMMAND = "qzxv"  # a word is a subcommand only if the program treats it differently from this one
+MAX_OWN_HELP_FLAGS = 4  # such as --long-help
 MAX_DEPTH = 2
 MAX_COMMANDS = 150
 MAX_MANUAL_OPTIONS = 200
@@ -25,7 +26,9 @@ MAX_MANUAL_OPTIONS = 200
 
 def probe_help(dictionary: Dictionary, manual_text: str) -> Stage[dict[str, str]]:
     """Returns the help text of the program and of each subcommand that it really has, by the words of the path."""
-    executions = yield [*_help_requests(flags=HELP_FLAGS), _command("--version")]
+    in_source = [option.name for option in dictionary.source_options if re.search(r"[-_]help$", option.name)]
+    flags = list(dict.fromkeys([*HELP_FLAGS, *in_source[:MAX_OWN_HELP_FLAGS]]))
+    executions = yield [*_help_requests(flags=flags), _command("--version")]
     root_help = _best_help(executions, limit=2)
     texts = {"": root_help}
     pending: list[tuple[CommandPath, Iterable[str]]] = [((), _candidates(dictionary, root_help, manual_text))]
@@ -88,8 +91,13 @@ def _differs(name: str, execution: Execution, control: Execution) -> bool:
 
 
 def _best_help(executions: Sequence[Execution], limit: int) -> str:
-    """Joins the `limit` different outputs that look most like help."""
-    outcomes = (execution.observation[-1] for execution in executions)
+    """Joins the `limit` different outputs that look most like help. A complaint about the request is a last resort."""
+    outcomes = [execution.observation[-1] for execution in executions]
+    understood = [outcome for outcome in outcomes if not reports_unknown_option(outcome.stderr)]
+    return _most_like_help(understood, limit) or _most_like_help(outcomes, limit)
+
+
+def _most_like_help(outcomes: Sequence[Outcome], limit: int) -> str:
     texts = dict.fromkeys(clean_help(outcome.stdout) + clean_help(outcome.stderr) for outcome in outcomes)
     scores = {text: len(find_options(text)) + 2 * ("usage" in text.lower()) for text in texts}
     best = sorted((text for text in texts if scores[text] >= 2), key=lambda text: -scores[text])

@@ -63,6 +63,15 @@ class InputLibrary:
             return self.for_file_name(stem)
         return samples_of(self._by_suffix[suffix])[0] if suffix in self._by_suffix else None
 
+    def all_for_file_name(self, name: bytes) -> list[bytes]:
+        """The contents that the docs or the examples give under this name, and then their others of the same format."""
+        suffix = os.path.splitext(name)[1]
+        suffixes = self._by_suffix[suffix].suffixes if suffix in self._by_suffix else (suffix,)
+        named = self._examples.files.get(os.path.basename(name))
+        blocks = [block.text for block in self._examples.blocks if block.suffix in suffixes]
+        files = [data for other, data in self._examples.files.items() if os.path.splitext(other)[1] in suffixes]
+        return list(dict.fromkeys(filter(None, [named, *blocks, *files])))
+
     def for_description(self, words: Iterable[str]) -> list[Input]:
         """A sample of each format that the words name."""
         lowered = {word.lower() for word in words}

@@ -4,14 +4,16 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fuzzgen.case import WORKING_FOLDER
 from fuzzgen.harness import FOLDER, Entry
 from fuzzgen.proposers.search.bases import Base
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.mutable_case import MAX_FILES, MutableCase
 from fuzzgen.proposers.search.scheduler import Parent, ParentScheduler
+from fuzzgen.proposers.search.setup import NO_SETUP, Setup
 from fuzzgen.proposers.search.value_generator import ValueGenerator
 
-_SPECIAL_PATHS = (b"out", b"out.txt", b"-", b".", b"no/such")
+_SPECIAL_PATHS = (b"out", b"out.txt", b"-", b".", b"no/such", WORKING_FOLDER)
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class MutationContext:
     scheduler: ParentScheduler
     bases: Sequence[Base]  # grows while bases are being found
     parent: Parent | None = None  # of the case that is being mutated
+    setup: Setup = NO_SETUP
 
     @property
     def rng(self) -> random.Random:

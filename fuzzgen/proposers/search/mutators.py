@@ -92,7 +92,7 @@ def feed_back(mutable: MutableCase, context: MutationContext) -> None:
 def add_step(mutable: MutableCase, context: MutationContext) -> None:
     """Adds a step that runs on the files that the case wrote: the same command, or another that names one of them."""
     written = [name for name, _ in _outputs(context.parent) if name]
-    if not written or len(mutable.earlier) + 1 >= MAX_STEPS:
+    if not written or len(mutable.earlier) + 1 >= max(MAX_STEPS, len(context.setup.steps) + 2):
         return add_option(mutable, context)
     mutable.earlier.append(mutable.step())
     if context.dictionary.interface.subcommands and context.bases and context.chance(0.7):

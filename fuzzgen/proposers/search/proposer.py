@@ -34,6 +34,7 @@ from fuzzgen.proposers.search.print_templates import PrintTemplates
 from fuzzgen.proposers.search.repair import repair_from_message, supply_files
 from fuzzgen.proposers.search.scheduler import Bandit, Parent, ParentScheduler, is_real_use
 from fuzzgen.proposers.search.seeds import SEED_SOURCES, initial_seeds
+from fuzzgen.proposers.search.setup_search import find_setup
 from fuzzgen.proposers.search.stages import Stage, StageRunner
 from fuzzgen.proposers.search.sweep import RUNS_PER_TEST, Sweep
 from fuzzgen.proposers.search.value_generator import ValueGenerator
@@ -104,7 +105,7 @@ class Search:
         self._last_steering_parent = 0
         self._known_ids: set[str] = set()
         self._known_points = BitMap()
-        self._supplied_files: set[bytes] = set()
+        self._looked_for: dict[bytes, None] = {}  # the files that kept cases did not find, in order
         self._generated = 0
 
     def propose(self) -> Proposals[str | None]:
@@ -142,14 +143,16 @@ class Search:
         unknown = yield from probe_unknown_options(manual.options, help_texts)
         self._context.corpus.metadata.set(UNKNOWN_OPTIONS, unknown)
         self._dictionary.learn_interface(self._context.interface)
-        yield from find_bases(self._dictionary, manual.text, self._bases)
+        setup = yield from find_setup(self._dictionary, self._looked_for)
+        self._mutation = replace(self._mutation, setup=setup)
+        yield from find_bases(self._dictionary, manual.text, setup, self._bases)
         for base in self._bases:
             self._scheduler.add(base.execution)
         for seed_source in SEED_SOURCES:
             self._sources.add(seed_source(self._mutation), cost_of_a_gain=1)
         self._sources.add(self._print_templates.function_calls(self._scheduler), cost_of_a_gain=1)
         if self._context.suite_size:
-            self._sweep_stage = StageRunner(self._sweep.run(self._bases, self._context.suite_size))
+            self._sweep_stage = StageRunner(self._sweep.run(self._bases, setup, self._context.suite_size))
 
     def _learn_from_new_entries(self) -> None:
         """Every kept case becomes a parent, whoever proposed it."""
@@ -254,8 +257,8 @@ class Search:
             self._scheduler.add(execution)
         if not execution.observation[-1].succeeded:
             self._priority_seeds.append(repair_from_message(execution, self._mutation))
-        missing = [name for name in verdict.missing_files if name not in self._supplied_files]
-        self._supplied_files.update(missing)
+        missing = [name for name in verdict.missing_files if name not in self._looked_for]
+        self._looked_for.update(dict.fromkeys(missing))
         self._priority_seeds.append(supply_files(execution.case, missing, self._mutation))
 
     def _record_hit_counts(self, generated: Generated, execution: Execution, verdict: Verdict) -> None:

@@ -97,6 +97,15 @@ def example_files(context: MutationContext) -> Iterator[MutableCase]:
         yield from _plain_uses(text, b"in" + os.path.splitext(name)[1])
 
 
+def example_projects(context: MutationContext) -> Iterator[MutableCase]:
+    """Each example project as the working folder, for a command that needs a setup, or else as a folder operand."""
+    on_setup = {base.command.path: base for base in reversed(context.bases) if base.form.setup}
+    ranked = sorted(on_setup.values(), key=lambda base: -len(base.points))
+    commands = [base.execution.case.steps[-1].args for base in ranked[:2]] or [(b".",)]
+    for args, project in itertools.product(commands, context.dictionary.examples.projects):
+        yield _command(*args, files=dict(project))
+
+
 def snippets_as_input(context: MutationContext) -> Iterator[MutableCase]:
     bases = [base for base in context.bases if base.reads_input]
     for snippet in context.dictionary.examples.snippets:
@@ -155,6 +164,7 @@ SEED_SOURCES = (
     described_values,
     documented_commands,
     example_files,
+    example_projects,
     snippets_as_input,
     snippets_as_queries,
 )

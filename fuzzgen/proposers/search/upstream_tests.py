@@ -2,27 +2,48 @@
 
 import random
 import re
+from collections.abc import Container, Sequence
 from pathlib import Path
 
+from fuzzgen.harness import Entry, Files, from_name
 from fuzzgen.manual import files_below
-from fuzzgen.proposers.search.examples import MAX_FILES, MAX_SAMPLE, MAX_SNIPPETS, sample_of
+from fuzzgen.proposers.search.examples import MAX_SAMPLE, MAX_SNIPPETS, sample_of
 from fuzzgen.proposers.search.literals import split_unit_tests, string_literals
 from fuzzgen.syntax import SUFFIXES
 from fuzzgen.target import TargetInfo
 
 MAX_TEST_FILE = 1 << 20
 MIN_STRING = 4  # bytes
+MAX_PROJECT = 16_000  # bytes
+MAX_PROJECT_FILES = 12
+MAX_PROJECTS = 80
 
 _TEST_FILE = re.compile(r"(^|[/_.-])tests?([/_.-]|$)", re.IGNORECASE)
 
 
-def example_files(target: TargetInfo, rng: random.Random) -> list[Path]:
+def example_files(target: TargetInfo) -> list[Path]:
     """The files of `program.examples`, without source files that are measured or lie beside one that is."""
     source = target.build.source
     source_folders = {(source / point.file).parent for point in target.build.points}
     paths = (path for name in target.task.program.examples for path in files_below(source, name))
     suffixes = SUFFIXES[target.task.language]
-    return sample_of([p for p in paths if p.suffix not in suffixes or p.parent not in source_folders], MAX_FILES, rng)
+    return [path for path in paths if path.suffix not in suffixes or path.parent not in source_folders]
+
+
+def example_projects(paths: Sequence[Path], source_strings: Container[bytes]) -> list[Files]:
+    """The small example folders that hold a file whose name the source spells out, such as a configuration file."""
+    roots = dict.fromkeys(path.parent for path in paths if "." in path.name and from_name(path.name) in source_strings)
+    members: dict[Path, list[Path]] = {}
+    for path in paths:
+        outermost = next((folder for folder in reversed(path.parents) if folder in roots), None)
+        if outermost:
+            members.setdefault(outermost, []).append(path)
+    sizes = {root: sum(path.stat().st_size for path in files) for root, files in members.items()}
+    small = [root for root in members if len(members[root]) <= MAX_PROJECT_FILES and sizes[root] <= MAX_PROJECT]
+    return [
+        {from_name(path.relative_to(root).as_posix()): Entry(data=path.read_bytes()) for path in members[root]}
+        for root in sorted(small, key=lambda root: -sizes[root])[:MAX_PROJECTS]
+    ]
 
 
 def unit_test_strings(target: TargetInfo, rng: random.Random) -> list[bytes]:

@@ -14,8 +14,10 @@ from fuzzgen.proposers.candidate import Candidate, Verdict
 from fuzzgen.proposers.proposer import ProposerContext
 from fuzzgen.proposers.search.bases import Base, Quality
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.setup import Setup
 from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.sweep.command_sweep import CommandSweep, Quota
+from fuzzgen.proposers.search.sweep.setup_sweep import SetupSweep
 from fuzzgen.proposers.search.sweep.variant import Variant
 from fuzzgen.triage import RefusalReason
 
@@ -53,9 +55,11 @@ class Sweep:
         ):
             self._refused[command] += 1
 
-    def run(self, bases: Sequence[Base], suite_size: int) -> Stage[None]:
+    def run(self, bases: Sequence[Base], setup: Setup, suite_size: int) -> Stage[None]:
         """Ends when the corpus has enough tests of behaviour for the suite, or when nothing is left to try."""
         yield self._help_and_version()
+        if setup:  # without steps it holds no state, and the options matter more
+            yield from SetupSweep(setup, self._dictionary, self._rng).run(suite_size // (2 if setup.steps else 8))
         running = self._start(bases, suite_size)
         while running and self._tests_in_corpus() < suite_size:
             turn = min(running, key=lambda each: each.cost)

@@ -47,7 +47,7 @@ def example_claims(
 
 
 def _examples(plain: Variant, invocations: Sequence[Invocation]) -> Iterator[Variant]:
-    on_stdin = replace(plain, form=Form(tuple(map(from_name, plain.command.path))), uses=())
+    on_stdin = replace(plain, form=Form(tuple(map(from_name, plain.command.path)), setup=plain.form.setup), uses=())
     for call in invocations if not plain.uses else ():
         command, start = plain.interface.locate(call.args)
         if command is plain.command and call.stdin and call.args[start:]:

@@ -11,7 +11,7 @@ from fuzzgen.feedback.behaviour import BehaviourKind, is_clean_success
 from fuzzgen.harness import Observation
 from fuzzgen.proposers.candidate import Candidate
 from fuzzgen.proposers.search.dictionary import Dictionary
-from fuzzgen.proposers.search.forms import Form, Place, Word
+from fuzzgen.proposers.search.forms import Place, Word
 from fuzzgen.proposers.search.inputs import Input, samples_of
 from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.sweep import input_classes
@@ -209,7 +209,8 @@ class InputSweep:
         """The input on stdin, as "-", in one file and in several, and words as operands."""
         plain = self._plain
         form = plain.form
-        if form.variable or form.words.count(Place.FILE) + form.words.count(Place.SECOND_FILE) > 1:
+        has_several_files = form.words.count(Place.FILE) + form.words.count(Place.SECOND_FILE) > 1
+        if form.variable or form.input_name or Place.NO_INPUT in form.words or has_several_files:
             return
         samples = [each.input for each in itertools.islice(self._samples(), 1)]
         other = samples[0] if samples else Input(self.unique(plain).input.data, plain.input.suffix)
@@ -225,7 +226,7 @@ class InputSweep:
         }
         at = form.words.index(Place.FILE) if Place.FILE in form.words else len(form.words)
         for description, words in operands.items():
-            changed = Form((*form.words[:at], *words, *form.words[at + 1 :]))
+            changed = replace(form, words=(*form.words[:at], *words, *form.words[at + 1 :]))
             if changed != form:
                 yield replace(plain, form=changed).reading(plain.input.data, description)
 
