@@ -37,6 +37,7 @@ CASES_PER_RERUN = 40_000
 
 NO_GAIN = "it reaches no new line or branch, and shows no new behaviour"
 NO_COUNTERS = "it ends without writing its coverage, as by _exit or exec"
+MUCH_OUTPUT = "more output than search allows"
 REPLACES_RETIRED = "it covers all the code that was unique to a retired test"
 
 
@@ -128,7 +129,8 @@ class Admission:
         except Refusal as error:
             refusal = error
             if execution.observation[-1].fault:  # it only hit the lower limits of a batch
-                refusal = Refusal(RefusalReason.SLOW, f"in search, {error.detail}")
+                subject = MUCH_OUTPUT if error.reason is RefusalReason.FLOOD else ""
+                refusal = Refusal(RefusalReason.SLOW, f"in search, {error.detail}", subject)
             self.log_refusal(execution.case, refusal, policy.always_log_refusal, to_bitmap(gain.features))
             return Verdict(execution, refusal.reason, refusal.detail)
         if not gain:

@@ -26,7 +26,7 @@ _USAGE = re.compile(rb"(?im)^\W*usage\b")
 _MORE_TESTS = "explore for longer, or `fuzzgen add` a few valid cases for search to start from"
 _REMEDIES = {
     "host-file": "if every grader has the files, list them in program.reads",
-    "slow": "raise program.timeout",
+    "slow": "`fuzzgen add` such cases, which are then held only to the task's own limits, or raise program.timeout",
     "dummy": "add cases that print what they compute",
 }
 

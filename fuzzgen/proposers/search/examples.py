@@ -30,6 +30,8 @@ _FILE_NAME = re.compile(r"(?<![\w/.-])(?:[~.\w]*/)*(\.?\w[\w-]*\.[a-z]\w{0,5}|\.
 _CAT = re.compile(r"^[ \t]*[$%>] *cat +(\S+) *\n((?:(?![ \t]*[$%] |```).*\n)+)", re.MULTILINE)
 _SHELL_LANGUAGES = ("sh", "bash", "shell", "console", "zsh", "fish", "powershell")
 _INDENTED = re.compile(r"(?<=\n\n)(?:(?: {4}|\t)[^\n]*\n)+")
+# A line of prose may start with the program's name too.
+_FUNCTION_WORDS = frozenset({"and", "can", "for", "is", "of", "that", "the", "to", "which", "will", "with", "you"})
 _INLINE = re.compile(r"`([^`\n]{1,120})`")
 
 
@@ -121,7 +123,8 @@ def _invocations(text: str, names: Sequence[str], variables: bool) -> Iterator[I
             words = _shell_words(line[start.end() :])
             echoed = re.search(r"\b(?:echo|printf) +(?:-\w+ +)?(.*)", line[: start.start()])
             stdin = " ".join(_shell_words(echoed[1])) if echoed else following.strip()
-            if 0 < len(words) <= 12:
+            is_prose = len(_FUNCTION_WORDS.intersection(words)) > 1 or (words[:1] == ["-"] and len(words) > 3)
+            if 0 < len(words) <= 12 and not is_prose:
                 yield Invocation(tuple(word.encode() for word in words), stdin.encode() + b"\n")
 
 

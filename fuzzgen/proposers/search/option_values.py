@@ -21,6 +21,7 @@ class Kind(Enum):
     OUTPUT = auto()
     FOLDER = auto()
     FILE = auto()
+    COLOUR = auto()
     DATE = auto()
     TIME = auto()
     FRACTION = auto()
@@ -32,6 +33,7 @@ class Kind(Enum):
 # What a placeholder says about its kind. The first match counts.
 _KIND_PATTERNS = {
     Kind.OUTPUT: r"^(out|dest|dst)(put)?([-_. ]?(file|name|path|\w{1,4}))?$",
+    Kind.COLOUR: r"colou?rs?$|style$|^[fb]g$",
     Kind.FOLDER: r"dir|folder",
     Kind.FILE: r"file|path|input|script|font|config|dict|source|^src|^in\d?$|\w\.\w{1,5}$",
     Kind.DATE: r"date|day|since|until",
@@ -42,6 +44,7 @@ _KIND_PATTERNS = {
 }
 _CONSTANTS = {
     Kind.OUTPUT: (b"out.txt",),
+    Kind.COLOUR: (b"red", b"bold blue", b"#ff8800", b"208", b"never", b"always", b"none"),
     Kind.DATE: (b"2021-03-04", b"2021-03-04 10:30", b"2021-03-04T10:30:00Z"),
     Kind.TIME: (b"10:30", b"10:30:15", b"5s", b"2"),
     Kind.FRACTION: (b"0.5", b"0.1", b"0.9", b"1", b"0", b"2.5"),

@@ -46,13 +46,17 @@ def complaints(outcome: Outcome) -> set[bytes]:
 
 
 def documented_calls(dictionary: Dictionary) -> list[Case]:
-    """The docs' commands in their order, and then each subcommand alone. Requests for help are left out.
+    """The docs' commands in their order, and then each subcommand alone. Requests for help and usage lines are left out.
 
     A shell would make a path that starts with ~/ absolute, so it becomes an absolute path in the working folder.
     """
     commands = [call.args for call in dictionary.examples.invocations[:MAX_CALLS]]
     commands += [tuple(map(os.fsencode, command.path)) for command in dictionary.interface.subcommands]
-    return [_call(args) for args in dict.fromkeys(commands) if not any(to_name(arg) in HELP_FLAGS for arg in args)]
+    return [_call(args) for args in dict.fromkeys(commands) if not any(map(_is_help_or_placeholder, args))]
+
+
+def _is_help_or_placeholder(arg: bytes) -> bool:
+    return to_name(arg) in HELP_FLAGS or bool(re.match(rb"\[[A-Za-z-]", arg))
 
 
 def _call(args: tuple[bytes, ...]) -> Case:

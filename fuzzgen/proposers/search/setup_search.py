@@ -29,6 +29,7 @@ MAX_ROUNDS = 4  # each adds one file, folder or project
 MAX_STEPS = 4
 MAX_PROJECTS = 4
 MAX_CONTENTS = 3  # that are tried for one file
+MAX_FOLDERS = 3
 MAX_FILES_IN_FOLDER = 4
 MIN_NEW_POINTS = 5
 
@@ -151,8 +152,7 @@ def _add_files(
     best: _Trial, probes: Sequence[Case], dictionary: Dictionary, looked_for: Collection[bytes]
 ) -> Stage[_Trial]:
     """Adds the best candidate in each round. One that only reaches new code may lead to the next needed file."""
-    failing = [probe for probe, execution in zip(probes, best.executions, strict=True) if not works(execution)]
-    screening = (failing or probes)[:SCREENING_PROBES]
+    screening = _with_commonest_result(probes, best.executions)[:SCREENING_PROBES]
     for _ in range(MAX_ROUNDS):
         candidates = [*_projects(best.setup, dictionary), *_supplied(best.setup, probes, dictionary, looked_for)]
         screened = yield from _try(candidates[:MAX_CANDIDATES], screening)
@@ -168,6 +168,13 @@ def _add_files(
     return best
 
 
+def _with_commonest_result(probes: Sequence[Case], executions: Sequence[Execution]) -> list[Case]:
+    """The probes that give the same result are likely to be stopped by the same missing file."""
+    results = [execution.observation[-1] for execution in executions]
+    commonest = max(results, key=results.count)
+    return [probe for probe, result in zip(probes, results, strict=True) if result == commonest]
+
+
 def _projects(setup: Setup, dictionary: Dictionary) -> Iterator[Setup]:
     """A file that the source names holds settings. The others hold data."""
     for project in dictionary.examples.projects[:MAX_PROJECTS] if not setup else ():
@@ -178,12 +185,16 @@ def _projects(setup: Setup, dictionary: Dictionary) -> Iterator[Setup]:
 def _supplied(
     setup: Setup, probes: Sequence[Case], dictionary: Dictionary, looked_for: Collection[bytes]
 ) -> Iterator[Setup]:
-    """Supplies each file that the source or the setup names. One without a suffix is taken for a folder."""
+    """Supplies each file that the source or the setup names. One without a suffix is taken for a folder.
+
+    A program may look only for the first missing part of a path, so the setup's whole paths are supplied for it.
+    """
     settings = b"\n".join(entry.data for entry in setup.files.values())
-    seen = set()
+    seen = set(map(os.path.basename, setup.files))
     for name in list(looked_for):
         base_name = os.path.basename(name)
-        is_named = base_name in dictionary.literals.strings or name.removeprefix(b"~/") in settings
+        in_settings = re.findall(rb"(?<![\w./-])" + re.escape(name) + rb"(?:/\w[\w.-]*)*(?![\w.-])", settings)
+        is_named = base_name in dictionary.literals.strings or in_settings
         is_supplied = any(name == other or other.startswith(name + b"/") for other in setup.files)
         if not is_named or is_supplied or base_name in seen:
             continue
@@ -192,7 +203,8 @@ def _supplied(
             contents = [*dictionary.inputs.all_for_file_name(name)[:MAX_CONTENTS], b""]
             yield from (setup.with_files({name: Entry(data=data)}) for data in contents)
         else:
-            files = _folder(name, probes, dictionary)
+            folders = list(dict.fromkeys(in_settings))[:MAX_FOLDERS] or [name]
+            files = {path: entry for each in folders for path, entry in _folder(each, probes, dictionary).items()}
             yield setup.with_files(files, tuple(files))
 
 

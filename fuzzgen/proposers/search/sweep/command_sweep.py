@@ -27,6 +27,7 @@ BATCH = 16  # claims at a time, so that the sweeps of other commands get their t
 MAX_PAIRS = 500  # that are run in one round
 PAIR_ROUNDS = 10  # after the first, each takes random values of the options
 FIRST_SWEEPS = 2  # that also test what all commands share
+MANY_OPTIONS = 15  # with this many, each gets one test before any gets all of its values
 MAX_VARIABLES = 5
 MAX_TRIPLES = 150
 MAX_CONTEXT_RUNS = 250  # that are spent on finding where one option has an effect
@@ -71,8 +72,11 @@ class CommandSweep:
         self._inputs = InputSweep(self.plain, reference, self._dictionary, self._errors)
         max_values = min(max(self._quota.tests // 10, 4), 14)
         self._options = OptionSweep(self._dictionary, self._inputs, self._errors, max_values)
+        options = self._candidate_options()
+        if len(options) >= MANY_OPTIONS:
+            yield (yield from self._options.first_claims(options, self.plain, reference))
         yield from self._inputs.find_free_tokens()
-        for option in self._candidate_options():
+        for option in options:
             result = yield from self._options.examine(option, self.plain, reference)
             yield from self._record(option, result)
         if self._quota.number < FIRST_SWEEPS:

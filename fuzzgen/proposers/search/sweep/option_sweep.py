@@ -25,6 +25,7 @@ NUMBERS = (0, 1, 2, 3, 4, 5, 7, 8, 10, 15, 16, 17, 20, 24, 32, 40, 50, 63, 64, 7
 SPELLED_NUMBERS = (b"0x1b", b"013", b"+6", b"2.5")  # none of them has the value of one above
 GUESSED_VALUE = "N"  # the placeholder for an option that the docs mention without saying whether it takes a value
 VARIABLE_VALUES = (b"1", b"0", b"")
+FIRST_VALUES = 3
 MAX_LIKELY_VALUES = 40
 MAX_ASSETS = 60
 MAX_FREE_TEXTS = 4  # of an option that takes any word
@@ -79,6 +80,18 @@ class OptionSweep:
         result = self.judge([*probes[:2], *boundaries, *probes[2:]], reference)
         yield from self._add_units(option, context, result)
         return result
+
+    def first_claims(self, options: Sequence[Option], context: Variant, reference: Execution) -> Stage[list[Candidate]]:
+        """One use with an effect for each option, from a few tries. A slow program may get no further."""
+        claims = []
+        remaining = {option.name: self._likeliest_uses(option, context) for option in options}
+        for rank in range(FIRST_VALUES):
+            uses = [each[rank] for each in remaining.values() if rank < len(each)]
+            for variant, execution in (yield from self.run(context, uses)):
+                if is_clean_success(execution.observation) and execution.observation != reference.observation:
+                    del remaining[variant.uses[-1].option.name]
+                    claims.append(variant.claim(BehaviourKind.VALUE, variant.uses[-1].label, [context]))
+        return claims
 
     def run(self, context: Variant, uses: Sequence[Use]) -> Stage[list[Probe]]:
         variants = [context.using(use) for use in uses]
@@ -167,12 +180,12 @@ class OptionSweep:
         return is_listed or (not takes_any_word and value.isalpha() and value in self._dictionary.literals.strings)
 
     def _run_values(self, option: Option, context: Variant, values: Sequence[Value]) -> Stage[list[Probe]]:
-        name = from_name(option.name)
-        uses = [
-            Use(option, (name + value.text,) if option.value == "#" else (name, value.text), value.files)
-            for value in values
-        ]
-        return (yield from self.run(context, uses))
+        return (yield from self.run(context, [_use(option, value) for value in values]))
+
+    def _likeliest_uses(self, option: Option, context: Variant) -> list[Use]:
+        if not option.value:
+            return [Use(option, (from_name(option.name),))]
+        return [_use(option, value) for value in likely_values(option, context.input.data, self._dictionary)]
 
     def _similar_assets(self, accepted: Sequence[bytes]) -> list[bytes]:
         assets = self._dictionary.assets
@@ -222,6 +235,11 @@ class OptionSweep:
                 tested = self._inputs.unique(variant) if is_synonym else variant
                 control = replace(tested, uses=plain.uses)
                 result.claims.append(tested.claim(BehaviourKind.VALUE, variant.uses[-1].label, differs_from=[control]))
+
+
+def _use(option: Option, value: Value) -> Use:
+    name = from_name(option.name)
+    return Use(option, (name + value.text,) if option.value == "#" else (name, value.text), value.files)
 
 
 def _value(variant: Variant) -> bytes:
