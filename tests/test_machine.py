@@ -171,6 +171,11 @@ def test_a_program_has_a_parent_other_than_init(dynamic):
     assert verdict.kept and verdict.observation[0].stdout == b"answer: 0.\n"
 
 
+def test_a_program_may_pin_itself_to_the_last_cpu_that_it_is_shown(dynamic):
+    verdict = ask(dynamic, "pin")
+    assert verdict.kept and verdict.observation[0].stdout == b"answer: 0.\n"
+
+
 def test_a_parent_that_ends_by__exit_is_kept_with_its_own_lines(dynamic):
     verdict = ask(dynamic, "fork")
     assert verdict.kept, verdict

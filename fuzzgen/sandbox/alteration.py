@@ -57,6 +57,8 @@ _PID_ARGUMENTS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("tgkill", "rt_tgsigqueueinfo", "setpgid"), (0, 1)),
     **dict.fromkeys(("getpriority", "setpriority"), (1,)),
 }
+# Errors that the machine which is shown would not give.
+_FORGIVEN_ERRORS = {"setrlimit": errno.EPERM, "prlimit64": errno.EPERM, "sched_setaffinity": errno.EINVAL}
 _CLOCK_FACTS: tuple[Fact, ...] = ("date", "uptime", "elapsed")
 
 Rule = tuple[tuple[Fact, ...], tuple[str, ...], Callable[[Call], None]]  # for any of these facts, at these calls
@@ -88,6 +90,7 @@ class AlteredMachine:
             (("disk",), ("statfs", "fstatfs"), self._alter_disk),
             (("limits",), ("getrlimit", "setrlimit", "prlimit64"), self._alter_limit),
             (("cpus",), ("sched_getaffinity",), self._alter_cpus),
+            (("cpus",), ("sched_setaffinity",), lambda call: call.set_result(0)),  # it may name a CPU that was added
             (("pid",), _RETURN_PID, self._alter_pid),
             (("listing",), ("getdents64",), self._reverse_listing),
         ]
@@ -109,7 +112,7 @@ class AlteredMachine:
             self._on_entry[call.name](call)
 
     def on_return(self, call: Call) -> None:
-        may_be_forgiven = call.name in ("setrlimit", "prlimit64") and call.result == -errno.EPERM
+        may_be_forgiven = -call.result == _FORGIVEN_ERRORS.get(call.name)
         if call.name in self._on_return and (call.result >= 0 or may_be_forgiven):
             self._on_return[call.name](call)
 

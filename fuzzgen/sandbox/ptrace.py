@@ -35,6 +35,8 @@ SYSCALL_STOP = signal.SIGTRAP | 0x80
 WAIT_FOR_THREADS = 0x40000000  # __WALL
 NT_PRSTATUS = 1
 SECCOMP_MODE_FILTER = 2
+SECCOMP_RET_ERRNO = 0x00050000  # with an errno of 0, which is success
+SECCOMP_RET_TRACE = 0x7FF00000
 FUTEX_WAIT_BITSET = 9
 AT_IGNORE = 1
 AT_SYSINFO_EHDR = 33
@@ -241,16 +243,22 @@ def run_traced(start: Callable[[], T], rewriter: Rewriter) -> T:
     return results[0]
 
 
-def _install_filter(names: dict[int, str]) -> None:
-    """Makes these calls of this thread and its descendants stop in the tracer."""
+def skip_call(name: str) -> None:
+    """Makes a call of this thread and its descendants succeed without an effect. Raises OSError if it cannot."""
+    number = NUMBERS[name][_architecture()]
+    _install_filter({} if number is None else {number: name}, SECCOMP_RET_ERRNO)
+
+
+def _install_filter(names: dict[int, str], response: int = SECCOMP_RET_TRACE) -> None:
+    """Gives `response` to these calls of this thread and its descendants."""
     load, mask, skip_if_equal, finish = 0x20, 0x54, 0x15, 0x06  # classic BPF
     allow = (finish, 0, 0, 0x7FFF0000)
-    trace = (finish, 0, 0, 0x7FF00000)
+    respond = (finish, 0, 0, response)
     program = [(load, 0, 0, 4), (skip_if_equal, 1, 0, AUDIT_ARCH[_architecture()]), allow, (load, 0, 0, 0)]
     for number, name in names.items():
-        action = [trace]
+        action = [respond]
         if name == "futex":
-            action = [(load, 0, 0, 24), (mask, 0, 0, 0x7F), (skip_if_equal, 1, 0, FUTEX_WAIT_BITSET), allow, trace]
+            action = [(load, 0, 0, 24), (mask, 0, 0, 0x7F), (skip_if_equal, 1, 0, FUTEX_WAIT_BITSET), allow, respond]
         program += [(skip_if_equal, 0, len(action), number), *action]
     program.append(allow)
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *instruction) for instruction in program))

@@ -33,7 +33,7 @@ from fuzzgen.sandbox.messages import (
     receive,
     send,
 )
-from fuzzgen.sandbox.ptrace import PR_SET_DUMPABLE, run_traced
+from fuzzgen.sandbox.ptrace import PR_SET_DUMPABLE, run_traced, skip_call
 from fuzzgen.sandbox.strace_launcher import under_strace
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -206,6 +206,8 @@ def serve(config: InitRequest, scratch: bytes) -> None:
         allowed = sorted(os.sched_getaffinity(0))
         first = time.monotonic_ns() // 1000 % len(allowed)  # arbitrary, to spread the workers over the CPUs
         os.sched_setaffinity(0, (allowed * 2)[first:][: config.cpus])
+        with contextlib.suppress(OSError):  # so that a program may pin its threads to the CPUs that it is shown
+            skip_call("sched_setaffinity")
     server = WorkerServer(config, scratch)
     send(sys.stdout.buffer, os.fsdecode(scratch))
     while True:

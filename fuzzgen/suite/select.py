@@ -16,7 +16,8 @@ DEFAULT_TESTS = 800  # ProgramBench's median task has 761
 MAX_SAME_EXPECTATION = 3  # tests that expect the same result, unless coverage or a new option needs more
 MAX_SAME_FOR_STUB = 2  # of those, tests that also have the same first argument, which is all that a stub looks at
 STUB_SCORE_AIM = 0.04  # past this, a further test must not raise the number that a stub passes
-MIN_STUB_PASSES = 10  # that are allowed in any case, or a small suite would lose most tests that resemble another
+MIN_STUB_PASSES = 10  # that are allowed all the same, or a small suite would lose most tests that resemble another
+MAX_STUB_SCORE_IF_SMALL = 0.1  # but never more than this, as the suite must stay fit to grade
 
 _FIRST_KINDS = (BehaviourKind.COMMAND, BehaviourKind.OPTION)
 
@@ -30,7 +31,9 @@ def select_tests(entries: Sequence[CorpusEntry], size: int | None) -> list[Corpu
         return _needed_for_coverage(entries, prefer_behaviour=False)
     chosen = {entry.id: entry for entry in _needed_for_coverage(entries, prefer_behaviour=True)}
     tested = {behaviour for entry in chosen.values() for behaviour in entry.behaviours}
-    repeats = _Repeats(chosen.values(), max(int(STUB_SCORE_AIM * min(size, len(entries))), MIN_STUB_PASSES))
+    available = min(size, len(entries))
+    stub_passes_if_small = min(MIN_STUB_PASSES, MAX_STUB_SCORE_IF_SMALL * available)
+    repeats = _Repeats(chosen.values(), int(max(STUB_SCORE_AIM * available, stub_passes_if_small)))
     for entry in _by_priority(entries):
         if len(chosen) >= size:
             break

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -97,6 +98,14 @@ static long ask(const char *question) {
         for (FILE *figures = fopen("/proc/stat", "r"); figures && fgets(line, sizeof line, figures);)
             sscanf(line, "btime %ld", &time);
         return time / 86400;
+    }
+    ASKED("pin") {
+        cpu_set_t last;
+        sched_getaffinity(0, sizeof last, &last);
+        int shown = CPU_COUNT(&last), online = sysconf(_SC_NPROCESSORS_ONLN);
+        CPU_ZERO(&last);
+        CPU_SET((shown > online ? shown : online) - 1, &last);
+        return sched_setaffinity(0, sizeof last, &last);
     }
     ASKED("fork") {
         if (fork() == 0) exit(0);

@@ -46,7 +46,7 @@ def complaints(outcome: Outcome) -> set[bytes]:
 
 
 def documented_calls(dictionary: Dictionary) -> list[Case]:
-    """The docs' commands in their order, and then each subcommand alone. Requests for help and usage lines are left out.
+    """The docs' commands in their order, and then each subcommand alone, without usage lines and requests for help.
 
     A shell would make a path that starts with ~/ absolute, so it becomes an absolute path in the working folder.
     """
