@@ -1,5 +1,6 @@
 """Selects a suite's tests from the corpus."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
@@ -62,11 +63,19 @@ def _needed_for_coverage(entries: Sequence[CorpusEntry], prefer_behaviour: bool)
         if entry.reason != "mutant":
             cover_counts[points[entry.id]] += 1
     dropped = set()
-    for entry in sorted(entries, key=lambda entry: _preference(entry, prefer_behaviour), reverse=True):
+    worst_first = sorted(entries, key=lambda entry: _preference(entry, prefer_behaviour), reverse=True)
+    for entry in _repeats_first(worst_first) if prefer_behaviour else worst_first:
         if entry.reason == "coverage" and (cover_counts[points[entry.id]] > 1).all():
             cover_counts[points[entry.id]] -= 1
             dropped.add(entry.id)
     return [entry for entry in entries if entry.id not in dropped]
+
+
+def _repeats_first(entries: Sequence[CorpusEntry]) -> list[CorpusEntry]:
+    """Puts first the entries from search that expect the same as another, as a stub may pass them."""
+    expectations = {entry.id: Answer.of(entry.case, entry.observation).expectation for entry in entries}
+    counts = Counter(expectations.values())
+    return sorted(entries, key=lambda entry: entry.authored or counts[expectations[entry.id]] == 1)
 
 
 def _preference(entry: CorpusEntry, prefer_behaviour: bool) -> tuple[bool, bool, bool, bool, int, str]:

@@ -25,6 +25,7 @@ from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.proposers.search.bases import Base, find_bases
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.directed import DirectedScheduler
+from fuzzgen.proposers.search.distinct_results import DistinctResults
 from fuzzgen.proposers.search.help_probe import probe_help, probe_unknown_options
 from fuzzgen.proposers.search.hit_counts import HitCountMap
 from fuzzgen.proposers.search.mutable_case import MutableCase
@@ -35,7 +36,7 @@ from fuzzgen.proposers.search.repair import repair_from_message, supply_files
 from fuzzgen.proposers.search.scheduler import Bandit, Parent, ParentScheduler, is_real_use
 from fuzzgen.proposers.search.seeds import SEED_SOURCES, initial_seeds
 from fuzzgen.proposers.search.setup_search import find_setup
-from fuzzgen.proposers.search.stages import Stage, StageRunner
+from fuzzgen.proposers.search.stages import Stage, StagedCase, StageRunner
 from fuzzgen.proposers.search.sweep import RUNS_PER_TEST, Sweep
 from fuzzgen.proposers.search.value_generator import ValueGenerator
 from fuzzgen.triage import RefusalReason
@@ -96,6 +97,8 @@ class Search:
         self._stage = StageRunner(self._learn_interface_and_bases())
         self._sweep = Sweep(context, self._dictionary, self._rng)
         self._sweep_stage: StageRunner | None = None  # it starts when the bases have been found
+        self._distinct_results = DistinctResults(self._bases)
+        self._replacements: deque[StageRunner] = deque()  # each looks for a case with a result of its own
         self._sweep_cost = 0  # in runs
         self._total_cost = 0
         self._hit_counts = HitCountMap()
@@ -161,6 +164,11 @@ class Search:
         for entry in reversed(new_entries):
             self._known_ids.add(entry.id)
             is_from_sweep = not entry.authored and entry.points <= self._known_points
+            is_repeated = self._distinct_results.is_repeated(entry)
+            if is_repeated and self._context.suite_size and not (is_from_sweep or entry.authored):
+                own_points = entry.points - self._known_points
+                stage = self._distinct_results.replace(entry, own_points, self._dictionary.interface)
+                self._replacements.append(StageRunner(stage))
             self._known_points |= entry.points
             self._scheduler.add(entry.execution, weight=SWEPT_PARENT_WEIGHT if is_from_sweep else 1.0)
             if is_from_sweep:
@@ -197,7 +205,7 @@ class Search:
 
     def _generate(self) -> Generated:
         self._generator.hints = []
-        staged = self._stage.next_case()
+        staged = self._stage.next_case() or self._next_replacement()
         is_swept = not staged and self._sweep_cost < SWEEP_SHARE * self._total_cost
         if is_swept and self._sweep_stage:
             staged = self._sweep_stage.next_case()
@@ -220,6 +228,13 @@ class Search:
         mutator, directed = self._mutators.pick()
         nearest, self._generator.hints = self._directed.pick(self._scheduler) if directed else (None, [])
         return self._mutate(nearest or self._scheduler.pick(), (mutator, directed))
+
+    def _next_replacement(self) -> StagedCase | None:
+        """Replacements wait for the bases."""
+        while self._replacements and self._replacements[0].finished:
+            self._replacements.popleft()
+        stages = self._replacements if self._stage.finished else ()
+        return next(filter(None, (stage.next_case() for stage in stages)), None)
 
     def _mutate(self, parent: Parent, first: MutatorArm) -> Generated:
         arms = [first]

@@ -14,6 +14,7 @@ T = TypeVar("T")
 # A generator that runs cases with `executions = yield cases`, any number of times, and then returns a T.
 # It yields a candidate in place of a case to claim a behaviour.
 Stage = Generator[Sequence[Case | Candidate], Sequence[Execution], T]
+StagedCase = tuple[Case | Candidate, Callable[[Execution], None]]
 
 
 class StageRunner:
@@ -29,7 +30,7 @@ class StageRunner:
         self._executions: dict[int, Execution] = {}
         self._expected: int | None = None  # None until the stage has started
 
-    def next_case(self) -> tuple[Case | Candidate, Callable[[Execution], None]] | None:
+    def next_case(self) -> StagedCase | None:
         """Returns a case, and the function to report its execution to. Returns None while there is no case to run."""
         while not self.finished and len(self._executions) == (self._expected or 0):
             self._advance()

@@ -74,7 +74,7 @@ class CommandSweep:
         self._options = OptionSweep(self._dictionary, self._inputs, self._errors, max_values)
         options = self._candidate_options()
         if len(options) >= MANY_OPTIONS:
-            yield (yield from self._options.first_claims(options, self.plain, reference))
+            yield from self._options.claim_one_use_each(options, [self.plain, *self._inputs.richer_forms()])
         yield from self._inputs.find_free_tokens()
         for option in options:
             result = yield from self._options.examine(option, self.plain, reference)

@@ -21,6 +21,8 @@ from fuzzgen.proposers.search.sweep.variant import Variant, run_variants
 
 T = TypeVar("T")
 
+TWO_FILES = "two files"
+A_FOLDER = "a folder"
 MAX_CONTEXTS = 3  # in which special words are tried
 MAX_TABLE_WORDS = 150
 SPECIALS_TOGETHER = 6  # in one mixed input
@@ -68,6 +70,11 @@ class InputSweep:
                 self._used_results.append(execution.observation)
                 return each
         return variant
+
+    def richer_forms(self) -> list[Variant]:
+        """The ways of giving the base's input that most often give an option an effect."""
+        several = [each for each in self._other_forms() if each.input.description in (TWO_FILES, A_FOLDER)]
+        return [*several, replace(self._plain, terminal=True)]
 
     def rich_inputs(self) -> list[Variant]:
         """Inputs on which an option may have an effect that it lacks on the base. The most natural come first."""
@@ -218,11 +225,11 @@ class InputSweep:
             "a file": (Place.FILE,),
             "stdin": (),
             "stdin as -": (b"-",),
-            "two files": (Place.FILE, other),
+            TWO_FILES: (Place.FILE, other),
             "words as operands": (Place.WORD, b"two words", b"", b"3"),
             "a missing file between two others": (Place.FILE, b"missing" + plain.input.suffix, other),
             "a missing file": (b"missing" + plain.input.suffix,),
-            "a folder": (Place.FOLDER,),
+            A_FOLDER: (Place.FOLDER,),
         }
         at = form.words.index(Place.FILE) if Place.FILE in form.words else len(form.words)
         for description, words in operands.items():

@@ -81,17 +81,26 @@ class OptionSweep:
         yield from self._add_units(option, context, result)
         return result
 
-    def first_claims(self, options: Sequence[Option], context: Variant, reference: Execution) -> Stage[list[Candidate]]:
-        """One use with an effect for each option, from a few tries. A slow program may get no further."""
-        claims = []
-        remaining = {option.name: self._likeliest_uses(option, context) for option in options}
-        for rank in range(FIRST_VALUES):
-            uses = [each[rank] for each in remaining.values() if rank < len(each)]
-            for variant, execution in (yield from self.run(context, uses)):
-                if is_clean_success(execution.observation) and execution.observation != reference.observation:
-                    del remaining[variant.uses[-1].option.name]
-                    claims.append(variant.claim(BehaviourKind.VALUE, variant.uses[-1].label, [context]))
-        return claims
+    def claim_one_use_each(self, options: Sequence[Option], contexts: Sequence[Variant]) -> Stage[None]:
+        """Tries a few values of each option in the first context, and then one that is accepted in each other.
+
+        It stops at the first use with an effect, as a slow program may get no further than this.
+        """
+        remaining = {option.name: self._likeliest_uses(option, contexts[0])[:FIRST_VALUES] for option in options}
+        for context, reference in zip(contexts, (yield from run_variants(contexts)), strict=True):
+            accepted: dict[str, list[Use]] = {}  # the first use of each option that succeeds without an effect
+            for rank in range(FIRST_VALUES if is_clean_success(reference.observation) else 0):
+                probes = yield from self.run(context, [uses[rank] for uses in remaining.values() if rank < len(uses)])
+                claims = []
+                for variant, execution in probes:
+                    use = variant.uses[-1]
+                    if execution.observation == reference.observation:
+                        accepted.setdefault(use.option.name, [use])
+                    elif is_clean_success(execution.observation):
+                        del remaining[use.option.name]
+                        claims.append(variant.claim(BehaviourKind.VALUE, use.label, [context]))
+                yield claims
+            remaining = {name: accepted.get(name, uses) for name, uses in remaining.items()}
 
     def run(self, context: Variant, uses: Sequence[Use]) -> Stage[list[Probe]]:
         variants = [context.using(use) for use in uses]
