@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 MAX_WORDS = 80
 MAX_DESCRIPTION = 1_200  # characters
 
-_OPTION = re.compile(r"(?<![\w/-])(--(?:\[no-\])?[A-Za-z0-9][\w-]*|-[A-Za-z0-9?][\w-]*)")
+_OPTION = re.compile(r"(?<![\w/-])(--(?:\[no-?\])?[A-Za-z0-9][\w-]*|-[A-Za-z0-9?][\w-]*)")
 # What follows an option that takes a value: "=N", " <file>", "#", " FILE", " 50]", or a word that ends the column.
 _VALUE = re.compile(
     r"\[?=(\S+)|[ =]?\[?<([^>\n]+)>|(#)| (\{[^}\n]+\})| (\d+)\]"
@@ -82,7 +82,7 @@ def find_options(text: str) -> dict[str, Option]:
 
 
 def _read_mention(text: str, found: re.Match[str]) -> Iterator[Option]:
-    """Yields one option, or two for --[no-]name."""
+    """Yields one option, or two for --[no-]name and --[no]name."""
     line_start = text.rfind("\n", 0, found.start()) + 1
     before = re.sub(r"(?i)^\s*options?:", "", text[line_start : found.start()]).lstrip(" \t[|")
     is_definition = before[:1] in ("", "-")
@@ -102,7 +102,7 @@ def _read_mention(text: str, found: re.Match[str]) -> Iterator[Option]:
     in_placeholder = re.findall(r"[\w-]+", value) if value and re.search(r"\w[|,]\w", value) else []
     choices = _unique(*in_placeholder, *(word for word in _WORD.findall(listed) if word.lower() not in _NOT_A_VALUE))
     words = _unique(*choices, *_WORD.findall(description))
-    for name in _unique(found[1].replace("[no-]", "no-"), found[1].replace("[no-]", "")):
+    for name in _unique(re.sub(r"[\[\]]", "", found[1]), re.sub(r"\[no-?\]", "", found[1])):
         aliases = tuple(other for other in spellings if other != name) if name in spellings else ()
         yield Option(name, value, words, choices, aliases)
 

@@ -32,9 +32,7 @@ def select_tests(entries: Sequence[CorpusEntry], size: int | None) -> list[Corpu
         return _needed_for_coverage(entries, prefer_behaviour=False)
     chosen = {entry.id: entry for entry in _needed_for_coverage(entries, prefer_behaviour=True)}
     tested = {behaviour for entry in chosen.values() for behaviour in entry.behaviours}
-    available = min(size, len(entries))
-    stub_passes_if_small = min(MIN_STUB_PASSES, MAX_STUB_SCORE_IF_SMALL * available)
-    repeats = _Repeats(chosen.values(), int(max(STUB_SCORE_AIM * available, stub_passes_if_small)))
+    repeats = _Repeats(chosen.values(), _max_stub_passes(entries, size))
     for entry in _by_priority(entries):
         if len(chosen) >= size:
             break
@@ -47,6 +45,12 @@ def select_tests(entries: Sequence[CorpusEntry], size: int | None) -> list[Corpu
             tested |= new
             repeats.add(entry)
     return [entry for entry in entries if entry.id in chosen]
+
+
+def _max_stub_passes(entries: Sequence[CorpusEntry], size: int) -> int:
+    different_results = len({Answer.of(entry.case, entry.observation).expectation for entry in entries})
+    if_small = min(MIN_STUB_PASSES, MAX_STUB_SCORE_IF_SMALL * different_results)
+    return int(max(STUB_SCORE_AIM * min(size, len(entries)), if_small))
 
 
 def _needed_for_coverage(entries: Sequence[CorpusEntry], prefer_behaviour: bool) -> list[CorpusEntry]:

@@ -106,7 +106,7 @@ def find_bases(dictionary: Dictionary, manual_text: str, setup: Setup, bases: li
         if not favourite.is_plain_text and with_favourite.quality >= Quality.RUNS:
             tried = [base for base in tried if not base.input.is_plain_text]
         for base in (yield from _with_exact_controls(_choose([with_favourite, *tried]))):
-            bases.append(base)
+            bases.append((yield from _at_terminal_if_different(base)))
             if base.quality is Quality.REAL_USE:
                 dictionary.inputs.accept(base.input)
 
@@ -135,6 +135,15 @@ def _search_on_setup(
     alone = yield [replace(base.form, setup=NO_SETUP).case(base.input) for base in chosen]
     pairs = zip(chosen, alone, strict=True)
     return [base for base, other in pairs if base.execution.observation[-1] != other.observation[-1]]
+
+
+def _at_terminal_if_different(base: Base) -> Stage[Base]:
+    """A user who names a file has a terminal as stdin. The base gets one if that changes its result."""
+    if not base.form.names_input or base.quality is not Quality.REAL_USE:
+        return base
+    (typed,) = yield from _try(base.command, [replace(base.form, typed_at_terminal=True)], [base.input])
+    differs = typed.execution.observation != base.execution.observation
+    return typed if differs and typed.quality is Quality.REAL_USE else base
 
 
 def _favourite_input(winners: Sequence[Base]) -> Stage[Input]:

@@ -39,6 +39,7 @@ class Form:
     variable: bytes | None = None  # an environment variable that names the input file
     setup: Setup = NO_SETUP
     input_name: bytes | None = None  # of the setup's file that the input replaces
+    typed_at_terminal: bool = False  # whether stdin is one. Some programs behave as a filter if it is not.
 
     @property
     def names_input(self) -> bool:
@@ -70,7 +71,8 @@ class Form:
             elif isinstance(word, bytes):
                 args.append(word)
         env = {self.variable: name} if self.variable else {}
-        step = Step(tuple(args), b"" if self.names_input else data, env)
+        tty = ("stdin",) if self.typed_at_terminal and self.names_input else ()
+        step = Step(tuple(args), b"" if self.names_input else data, env, tty=tty)
         return self.setup.before(Case((step,), files, origin="search"))
 
 
@@ -165,7 +167,9 @@ def _example_forms(command: Command, dictionary: Dictionary) -> Iterator[Form]:
     for call in sorted(dictionary.examples.invocations, key=lambda call: len(call.args)):
         asks_for_help = any(to_name(arg) in HELP_FLAGS for arg in call.args)
         has_operand = any(not arg.startswith(b"-") for arg in call.args)
-        if dictionary.interface.locate(call.args)[0] is not command or asks_for_help or not has_operand:
+        has_variable = any(re.match(rb"\$\w", arg) for arg in call.args)
+        is_usable = has_operand and not asks_for_help and not has_variable
+        if dictionary.interface.locate(call.args)[0] is not command or not is_usable:
             continue
         words: list[Word] = []
         for arg in call.args:

@@ -90,17 +90,15 @@ class OptionSweep:
         for context, reference in zip(contexts, (yield from run_variants(contexts)), strict=True):
             accepted: dict[str, list[Use]] = {}  # the first use of each option that succeeds without an effect
             for rank in range(FIRST_VALUES if is_clean_success(reference.observation) else 0):
-                probes = yield from self.run(context, [uses[rank] for uses in remaining.values() if rank < len(uses)])
-                claims = []
-                for variant, execution in probes:
-                    use = variant.uses[-1]
+                uses = [each[rank] for each in remaining.values() if rank < len(each)]
+                claims = [context.using(use).claim(BehaviourKind.VALUE, use.label, [context]) for use in uses]
+                _, *executions = yield [context.case, *claims]  # a batch of known claims alone would not be run
+                for use, execution in zip(uses, executions, strict=True):
                     if execution.observation == reference.observation:
                         accepted.setdefault(use.option.name, [use])
                     elif is_clean_success(execution.observation):
                         del remaining[use.option.name]
-                        claims.append(variant.claim(BehaviourKind.VALUE, use.label, [context]))
-                yield claims
-            remaining = {name: accepted.get(name, uses) for name, uses in remaining.items()}
+            remaining = {name: accepted.get(name, each) for name, each in remaining.items()}
 
     def run(self, context: Variant, uses: Sequence[Use]) -> Stage[list[Probe]]:
         variants = [context.using(use) for use in uses]

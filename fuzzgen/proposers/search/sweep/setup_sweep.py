@@ -21,8 +21,6 @@ from fuzzgen.proposers.search.stages import Stage
 
 T = TypeVar("T")
 
-MAX_VARIED_CALLS = 400
-MAX_SEQUENCES = 500
 BATCH = 32
 MAX_KNOWN_WORDS = 10
 MAX_ERRORS = 3  # of one command
@@ -41,16 +39,22 @@ class SetupSweep:
     def run(self, limit: int) -> Stage[None]:
         """Claims about `limit` cases at most, each with a result of its own."""
         calls = documented_calls(self._dictionary)
-        varied = list(self._with_other_operands(calls))
+        executions = yield from self._try(calls)
+        ending = [call for call, each in zip(calls, executions, strict=True) if not each.observation[-1].fault]
+        varied = list(self._with_other_operands(ending))
         self._rng.shuffle(varied)
-        for batch in _batches([*calls, *varied[:MAX_VARIED_CALLS]]):
-            executions = yield [self._setup.before(call) for call in batch]
-            new = [(call, each) for call, each in zip(batch, executions, strict=True) if self._is_new(each)]
-            self._working += [(call, execution.observation[-1]) for call, execution in new if works(execution)]
-            yield list(self._claims([execution for _, execution in new], BehaviourKind.VALUE))
+        for batch in _batches(varied[:limit]):
+            yield from self._try(batch)
             if len(self._results) > limit // 2:
                 break
         yield from self._sequences(limit)
+
+    def _try(self, calls: Sequence[Case]) -> Stage[Sequence[Execution]]:
+        executions = yield [self._setup.before(call) for call in calls]
+        new = [(call, each) for call, each in zip(calls, executions, strict=True) if self._is_new(each)]
+        self._working += [(call, execution.observation[-1]) for call, execution in new if works(execution)]
+        yield list(self._claims([execution for _, execution in new], BehaviourKind.VALUE))
+        return executions
 
     def _sequences(self, limit: int) -> Stage[None]:
         """A call that changes files, and then one whose result it changes. Calls that only report come first."""
@@ -58,7 +62,7 @@ class SetupSweep:
         pairs = list(itertools.product(writers, self._working))
         self._rng.shuffle(pairs)
         pairs.sort(key=lambda pair: bool(pair[1][1].effects))
-        for batch in _batches(pairs[:MAX_SEQUENCES]):
+        for batch in _batches(pairs[:limit]):
             executions = yield [self._setup.then(first).before(second) for first, (second, _) in batch]
             yield list(self._claims(list(filter(self._is_new, executions)), BehaviourKind.PAIR))
             if len(self._results) > limit:

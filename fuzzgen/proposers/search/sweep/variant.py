@@ -78,7 +78,7 @@ class Variant:
             mutable.args[position:position] = use.words
             mutable.files |= use.files
             mutable.env |= use.env
-        mutable.tty = ("stdout",) if self.terminal else ()
+        mutable.tty += ("stdout",) if self.terminal else ()
         return mutable.case()
 
     def claim(
