@@ -11,6 +11,7 @@ from fuzzgen.init.project import AUXILIARY_FOLDERS, Project, RelativePath, is_in
 from fuzzgen.init.systems.plan import Plan
 
 BUILD_FILES = ("meson.build", "CMakeLists.txt", "configure", "configure.ac", "configure.in")
+BOOTSTRAP_SCRIPTS = ("autogen.sh", "bootstrap.sh", "bootstrap")  # which may make files that autoreconf needs
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 PLATFORM_SUFFIXES = ("linux", "unix", "posix", "gcc")  # as in Makefile.linux
 MAX_DEPTH = 2  # folders below the root at which a build may start, unless the instructions name one
@@ -115,6 +116,10 @@ def _systems(project: Project, root: RelativePath) -> Iterator[_BuildSteps]:
         yield _BuildSteps(
             "autotools", ("autoreconf -fi", configure), "make", packages=packages, variant="after autoreconf"
         )
+        for name in (name for name in BOOTSTRAP_SCRIPTS if project.has(root / name)):
+            start = f"./{name}" if os.access(project.root / root / name, os.X_OK) else f"sh {name}"
+            steps = (f"NOCONFIGURE=1 {start}", configure)
+            yield _BuildSteps("autotools", steps, "make", packages=packages, variant=f"after {name}")
 
     if any(project.has(root / name) for name in MAKEFILES):
         yield _BuildSteps("Make", (), "make")

@@ -32,16 +32,19 @@ class SetupSweep:
         self._setup = setup
         self._dictionary = dictionary
         self._rng = rng
-        self._results: list[Outcome] = []  # of the last steps that have been claimed
+        self._results: list[Outcome] = []  # of the last steps that have been claimed, or that need no setup
         self._errors: list[str] = []  # the command of each claimed error
         self._working: list[tuple[Case, Outcome]] = []  # calls, with what they do after the setup alone
 
     def run(self, limit: int) -> Stage[None]:
         """Claims about `limit` cases at most, each with a result of its own."""
         calls = documented_calls(self._dictionary)
+        without_setup = [execution.observation[-1] for execution in (yield calls)]
+        self._results += without_setup  # a test should not rely on a setup that it does not need
         executions = yield from self._try(calls)
-        ending = [call for call, each in zip(calls, executions, strict=True) if not each.observation[-1].fault]
-        varied = list(self._with_other_operands(ending))
+        results = (execution.observation[-1] for execution in executions)
+        worth_varying = [call for call, last in zip(calls, results, strict=True) if not last.fault]
+        varied = list(self._with_other_operands(worth_varying))
         self._rng.shuffle(varied)
         for batch in _batches(varied[:limit]):
             yield from self._try(batch)
