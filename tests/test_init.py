@@ -124,6 +124,15 @@ def test_of_several_programs_it_says_which_it_chose_and_takes_another(tmp_path):
     assert "choose from" in init(tmp_path, "--executable", "none", "-o", "none.toml", status=2).stderr
 
 
+def test_a_project_that_autoreconf_cannot_prepare_builds_after_its_own_script(tmp_path):
+    need(bool(shutil.which("automake")), "automake")
+    files = SYSTEMS["autotools"][2]
+    makefile = files["Makefile.am"] + "include generated.make\n"
+    write_project(tmp_path, files | {"Makefile.am": makefile, "autogen.sh": ": >generated.make\nautoreconf -fi\n"})
+    assert init_json(tmp_path)["executable"] == "tool"
+    assert "sh autogen.sh" in load_task(tmp_path / "tool.toml").build.command
+
+
 def test_a_manual_that_fails_to_build_does_not_matter(tmp_path):
     write_project(tmp_path, {**MAKE, "Makefile": "all: manual tool\nmanual:\n\tfalse\n"})
     assert init_json(tmp_path)["executable"] == "tool"
