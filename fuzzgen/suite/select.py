@@ -18,7 +18,7 @@ MAX_SAME_EXPECTATION = 3  # tests that expect the same result, unless coverage o
 MAX_SAME_FOR_STUB = 2  # of those, tests that also have the same first argument, which is all that a stub looks at
 STUB_SCORE_AIM = 0.04  # past this, a further test must not raise the number that a stub passes
 MIN_STUB_PASSES = 10  # that are allowed all the same, or a small suite would lose most tests that resemble another
-MAX_STUB_SCORE_IF_SMALL = 0.1  # but never more than this, as the suite must stay fit to grade
+MAX_STUB_SCORE_IF_SMALL = 0.1  # but only up to this share, as the suite must stay fit to grade
 
 _FIRST_KINDS = (BehaviourKind.COMMAND, BehaviourKind.OPTION)
 
@@ -50,7 +50,7 @@ def select_tests(entries: Sequence[CorpusEntry], size: int | None) -> list[Corpu
 def _max_stub_passes(entries: Sequence[CorpusEntry], size: int) -> int:
     different_results = len({Answer.of(entry.case, entry.observation).expectation for entry in entries})
     if_small = min(MIN_STUB_PASSES, MAX_STUB_SCORE_IF_SMALL * different_results)
-    return int(max(STUB_SCORE_AIM * min(size, len(entries)), if_small))
+    return int(max(STUB_SCORE_AIM * min(size, len(entries)), if_small, MAX_SAME_EXPECTATION))
 
 
 def _needed_for_coverage(entries: Sequence[CorpusEntry], prefer_behaviour: bool) -> list[CorpusEntry]:
