@@ -21,6 +21,7 @@ from fuzzgen.errors import InputError
 from fuzzgen.fuzzer.budget import CampaignBudget
 from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.proposers.agent import Agent, client, connect, generators, setbacks
+from fuzzgen.proposers.agent.tools import TOOLS
 from fuzzgen.report import write_index
 from fuzzgen.suite.folder import read_suite
 
@@ -71,7 +72,7 @@ def test_tools_are_called_and_answered_in_the_providers_format(start_agent, mode
     driver = start_agent(TRY_RIGHT, Say(calls=calls), Say("Done."), model=model)
     driver.steps(3)
     assert driver.kept == ["right answer"]
-    assert len(driver.script.requests[0]["tools"]) == 5
+    assert len(driver.script.requests[0]["tools"]) == len(TOOLS)
     for words in ('>13 fputs("Wrong.', "4     while (*text)", "doc/MANUAL:3: A quiz."):
         assert words in driver.script.request_text()
     assert driver.spent.input_tokens + driver.spent.output_tokens == driver.script.tokens

@@ -159,7 +159,7 @@ def test_a_bad_price_or_effort_is_refused(given):
     [
         (ANTHROPIC, {"type": "message", "usage": {"input_tokens": 900, "output_tokens": 700}}),
         (OPENAI, {"choices": None, "usage": {"prompt_tokens": 900, "completion_tokens": 700}}),
-        (GEMINI, {"candidates": [7], "usageMetadata": {"promptTokenCount": 900, "totalTokenCount": 1600}}),
+        (GEMINI, {"candidates": [{"content": 7}], "usageMetadata": {"promptTokenCount": 900, "totalTokenCount": 1600}}),
     ],
 )
 def test_a_billed_reply_that_litellm_cannot_read_is_booked(start_agent, model, body):

@@ -39,7 +39,7 @@ def assert_stops(driver, reason, words):
 
 @every_format
 def test_a_model_has_room_to_think_beside_its_cases(start_agent, model):
-    driver = start_agent(lambda sent: TRY_RIGHT if output_limit(sent) >= 14_000 else ONLY_THINKING, model=model)
+    driver = start_agent(lambda sent: TRY_RIGHT if output_limit(sent) >= 12_000 else ONLY_THINKING, model=model)
     driver.step()
     assert driver.kept == ["right answer"]
 

@@ -137,7 +137,8 @@ def test_a_task_goes_on_with_its_budget_and_the_key_of_its_worker(tmp_path, sche
         result = json.loads(process.communicate(timeout=200)[0])
     assert script.keys == {"Bearer sk-of-the-worker"}
     assert result["model_stop_reason"] == "tokens"
-    assert script.tokens <= result["input_tokens"] + result["output_tokens"] <= 20_000
+    key_check = 50  # tokens. The second worker makes that call whatever is left of the budget.
+    assert script.tokens <= result["input_tokens"] + result["output_tokens"] <= 20_000 + key_check
     assert len((out / "a/exchanges.jsonl").read_text().splitlines()) >= len(script.requests)
 
 

@@ -153,7 +153,10 @@ def test_an_unknown_price_is_a_warning_that_names_the_flag(no_machine_checks):
 @pytest.mark.parametrize(
     ("replies", "words"),
     [
-        ((Fail(400, "this model does not support tools"), READ_AS_TEXT, TRY_AS_TEXT), "refused native tool calls"),
+        (
+            (*[Fail(400, "this model does not support tools")] * 2, READ_AS_TEXT, TRY_AS_TEXT),
+            "refused native tool calls",
+        ),
         ((Fail(400, "effort is not supported"), READ, TRY), "refused a setting"),
     ],
 )
@@ -170,7 +173,7 @@ def test_a_refusal_that_a_run_recovers_from_is_a_warning(no_machine_checks, repl
         ([Say(thinking="Hmm.", cut_off=True)], 1, ["first turn", "only thinking", "lower --effort"]),
         ([Say(refusal="No.")], 1, ["first turn", "declined"]),
         ([Fail(529, "overloaded")], 1, ["first turn", "overloaded", "--api-base"]),
-        ([Fail(400, "nothing is accepted")], 3, ["first turn", "nothing is accepted"]),
+        ([Fail(400, "nothing is accepted")], 4, ["first turn", "nothing is accepted"]),
         ([READ, Fail(400, "invalid signature")], 2, ["second turn", "invalid signature"]),
         ([READ, Fail(400, "Your credit balance is too low")], 2, ["second turn", "out of credit"]),
         ([READ, Say(calls=(("try_cases", {"cases": [{"args": ["guess"]}]}),))], 2, ["second turn", "no case had"]),

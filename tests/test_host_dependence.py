@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 BUILDS = Path(__file__).parent / "builds"
 NAMING = ("--repository", "example/tool", "--commit", "0123abc")
 HELLO = '#include <stdio.h>\nint main(void) { return puts("compiled") < 0; }\n'
-COMPILE = "cc -o $TMPDIR/hello hello.c && $TMPDIR/hello"
+COMPILE = 'cc -o "$TMPDIR/hello" hello.c && "$TMPDIR/hello"'
 
 # Every word but "-h" needs a header of the host.
 NEEDS_HEADER = r"""

@@ -148,9 +148,11 @@ FROM {base}
 RUN mkdir /repository && cd /repository && \
     add() {{ mkdir -p /tmp/$1/DEBIAN /tmp/$1/$(dirname $2) && install -m 755 $3 /tmp/$1/$2 && \
       printf 'Package: %s\nVersion: 1\nArchitecture: all\nMaintainer: a\nDescription: a\n' $1 >/tmp/$1/DEBIAN/control \
-      && dpkg-deb --build /tmp/$1 .; }} && \
+      && dpkg-deb --build /tmp/$1 $1.deb && cat /tmp/$1/DEBIAN/control >>Packages && \
+      printf 'Filename: ./%s\nSize: %s\nSHA256: %.64s\n\n' $1.deb $(stat -c %s $1.deb) "$(sha256sum $1.deb)" \
+      >>Packages; }} && \
     add quuxgen usr/bin/quuxgen /bin/true && add libquux-dev usr/include/quux.h /dev/null && \
-    dpkg-scanpackages . >Packages && rm -f /etc/apt/sources.list.d/* && \
+    rm -f /etc/apt/sources.list.d/* && \
     echo 'deb [trusted=yes] file:/repository ./' >/etc/apt/sources.list
 """
 

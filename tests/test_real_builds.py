@@ -280,7 +280,7 @@ func main() {
 
 def test_go_stamps_the_commit(build, tmp_path):
     need(bool(shutil.which("go")), "Go")
-    write_task(tmp_path, {"main.go": GO_STAMP, "go.mod": "module tool\n\ngo 1.20\n"})
+    write_task(tmp_path, {"main.go": GO_STAMP, "go.mod": "module example.org/tool\n\ngo 1.20\n"})
     commit_all(tmp_path / "source")
     gold = build({}, command="go build", language="go").gold.read_bytes()
     assert f"vcs.revision={git(tmp_path / 'source', 'rev-parse', 'HEAD')}".encode() in gold

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 from conftest import invoke, write_cases, write_task
@@ -17,6 +16,7 @@ from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.fuzzer.workspace import open_workspace
 from fuzzgen.harness import Case, Outcome, Step
 from fuzzgen.proposers.agent.conversation import Conversation
+from fuzzgen.proposers.agent.model import Model
 from fuzzgen.proposers.agent.tools import ToolContext
 from fuzzgen.suite.folder import read_suite
 from fuzzgen.suite.select import MAX_SAME_EXPECTATION, MAX_SAME_FOR_STUB, MIN_STUB_PASSES, select_tests
@@ -73,8 +73,9 @@ def test_fewer_still_may_expect_the_same_for_one_first_argument():
 
 
 def test_a_repeated_expectation_is_passed_over_once_a_stub_passes_enough():
-    entries = [entry(f"{n} {copy}", [1], BehaviourKind.INPUT, stdout=b"%d" % n) for n in range(20) for copy in "ab"]
-    assert len(selected(entries, 800)) == 20 + MIN_STUB_PASSES // 2
+    entries = [entry(f"{n} {copy}", [1], BehaviourKind.INPUT, stdout=b"%d" % n) for n in range(100) for copy in "ab"]
+    assert len(selected(entries, 800)) == 100 + MIN_STUB_PASSES // 2
+    assert len(selected(entries[:80], 800)) == 40 + 2  # a stub passes 4 of these, which is under a tenth
 
 
 @pytest.mark.parametrize("size", [None, 1])
@@ -148,7 +149,7 @@ def test_a_run_counts_the_given_cases_that_it_passed_over(task):
 def test_the_agent_is_briefed_on_the_options_that_have_no_test(task):
     add(task, PLAIN, DOUBLE)
     settings = Settings(out=task.with_name("fuzzgen-out"))
-    model = SimpleNamespace(supports_tools=True, window=None, max_output=None)
+    model = Model("any", supports_tools=True)
     with open_workspace(load_task(task), settings, fuzzgen.Watcher(), exclusive=False) as workspace:
         context = workspace.proposer_context(CampaignBudget(settings, workspace.corpus.metadata), seed=0, examples=True)
         instructions, briefing = Conversation(ToolContext.of(context), context.manual, model).request().messages

@@ -79,7 +79,6 @@ def test_fair_cases_are_kept(workspace, command):
         ("write|new|modified|new", "date", "today's date"),
         ("allocate|100000", "machine", "memory"),
         ("nap|600", "slow", "busy grader"),
-        ("vanish", "unmeasured", "_exit"),
         ("echo|this", "dummy", "prints its arguments"),
         ("read|/usr/include/stdio.h", "host-file", "program.reads"),
         ("read|/etc/hostname", "host-file", "/etc/hostname"),

@@ -36,6 +36,7 @@ OPTIONS_WITH_VALUE = frozenset(
 RPATH = re.compile(r"(?:--?rpath[= ]|-R ?)(.*)", re.DOTALL)
 # These change what a library's code does, and cannot be applied to a part of an executable.
 UNSUPPORTED_OPTION = re.compile(r"--?(wrap|defsym|init|fini)(=.*)?")
+ARCHIVE = b"!<arch>\n"
 THIN_ARCHIVE = b"!<thin>\n"
 BITCODE = b"BC\xc0\xde"
 STRONG_SYMBOL_TYPES = "BCDGRSTi"
@@ -117,7 +118,9 @@ class Link:
                 own_inputs += _input_words(copies[-1], argument.whole_archive)
             else:
                 system_inputs += _input_words(file.absolute(), argument.whole_archive)
-        _imitate_dynamic_binding(copies, self.output, folder)
+        weakened = _imitate_dynamic_binding(copies, self.output, folder)
+        if any(_header(copy).startswith(ARCHIVE) for copy in copies):  # a weak reference takes nothing from an archive
+            own_inputs[:0] = (f"--undefined={name}" for name in weakened)
         saved = SavedLibrary(own_inputs, system_inputs, _dynamic_entries(self.output, "NEEDED"), self._rpath())
         (folder / "library.json").write_text(json.dumps(asdict(saved)))
 
@@ -227,7 +230,7 @@ def _elf_type(file: Path) -> int | None:
 
 
 def _is_static_input(file: Path) -> bool:
-    return _elf_type(file) == 1 or _header(file).startswith((b"!<arch>\n", THIN_ARCHIVE, BITCODE))
+    return _elf_type(file) == 1 or _header(file).startswith((ARCHIVE, THIN_ARCHIVE, BITCODE))
 
 
 def _is_shared_library(file: Path) -> bool:
@@ -255,8 +258,8 @@ def _copy_input(file: Path, copy: Path) -> Path:
     return copy
 
 
-def _imitate_dynamic_binding(copies: list[Path], library: Path, folder: Path) -> None:
-    """Renames the symbols that the library hides, and weakens those that it exports.
+def _imitate_dynamic_binding(copies: list[Path], library: Path, folder: Path) -> list[str]:
+    """Renames the symbols that the library hides, and weakens those that it exports. Returns the weakened names.
 
     The executable may then define the same names, with the same result as beside the shared library.
     """
@@ -271,6 +274,7 @@ def _imitate_dynamic_binding(copies: list[Path], library: Path, folder: Path) ->
         (folder / "options").write_text("\n".join(options))
         for copy in copies:
             _run("objcopy", f"@{folder / 'options'}", copy)
+    return sorted(defined & exported)
 
 
 def _strong_symbols(*arguments: str | Path) -> list[str]:

@@ -64,9 +64,12 @@ class SourceTree:
         )
 
     def has_line(self, file: str, line: int) -> bool:
+        return line <= self.line_count(file)
+
+    def line_count(self, file: str) -> int:
         if file not in self._line_counts:
             self._line_counts[file] = (self.folder / file).read_bytes().removesuffix(b"\n").count(b"\n") + 1
-        return line <= self._line_counts[file]
+        return self._line_counts[file]
 
     def is_excluded(self, path: str) -> bool:
         """Returns whether `coverage.exclude` matches the path as it is written."""

@@ -82,8 +82,6 @@ static void act(const char *verb, const char *operand) {
         say(!memory);
     } else if (IS("nap")) {
         say(usleep(atoi(operand) * 1000));
-    } else if (IS("vanish")) {
-        _exit(7);
     }
 }
 

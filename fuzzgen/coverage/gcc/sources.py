@@ -16,6 +16,8 @@ from fuzzgen.coverage.gcc.notes import Relocation, parse_notes, relocate
 from fuzzgen.coverage.source_tree import SourceTree
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 
+MAX_OVERRUN = 2  # lines that a generator may add past the end of its source, as flex does for its default rule
+
 RecordedLines = Mapping[str, Collection[int]]  # the lines of one object, by recorded path
 
 
@@ -75,8 +77,13 @@ class _Resolver:
     def _through_directives(self, alias: Alias, lines: Collection[int]) -> Relocation:
         """Prefers the file that the directives name, and otherwise counts the lines in the file that holds them."""
         named = self._tree.file_named_in(alias.file, alias.name)
-        if named and named != alias.file and named not in self._compiled and self._tree.has_line(named, max(lines)):
-            return self._to(named)
+        if named and named != alias.file and named not in self._compiled:
+            length = self._tree.line_count(named)
+            if max(lines) <= length:
+                return self._to(named)
+            starts = (span.lines.start for span in alias.spans if any(line in span.lines for line in lines))
+            if max(lines) <= length + MAX_OVERRUN and max(starts) <= length:
+                return Relocation(f"{self._root}/{named}", {line: min(line, length) for line in lines})
         physical = {line: alias.physical_line(line) or line for line in lines}
         return Relocation(f"{self._root}/{alias.file}", physical)
 

@@ -118,7 +118,7 @@ def _look_up(name: str, api_base: str | None) -> Model:
         takes_effort="reasoning_effort" in (litellm.get_supported_openai_params(name) or ()),
         needs_cache_markers=provider == "anthropic",
     )
-    model = _with_litellms_entry(model, name)
+    model = _with_litellms_entry(model, name.replace("/responses/", "/"))  # which only selects the API
     return replace(model, window=_ollama_window(model.window)) if provider == "ollama_chat" else model
 
 

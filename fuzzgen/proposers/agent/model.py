@@ -130,15 +130,24 @@ class Model:
             return Reply({"role": "assistant"}, False, spend)
         choice = response.choices[0]
         message = _with_reasoning_details(choice.message.model_dump(exclude_none=True))
+        cut_off = choice.finish_reason == "length"
+        # litellm turns OpenAI's error about the output limit into a reply, with a usage that it makes up.
+        is_made_up = cut_off and spend is not None and not spend.output_tokens
         return Reply(
             message,
-            cut_off=choice.finish_reason == "length",
-            spend=spend,
+            cut_off=cut_off,
+            spend=None if is_made_up else spend,
             refusal=_refusal(message, choice.finish_reason, body),
-            lost_answer=body.get("usageMetadata", {}).get("candidatesTokenCount", 0) > 0 and not _has_answer(message),
+            lost_answer=not _has_answer(message) and self._began_answer(message, body),
             served_by=response.model,
             reports_cost=_reported_cost(body) is not None,
         )
+
+    def _began_answer(self, message: Message, body: Mapping[str, Any]) -> bool:
+        """Gemini counts the answer's tokens apart. Ollama returns all thinking, so without any it was answering."""
+        if self.provider == "ollama_chat":
+            return not message.get("reasoning_content")
+        return bool(body.get("usageMetadata", {}).get("candidatesTokenCount"))
 
     def _arguments(self, request: Request) -> dict[str, Any]:
         messages = [dict(message) for message in request.messages]
