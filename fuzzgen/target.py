@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -112,9 +112,13 @@ class FuzzTarget(TargetInfo):
     @property
     def reads(self) -> list[Mount]:
         """The host's files that the task lets tests rely on, unless the sandbox shows them anyway."""
-        paths = self.task.program.reads if self.sandbox.uses_host else ()
-        hidden = [path for path in paths if not any(map(Path(path).is_relative_to, SYSTEM_FOLDERS))]
-        return [Mount(Path(path), path) for path in hidden if os.path.exists(path)]
+        return host_mounts(self.task.program.reads if self.sandbox.uses_host else ())
+
+
+def host_mounts(paths: Iterable[str]) -> list[Mount]:
+    """The mounts that show these paths of the host. A sandbox shows those in the system's folders anyway."""
+    hidden = [path for path in paths if not any(map(Path(path).is_relative_to, SYSTEM_FOLDERS))]
+    return [Mount(Path(path), path) for path in hidden if os.path.exists(path)]
 
 
 def find_triage_tools(sandbox: Sandbox, warn: Callable[[str], None] | None = None) -> TriageTools:

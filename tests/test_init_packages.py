@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 
+import docker
 import pytest
 from needs import need
 from test_init import GO, HELLO, MAKE, init, init_json, write_project
@@ -11,6 +12,8 @@ from test_sandbox import base_image
 
 from fuzzgen.init.apt_file import find_packages
 from fuzzgen.init.build_errors import Kind, Missing, find_missing
+from fuzzgen.sandbox import SystemRequirements
+from fuzzgen.sandbox.docker_image import derive_image
 from fuzzgen.task import load_task
 
 pytestmark = pytest.mark.slow
@@ -159,7 +162,9 @@ RUN mkdir /repository && cd /repository && \
 
 @pytest.mark.usefixtures("index")
 def test_under_docker_each_missing_package_is_added_until_it_builds(tmp_path, monkeypatch):
-    dockerfile = LOCAL_PACKAGES.format(base=base_image())
+    monkeypatch.setenv("FUZZGEN_IMAGE", base_image())
+    with_compiler = derive_image(docker.from_env(), SystemRequirements(compiler="gcc"), tmp_path, print)
+    dockerfile = LOCAL_PACKAGES.format(base=with_compiler.id)
     image = "fuzzgen-test-local-packages"
     subprocess.run(["docker", "build", "--network=none", "-qt", image, "-"], input=dockerfile, text=True, check=True)
     monkeypatch.setenv("FUZZGEN_IMAGE", image)

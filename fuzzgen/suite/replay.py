@@ -11,6 +11,7 @@ from fuzzgen.pool import Pool
 from fuzzgen.sandbox import Mount, ReplayRequest, Sandbox, SandboxSpec, Worker, cores
 from fuzzgen.sandbox.messages import Limits
 from fuzzgen.suite.folder import Suite, Test
+from fuzzgen.target import host_mounts
 
 PROGRAM_FOLDER = "/opt/candidate"  # where the sandbox shows the program that is tested
 ERROR_BYTES = 2000  # that are kept from each end of an error message
@@ -46,7 +47,7 @@ def replay_tests(
     settings = suite.manifest["program"]
     program = decode_program(settings, path)
     program = replace(program, env={**program.env, **(env or {})})
-    reads = [Mount(Path(path), path) for path in settings["reads"] if sandbox.uses_host and _may_mount(Path(path))]
+    reads = host_mounts(path for path in settings["reads"] if sandbox.uses_host and _may_mount(Path(path)))
     spec = SandboxSpec((*mounts, *reads), suite.assets, limits=limits or Limits())
     workers = Pool(lambda: Worker(sandbox, spec))
 
