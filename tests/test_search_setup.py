@@ -5,6 +5,7 @@ from conftest import cli, write_cases, write_task
 
 import fuzzgen
 from fuzzgen.interface.help_text import listed_subcommands
+from fuzzgen.options import find_options
 from fuzzgen.suite.folder import read_suite
 
 pytestmark = pytest.mark.slow
@@ -120,3 +121,50 @@ def test_the_absolute_path_of_the_working_folder_does_not_lead_out_of_it(tmp_pat
 def test_subcommands_are_found_under_the_titles_of_groups():
     text = "Commands:\n\nto begin\n  open, op  a depot\n\nBoxes (daily):\n    put   one\n\nOptions:\n  quiet  less\n"
     assert list(listed_subcommands(text)) == ["open", "op", "put"]
+
+
+# It prints names only if stdin is a terminal. Each letter of its option runs a line that changes no output.
+NAMER = r"""
+#include <stdio.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    char line[200];
+    volatile int level = 0;
+    FILE *file = argc > 1 ? fopen(argv[argc - 1], "r") : NULL;
+    if (!file)
+        return fputs("usage: tool [-p] [-q] FILE\n", stderr), 2;
+    if (argv[1][0] == '-' && argv[1][1] == 'p')
+        level = 1;
+    if (argv[1][0] == '-' && argv[1][1] == 'q')
+        level = 2;
+    const char *prefix = isatty(0) ? "named: " : "> ";
+    if (fgets(line, sizeof line, file))
+        printf("%s%s", prefix, line);
+    return 0;
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def namer_tests(tmp_path_factory):
+    return suite_of(tmp_path_factory.mktemp("namer"), {"tool.c": NAMER, "README.md": "usage: tool [-p] [-q] FILE\n"})
+
+
+def test_a_base_has_a_terminal_as_stdin_if_that_changes_its_result(namer_tests):
+    at_terminal = [test for test in namer_tests if test.expected[-1].stdout.startswith(b"named: ")]
+    assert len(at_terminal) > len(namer_tests) / 2
+
+
+def test_a_test_that_is_kept_only_for_its_code_gets_a_result_of_its_own(namer_tests):
+    results = [test.expected for test in namer_tests]
+    with_option = [test for test in namer_tests if test.case.steps[-1].args[:1] in ((b"-p",), (b"-q",))]
+    assert {test.case.steps[-1].args[0] for test in with_option if results.count(test.expected) == 1} == {b"-p", b"-q"}
+
+
+def test_an_option_with_an_optional_prefix_has_both_spellings():
+    assert list(find_options("  --[no]color  colours\n  --[no-]wrap  wraps\n")) == [
+        "--nocolor",
+        "--color",
+        "--no-wrap",
+        "--wrap",
+    ]
