@@ -125,6 +125,15 @@ def test_a_dismissed_gap_is_not_shown_until_a_case_proves_the_model_wrong(start_
     assert GapFinder(shared_workspace.view).dismissals() == []
 
 
+def test_a_branch_can_be_dismissed_in_a_function_that_also_has_uncovered_lines(start_agent, shared_workspace):
+    start_agent()
+    keep(shared_workspace, ["pack", "abc"])
+    finder = GapFinder(shared_workspace.view)
+    line = line_of("pack(argc > 2")
+    assert finder.dismiss([f"main.c:{line}"], "It always has a word.") == {}
+    assert [(each.lines, each.of_branches) for each in finder.dismissals()] == [((line,), True)]
+
+
 def test_the_nearest_case_takes_the_same_path_and_is_not_the_empty_one(start_agent, shared_workspace):
     start_agent()
     keep(shared_workspace, [], ["other"], ["pack", "abc"])

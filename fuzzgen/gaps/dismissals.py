@@ -45,12 +45,16 @@ def make_dismissal(functions: Iterable["FunctionCoverage"], place: str, reason: 
         definition = function.definition
         ranges = function.uncovered_ranges()
         if position and definition.file == position[1]:
-            ranges = [lines for lines in ranges if int(position[2]) in lines]
+            line = int(position[2])
+            if line in function.untaken and line in function.reached and not any(line in each for each in ranges):
+                found.append(Dismissal(definition.file, definition.name, (line,), reason, of_branches=True))
+                continue
+            ranges = [lines for lines in ranges if line in lines]
         elif definition.name != place:
             continue
         if ranges:
             wanted = sorted(function.uncovered or set(function.untaken))
-            lines = tuple(line for line in wanted if any(line in each for each in ranges))
+            lines = tuple(number for number in wanted if any(number in each for each in ranges))
             found.append(Dismissal(definition.file, definition.name, lines, reason, of_branches=not function.uncovered))
     if not found:
         raise ValueError("no gap is there")
