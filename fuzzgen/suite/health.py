@@ -11,7 +11,7 @@ from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind
 from fuzzgen.harness import Json, Outcome, excerpt
 from fuzzgen.interface import Interface
 from fuzzgen.suite.folder import Test
-from fuzzgen.suite.stub import Answer, stub_passes
+from fuzzgen.suite.stub import Answer, digest_of, stub_passes
 from fuzzgen.triage.reads import reads_line
 
 MAX_STUB_SCORE = 0.15
@@ -162,12 +162,8 @@ def succeeds(test: Test) -> bool:
     return last.status == 0 and bool(last.effects or (last.stdout.strip() and not _USAGE.search(last.stdout[:2_000])))
 
 
-def _expectation(test: Test) -> bytes:
-    return Answer.of(test.case, test.expected).expectation
-
-
 def _commonest(tests: Sequence[Test]) -> str:
-    counts = Counter(map(_expectation, tests))
-    last: Outcome = max(tests, key=lambda test: counts[_expectation(test)]).expected[-1]
+    counts = Counter(digest_of(test.expected) for test in tests)
+    last: Outcome = max(tests, key=lambda test: counts[digest_of(test.expected)]).expected[-1]
     first_line = (last.stderr or last.stdout).strip().partition(b"\n")[0]
     return f"status {last.status} with '{excerpt(first_line, 60)}'"

@@ -11,7 +11,7 @@ from fuzzgen.corpus import CorpusEntry
 from fuzzgen.feedback import to_features
 from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind, is_clean_success
 from fuzzgen.interface.help_text import reports_unknown_option
-from fuzzgen.suite.stub import Answer, stub_passes
+from fuzzgen.suite.stub import Answer, digest_of, stub_passes
 
 DEFAULT_TESTS = 800  # ProgramBench's median task has 761
 MAX_SAME_EXPECTATION = 3  # tests that expect the same result, unless coverage or a new option needs more
@@ -29,10 +29,15 @@ def select_tests(entries: Sequence[CorpusEntry], size: int | None) -> list[Corpu
     A `size` of None adds none. Inherited, pinned and mutant-killing entries are always selected.
     """
     if size is None:
-        return _needed_for_coverage(entries, prefer_behaviour=False)
-    chosen = {entry.id: entry for entry in _needed_for_coverage(entries, prefer_behaviour=True)}
+        return _needed_for_coverage(entries, _worst_first(entries, prefer_behaviour=False))
+    expectations = {entry.id: digest_of(entry.observation) for entry in entries}
+    counts = Counter(expectations.values())
+    drop_order = _worst_first(entries, prefer_behaviour=True)
+    # An entry from search that expects the same as another is dropped first, as a stub may pass it.
+    drop_order.sort(key=lambda entry: entry.authored or counts[expectations[entry.id]] == 1)
+    chosen = {entry.id: entry for entry in _needed_for_coverage(entries, drop_order)}
     tested = {behaviour for entry in chosen.values() for behaviour in entry.behaviours}
-    repeats = _Repeats(chosen.values(), _max_stub_passes(entries, size))
+    repeats = _Repeats(chosen.values(), _max_stub_passes(min(size, len(entries)), different_results=len(counts)))
     for entry in _by_priority(entries):
         if len(chosen) >= size:
             break
@@ -47,14 +52,13 @@ def select_tests(entries: Sequence[CorpusEntry], size: int | None) -> list[Corpu
     return [entry for entry in entries if entry.id in chosen]
 
 
-def _max_stub_passes(entries: Sequence[CorpusEntry], size: int) -> int:
-    different_results = len({Answer.of(entry.case, entry.observation).expectation for entry in entries})
+def _max_stub_passes(tests: int, different_results: int) -> int:
     if_small = min(MIN_STUB_PASSES, MAX_STUB_SCORE_IF_SMALL * different_results)
-    return int(max(STUB_SCORE_AIM * min(size, len(entries)), if_small, MAX_SAME_EXPECTATION))
+    return int(max(STUB_SCORE_AIM * tests, if_small, MAX_SAME_EXPECTATION))
 
 
-def _needed_for_coverage(entries: Sequence[CorpusEntry], prefer_behaviour: bool) -> list[CorpusEntry]:
-    """Drops entries, worst first, while every line and branch stays covered.
+def _needed_for_coverage(entries: Sequence[CorpusEntry], drop_order: Iterable[CorpusEntry]) -> list[CorpusEntry]:
+    """Drops entries in `drop_order`, while every line and branch stays covered.
 
     This leaves many small tests, where a minimum set cover would leave a few large ones. Large tests grade worse, as
     one mistake fails all that a test checks. A case that is kept to kill a mutant displaces no other, as it may miss
@@ -67,19 +71,15 @@ def _needed_for_coverage(entries: Sequence[CorpusEntry], prefer_behaviour: bool)
         if entry.reason != "mutant":
             cover_counts[points[entry.id]] += 1
     dropped = set()
-    worst_first = sorted(entries, key=lambda entry: _preference(entry, prefer_behaviour), reverse=True)
-    for entry in _repeats_first(worst_first) if prefer_behaviour else worst_first:
+    for entry in drop_order:
         if entry.reason == "coverage" and (cover_counts[points[entry.id]] > 1).all():
             cover_counts[points[entry.id]] -= 1
             dropped.add(entry.id)
     return [entry for entry in entries if entry.id not in dropped]
 
 
-def _repeats_first(entries: Sequence[CorpusEntry]) -> list[CorpusEntry]:
-    """Puts first the entries from search that expect the same as another, as a stub may pass them."""
-    expectations = {entry.id: Answer.of(entry.case, entry.observation).expectation for entry in entries}
-    counts = Counter(expectations.values())
-    return sorted(entries, key=lambda entry: entry.authored or counts[expectations[entry.id]] == 1)
+def _worst_first(entries: Sequence[CorpusEntry], prefer_behaviour: bool) -> list[CorpusEntry]:
+    return sorted(entries, key=lambda entry: _preference(entry, prefer_behaviour), reverse=True)
 
 
 def _preference(entry: CorpusEntry, prefer_behaviour: bool) -> tuple[bool, bool, bool, bool, int, str]:

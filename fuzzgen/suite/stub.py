@@ -16,7 +16,11 @@ class Answer(NamedTuple):
 
     @classmethod
     def of(cls, case: Case, expected: Observation) -> Self:
-        return cls(case.steps[0].args[:1], hashlib.sha256(dumps(encode_observation(expected))).digest())
+        return cls(case.steps[0].args[:1], digest_of(expected))
+
+
+def digest_of(expected: Observation) -> bytes:
+    return hashlib.sha256(dumps(encode_observation(expected))).digest()
 
 
 def stub_passes(answers: Iterable[Answer]) -> int:

@@ -20,7 +20,7 @@ from fuzzgen.proposers.search.bases import Base
 from fuzzgen.proposers.search.mutable_case import MutableCase
 from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.sweep.input_classes import ORDINARY_WORDS
-from fuzzgen.suite.stub import Answer
+from fuzzgen.suite.stub import digest_of
 
 MAX_OUTPUT_SEARCHED = 2_000  # bytes
 
@@ -34,7 +34,7 @@ class DistinctResults:
 
     def is_repeated(self, entry: CorpusEntry) -> bool:
         """Records the entry's result, and returns whether an earlier entry has the same."""
-        expectation = Answer.of(entry.case, entry.observation).expectation
+        expectation = digest_of(entry.observation)
         is_known = expectation in self._expectations
         self._expectations.add(expectation)
         return is_known
@@ -43,7 +43,7 @@ class DistinctResults:
         """`own_points` are those that the entry was the first to reach."""
         executions = yield list(self._variants(entry.execution, interface))
         for execution in executions:
-            is_new = Answer.of(execution.case, execution.observation).expectation not in self._expectations
+            is_new = digest_of(execution.observation) not in self._expectations
             reaches_the_same = own_points <= to_bitmap(CoverageFeedback().features(execution))
             if is_new and reaches_the_same and is_clean_success(execution.observation):
                 command, _ = interface.locate(execution.case.steps[-1].args)

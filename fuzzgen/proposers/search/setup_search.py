@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pyroaring import BitMap
 
@@ -42,13 +43,13 @@ class _Trial:
     setup: Setup
     executions: Sequence[Execution]  # of the probes
 
-    @property
+    @cached_property
     def successes(self) -> int:
         """How many different results the probes that succeed have."""
         working = (execution.observation[-1] for execution in self.executions if works(execution))
         return len({(outcome.stdout, *outcome.effects) for outcome in working})
 
-    @property
+    @cached_property
     def points(self) -> BitMap:
         return BitMap().union(*(to_bitmap(CoverageFeedback().features(each)) for each in self.executions))
 
