@@ -26,7 +26,8 @@ static void out_of_memory(void) {
     exit(9);
 }
 static void pack(const char *text, int with_table) {
-    if (with_table) {
+    const int width = sizeof(void *) == 2 ? 1 : with_table;
+    if (width) {
         puts("table");
         puts("rows");
     }
@@ -123,6 +124,16 @@ def test_a_dismissed_gap_is_not_shown_until_a_case_proves_the_model_wrong(start_
     assert (dismissal.function, dismissal.reason) == ("main", "It needs six arguments.")
     keep(shared_workspace, list("abcdef"))
     assert GapFinder(shared_workspace.view).dismissals() == []
+
+
+def test_small_gaps_are_left_out_after_many_dismissals(start_agent, shared_workspace, monkeypatch):
+    start_agent()
+    keep(shared_workspace, ["pack", "abc"])
+    finder = GapFinder(shared_workspace.view)
+    assert finder.dismiss([f"main.c:{line_of('secret();')}"], "It needs six arguments.") == {}
+    assert "pack" in [gap.function for gap in finder.for_model().to_show]
+    monkeypatch.setattr("fuzzgen.gaps.finder.MANY_DISMISSALS", 1)
+    assert "pack" not in [gap.function for gap in finder.for_model().to_show]
 
 
 def test_a_branch_can_be_dismissed_in_a_function_that_also_has_uncovered_lines(start_agent, shared_workspace):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from tree_sitter import Node
 
@@ -73,8 +74,11 @@ def callee_name(node: Node) -> str:
 
 
 def arguments(call: Node) -> list[Node]:
+    """An argument with a part that could not be parsed, such as `64 KB`, is given as that part."""
     listed = call.child_by_field_name("arguments")
-    return operands(listed) if listed else []
+    children = [child for child in listed.children[1:-1] if child.type != "comment"] if listed else []
+    groups = (list(group) for is_comma, group in groupby(children, lambda child: child.type == ",") if not is_comma)
+    return [next((child for child in group if child.type == "ERROR"), group[0]) for group in groups]
 
 
 def _read_function(definition: Definition, node: Node, language: str) -> Function:

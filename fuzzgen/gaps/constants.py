@@ -1,9 +1,11 @@
 """Evaluates the C conditions that are the same in every run, as when the program uses only one mode of a library.
 
 A parameter has the values that the live calls pass, if all of those are known and the function never changes it.
+A local variable that never changes has the values of its initializers.
 """
 
 import operator as python_operator
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -34,7 +36,7 @@ class Constants:
         for definition in set(graph.edges) - graph.dead:
             for word in definition.mentions.keys() & graph.by_name.keys():
                 self._mentions[word] += len(definition.mentions[word])
-        self._parameters: dict[tuple[Function, str], Values] = {}
+        self._variables: dict[tuple[Function, str], Values] = {}
 
     def truth(self, condition: Node, function: Function) -> bool | None:
         """Returns None if the condition may be either true or false."""
@@ -62,20 +64,29 @@ class Constants:
                 return _EITHER
             return frozenset(int(_COMPARISONS[symbol](a, b)) for a in lefts for b in rights)
         if node.type == "conditional_expression":
-            return _union(self._values(part, function, depth + 1) for part in parts[-2:])
+            outcomes = self._truths(parts[0], function, depth + 1)
+            return _union(self._values(parts[-2 if truth else -1], function, depth + 1) for truth in outcomes)
+        if node.type == "sizeof_expression":
+            return frozenset({struct.calcsize("P")}) if text_of(node).replace(" ", "").endswith("*)") else None
         if node.type == "number_literal":
             return _number(node)
         return None if parts else self._variable(text_of(node), function, depth)
 
     def _variable(self, name: str, function: Function, depth: int) -> Values:
-        if name in function.changed or name in function.assigned:
+        if name in function.changed or (name in function.assigned and name in function.parameters):
             return None
+        if name in function.assigned:
+            if (function, name) not in self._variables:
+                self._variables[function, name] = None  # what an initializer that mentions the variable finds
+                initial = (self._values(value, function, depth + 1) for value in function.assigned[name])
+                self._variables[function, name] = _union(initial)
+            return self._variables[function, name]
         if name not in function.parameters:
             return self._named.get(name)
-        if (function, name) not in self._parameters:
-            self._parameters[function, name] = None  # what a recursive call finds
-            self._parameters[function, name] = self._passed_values(function, function.parameters.index(name), depth)
-        return self._parameters[function, name]
+        if (function, name) not in self._variables:
+            self._variables[function, name] = None  # what a recursive call finds
+            self._variables[function, name] = self._passed_values(function, function.parameters.index(name), depth)
+        return self._variables[function, name]
 
     def _passed_values(self, function: Function, position: int, depth: int) -> Values:
         name = function.definition.name

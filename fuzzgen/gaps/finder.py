@@ -25,6 +25,9 @@ ATTEMPT_DECAY = 0.25  # a line's weight is multiplied by this after each failed 
 MAX_EXCERPT_LINES = 40
 MAX_RANGE_LINES = 12  # a case that gets this far into an uncovered range usually covers the rest
 LINE_WIDTH = 140
+# After this many dismissals, most small gaps that are left are unreachable too, so only larger ones are shown.
+MANY_DISMISSALS = 8
+MIN_LINES_AFTER_DISMISSALS = 4
 
 Functions = Mapping["Definition", "FunctionCoverage"]
 
@@ -68,15 +71,17 @@ class GapFinder:
         """Sorts the reachable gaps into those to show and those that a model has seen.
 
         A gap that it has seen is shown only if its function is in `again`. A function behind another gap is not shown,
-        and untaken branches are shown only when no uncovered line is.
+        and untaken branches are shown only when no uncovered line is. Once many gaps have been dismissed, small ones
+        are left out.
         """
         functions = self._functions()
         frontier = self._frontier(functions, self._unreachable_lines(functions), is_reachable=True)
         attempts = self._attempts()
+        min_lines = MIN_LINES_AFTER_DISMISSALS if len(self._dismissals(functions)) >= MANY_DISMISSALS else 0
         to_show = []
         seen = []
         for ranked in frontier.ranked():
-            if ranked.is_behind_another:
+            if ranked.is_behind_another or len(ranked.function.uncovered) + ranked.guarded < min_lines:
                 continue
             definition = ranked.function.definition
             unseen = [lines for lines in ranked.uncovered_ranges if not attempts[f"{definition.file}:{lines.start}"]]

@@ -79,7 +79,8 @@ class CallGraph:
 
         def is_root(definition: Definition) -> bool:
             compiled_as = {points[number].function for number in self.points.get(definition, ())}
-            misparsed = target.task.language == "c" and len(compiled_as) > 1
+            # The points of an inlined function have the names of its callers, which the parser has found.
+            misparsed = target.task.language == "c" and len(compiled_as) > 1 and not compiled_as <= self.by_name.keys()
             return (
                 definition.kind in ("method", "file")
                 or misparsed
