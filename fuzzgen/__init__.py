@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from fuzzgen.api import run
     from fuzzgen.corpus.history import Moment
     from fuzzgen.coverage.model import Share
+    from fuzzgen.differential.campaign import challenge
+    from fuzzgen.differential.result import ChallengeResult, Difference, RewriteResult, TestOutcomes
     from fuzzgen.errors import FuzzgenError, InputError
     from fuzzgen.fuzzer.progress import Status, Watcher
     from fuzzgen.fuzzer.result import RunResult
@@ -17,19 +19,24 @@ if TYPE_CHECKING:
     from fuzzgen.mutation_testing.score import MutationResult, Score, Survivor
 
 __all__ = [
+    "ChallengeResult",
+    "Difference",
     "FailureGroup",
     "FuzzgenError",
     "Grade",
     "InputError",
     "Moment",
     "MutationResult",
+    "RewriteResult",
     "RunResult",
     "Score",
     "Share",
     "Status",
     "Survivor",
+    "TestOutcomes",
     "TestResult",
     "Watcher",
+    "challenge",
     "check",
     "mutate",
     "run",
@@ -40,6 +47,8 @@ _MODULES = {
     "fuzzer.progress": ("Status", "Watcher"),
     "fuzzer.result": ("RunResult",),
     "api": ("run",),
+    "differential.campaign": ("challenge",),
+    "differential.result": ("ChallengeResult", "Difference", "RewriteResult", "TestOutcomes"),
     "corpus.history": ("Moment",),
     "errors": ("FuzzgenError", "InputError"),
     "mutation_testing.score": ("MutationResult", "Score", "Survivor"),

@@ -1,4 +1,4 @@
-"""Rebuilds the gold binary incrementally, each time with one file changed."""
+"""Rebuilds the gold binary incrementally, each time with some files changed."""
 
 import shlex
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from fuzzgen.task import Task
 
 # ccache caches only a compilation of one source into one object, so this shim splits any other command into those.
 CCACHE_SHIM = """#!/bin/bash
-plain=${0%/*}/plain-${0##*/} all=("$@") flags=() sources=() link=() links=yes
+plain=${0%/*}/plain-${0##*/} all=("$@") flags=() sources=() link=() links=yes status=0
 while (($#)); do
   case $1 in
     -E | -S | -M* | -x* | -) exec ccache "$plain" "${all[@]}" ;;
@@ -32,12 +32,12 @@ while (($#)); do
 done
 if [ -z "$links" ]; then
   ((${#sources[@]} > 1)) || exec ccache "$plain" "${all[@]}"
-  for source in "${sources[@]}"; do ccache "$plain" "${flags[@]}" -c "$source" || exit; done
-  exit
+  for source in "${sources[@]}"; do ccache "$plain" "${flags[@]}" -c "$source" || status=1; done
+  exit $status
 fi
 trap 'rm -f "$HOME/$$"-*.o' EXIT
-for n in "${!sources[@]}"; do ccache "$plain" "${flags[@]}" -c "${sources[n]}" -o "$HOME/$$-$n.o" || exit; done
-"$plain" "${link[@]}"
+for n in "${!sources[@]}"; do ccache "$plain" "${flags[@]}" -c "${sources[n]}" -o "$HOME/$$-$n.o" || status=1; done
+((status == 0)) && "$plain" "${link[@]}"
 """
 CCACHE_ENV = {"CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime,time_macros", "CCACHE_COMPILERCHECK": "none"}
 # The build id is removed: it hashes the source or debug information, which differ even if the code is the same.
@@ -77,12 +77,22 @@ class Rebuilder(BuildJob):
             if result.status != 0:
                 raise FuzzgenError(f"the program cannot be built a second time:\n{log_tail(result.stderr)}")
 
-    def build_with_change(self, file: str, text: bytes) -> bytes | None:
-        """Builds with `file` replaced by `text`. Returns the stripped executable, or None if the build fails."""
-        texts = {name: (self.source.tree / name).read_bytes() for name in self._changed} | {file: text}
-        self._changed = [file]
+    def close(self) -> None:
+        self.worker.close()
+
+    def build_with_changes(self, changes: dict[str, bytes]) -> tuple[bytes | None, bytes]:
+        """Builds with some files replaced. Returns the stripped executable, or None if the build fails, and the log."""
+        texts = {name: (self.source.tree / name).read_bytes() for name in self._changed} | changes
+        self._changed = list(changes)
         result = self._rebuild(texts)
-        return result.stdout if result.status == 0 else None
+        return result.stdout if result.status == 0 else None, result.stderr
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The build reports as many errors as it can."""
+        env = super().environment
+        name, flag = ("GOFLAGS", "-gcflags=-e") if self.task.language == "go" else ("MAKEFLAGS", "-k")
+        return {**env, name: f"{env.get(name, '')} {flag}".strip()}
 
     @cached_property
     def recipe(self) -> Recipe:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
+from fuzzgen.cli.challenge import challenge
 from fuzzgen.cli.corpus import add, cases, gaps, mcp
 from fuzzgen.cli.doctor import doctor
 from fuzzgen.cli.flags import (
@@ -122,6 +123,6 @@ def freeze(
         print(run_summary(result))
 
 
-MAIN_COMMANDS = (demo, doctor, init, run, report, check, export)
+MAIN_COMMANDS = (demo, doctor, init, run, report, check, challenge, export)
 for command in (*MAIN_COMMANDS, gaps, add, freeze, cases, mcp, mutate, diff, leaderboard, adopt):
     app.command()(takes_verbose(command))

@@ -28,9 +28,7 @@ def mutate(
     task: TaskFile,
     mutants: Annotated[int, Option(metavar="N", min=1, help="How many to score the suite on.")] = 200,
     seed: Annotated[int | None, Option(metavar="N", help="Chooses the sample.")] = None,
-    strengthen: Annotated[
-        bool, Option("--strengthen", help="Add tests that kill survivors, and score afresh.")
-    ] = False,
+    strengthen: Annotated[bool, Option("--strengthen", help="Add tests that kill survivors, and score again.")] = False,
     time: Annotated[str | None, Option(metavar="90s|5m", help="How long to strengthen.  [default: 2m]")] = None,
     examples: Examples = True,
     model: ModelName = None,

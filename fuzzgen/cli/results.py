@@ -142,14 +142,18 @@ def batch_summary(
 
 
 def mutation_summary(result: "MutationResult") -> str:
+    others = [survivor.diff for survivor in result.survivors if not survivor.likely_equivalent]
+    equivalent = [survivor.diff for survivor in result.survivors if survivor.likely_equivalent]
     rows = {
         **result.operators,
-        "before": result.before and f"{result.before} with {result.before.tests:,} tests, on another sample",
+        "before": result.before and f"{result.before} with {result.before.tests:,} tests, on the same sample",
         "model": result.tokens and f"{result.tokens:,} tokens" + (f", ${result.cost:.2f}" if result.cost else ""),
+        "equivalent": equivalent and f"{len(equivalent)} of the {result.survived} survivors, probably",
         "uncounted": _counts(result.uncounted),
     }
     heading = f"{result.task}: {result.tests:,} tests kill {result} of the mutants"
-    return "\n\n".join([*(survivor.diff for survivor in result.survivors), _summary(heading, rows)])
+    apart = ["Likely equivalent, as no input that was tried tells them from the original:"] if equivalent else []
+    return "\n\n".join([*others, *apart, *equivalent, _summary(heading, rows)])
 
 
 def report_summary(summaries: Mapping[Path, "Summary"], index: Path) -> str:

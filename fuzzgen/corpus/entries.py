@@ -11,8 +11,9 @@ from fuzzgen.feedback import to_features
 from fuzzgen.feedback.behaviour import Behaviour
 from fuzzgen.harness import Case, Observation
 
-# Why a case is kept: it covers something new, it kills a mutant, it was a test of an earlier suite, or a user said so.
-KeepReason = Literal["coverage", "mutant", "inherited", "pinned"]
+# Why a case is kept: it covers something new, it kills a mutant, it was a test of an earlier suite, a user said so, or
+# a rewrite differs on it.
+KeepReason = Literal["coverage", "mutant", "inherited", "pinned", "challenge"]
 
 
 @dataclass(frozen=True)

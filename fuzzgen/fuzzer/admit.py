@@ -19,7 +19,7 @@ from fuzzgen.executor.conditions import DEFLAKE_RUNS
 from fuzzgen.feedback import Features, Feedback, to_bitmap
 from fuzzgen.feedback.behaviour import Behaviour, BehaviourFeedback, is_clean_success
 from fuzzgen.harness import Case, printable
-from fuzzgen.proposers.candidate import Policy, Verdict
+from fuzzgen.proposers.candidate import NO_GAIN, Policy, Verdict
 from fuzzgen.timing import StageTimes
 from fuzzgen.triage import Refusal, RefusalReason
 from fuzzgen.triage.checks import TRIAGE_VERSION, Screening, Triage, require_clean_end, require_no_simple_dummy
@@ -35,7 +35,6 @@ MAX_LOGGED_REFUSALS = 20  # of each reason, for cases whose policy does not ask 
 CASES_BEFORE_FIRST_RERUN = 2_000
 CASES_PER_RERUN = 40_000
 
-NO_GAIN = "it reaches no new line or branch, and shows no new behaviour"
 NO_COUNTERS = "it ends without writing its coverage, as by _exit or exec"
 MUCH_OUTPUT = "more output than search allows"
 REPLACES_RETIRED = "it covers all the code that was unique to a retired test"
@@ -155,6 +154,8 @@ class Admission:
             goal = _goal(gain, policy)
             minimized = self._minimize(execution, goal, gain, policy)
             accepted = self._triage_minimized_or_original(minimized, execution, goal, gain, policy)
+            if not policy.store:
+                return verdict
             stored = self._store(accepted, policy)
             if policy.keep_distinct_success and accepted.execution is not execution:
                 self._corpus.metadata.set(_minimized_id(execution.case), case_id(stored.case))
@@ -197,7 +198,7 @@ class Admission:
             raise Refusal(RefusalReason.RETIRED, REPLACES_RETIRED)
         # A stored case is admitted again only for a new behaviour, or a new reason to keep it, such as a mutant.
         stored = self._corpus.get(case_id(execution.case))
-        if stored and policy.reason in (stored.reason, "coverage") and not gain.behaviours:
+        if stored and policy.store and policy.reason in (stored.reason, "coverage") and not gain.behaviours:
             raise Refusal(RefusalReason.NO_GAIN, "the corpus has it already")
         require_no_simple_dummy(execution)
         if not gain and not policy.keep_without_gain:
@@ -304,7 +305,7 @@ class Admission:
             return entry
         if not entry.case.name or (stored.authored and not entry.authored):
             entry = replace(entry, case=stored.case, authored=stored.authored)
-        if entry.reason == "coverage" or (entry.reason == "mutant" and stored.reason != "coverage"):
+        if entry.reason == "coverage" or (entry.reason in ("mutant", "challenge") and stored.reason != "coverage"):
             entry = replace(entry, reason=stored.reason)
         return replace(
             entry, behaviours=entry.behaviours | stored.behaviours, deflaked=entry.deflaked or stored.deflaked
@@ -341,6 +342,17 @@ class Admission:
             self._corpus.store.mark_stale(entry.id)
         else:
             self._corpus.store.set_aside(entry.id)
+
+
+def observed(execution: Execution) -> Verdict:
+    """The verdict on a case that is only run."""
+    try:
+        require_clean_end(execution)
+    except Refusal as refusal:
+        return Verdict(
+            execution, RefusalReason.SLOW if execution.observation[-1].fault else refusal.reason, refusal.detail
+        )
+    return Verdict(execution, RefusalReason.NO_GAIN, NO_GAIN)
 
 
 def _minimized_id(case: Case) -> MetadataKey[str]:

@@ -25,6 +25,8 @@ from fuzzgen.suite.health import blocked_problems
 from fuzzgen.task import Task
 from fuzzgen.triage import RefusalReason
 
+TEST_REASONS = ("inherited", "challenge")  # of the cases that come from an earlier suite
+
 
 def run_campaign(request: CampaignRequest, watcher: Watcher, allow_missing_tools: bool = False) -> RunResult:
     settings = request.settings
@@ -72,7 +74,7 @@ def connect_model(settings: Settings, watcher: Watcher) -> Model | None:
 
 def import_cases(workspace: Workspace, given: Sequence[GivenCase], freezing_follows: bool = False) -> Iterator[Verdict]:
     """Evaluates cases in order, so that the first to reach a line gets the credit."""
-    remember_test_ids(workspace.corpus.metadata, (case_id(case) for case, reason in given if reason == "inherited"))
+    remember_test_ids(workspace.corpus.metadata, (case_id(case) for case, reason in given if reason in TEST_REASONS))
     for done, (case, reason) in enumerate(given):
         workspace.watcher.show(workspace.status("importing", done / len(given)))
         yield workspace.evaluator.evaluate_one(policies.given(case, reason, freezing_follows))

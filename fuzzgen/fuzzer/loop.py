@@ -9,7 +9,7 @@ from fuzzgen.corpus import Corpus
 from fuzzgen.executor import Execution, Executor
 from fuzzgen.feedback import Feedback
 from fuzzgen.feedback.behaviour import BehaviourFeedback
-from fuzzgen.fuzzer.admit import Admission, Gain
+from fuzzgen.fuzzer.admit import Admission, Gain, observed
 from fuzzgen.fuzzer.budget import CampaignBudget, StopReason
 from fuzzgen.harness import Case
 from fuzzgen.proposers.candidate import Candidate, Verdict
@@ -72,6 +72,8 @@ class Evaluator:
 
     def _judge(self, candidate: Candidate, execution: Execution) -> Verdict:
         policy = candidate.policy
+        if policy.observe_only:
+            return observed(execution)
         if policy.bulk and self.admission.take_rerun_without_batch_limits(execution):
             # Now and then, a case that hit the batch's lower limits runs again, to tell a hang from a slow case.
             execution = self.executor.run(candidate.case)

@@ -82,7 +82,7 @@ def _take_tests_from_suite(folder: Path, store: CorpusStore, say: Callable[[str]
     missing = [test for test in suite.tests if test.id not in known]
     with store.database.transaction():
         for test in missing:
-            reason: KeepReason = test.reason if test.reason in ("mutant", "pinned") else "inherited"
+            reason: KeepReason = test.reason if test.reason in ("mutant", "pinned", "challenge") else "inherited"
             store.add_stale(StaleCase(test.case, reason, frozenset()))
         for case in suite.retired:
             if case_id(case) not in known:

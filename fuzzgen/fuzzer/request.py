@@ -46,4 +46,7 @@ def read_given_cases(path: Path, pin: bool = False) -> list[GivenCase]:
         reason: KeepReason = "pinned" if pin else "coverage"
         return [(replace(case, origin=case.origin or "given"), reason) for case in read_cases(path)]
     suite = read_suite(path)
-    return [(case, "inherited") for case in (*(test.case for test in suite.tests), *suite.retired)]
+    tests: list[GivenCase] = [
+        (test.case, "challenge" if test.reason == "challenge" else "inherited") for test in suite.tests
+    ]
+    return [*tests, *((case, "inherited") for case in suite.retired)]

@@ -7,7 +7,7 @@ from functools import partial
 from pyroaring import BitMap
 
 from fuzzgen.case import case_id
-from fuzzgen.corpus import CorpusEntry
+from fuzzgen.corpus import CorpusEntry, MetadataKey
 from fuzzgen.feedback import to_bitmap, to_features
 from fuzzgen.fuzzer.loop import Evaluator
 from fuzzgen.harness import Case
@@ -20,6 +20,7 @@ from fuzzgen.triage.flake_risk import Risk, suspects
 DEFLAKE_BATCH = 16
 MAX_HIGH_RISK = 32  # tests. Further suspects get the normal number of runs.
 MAX_FLAKY_EXAMPLES = 64  # refused cases that are run again, to see what they reach
+CLEARED = MetadataKey[list[str]]("cleared", list[str], "[]")  # the ids of tests that have passed at high risk
 
 Failures = list[tuple[CorpusEntry, Refusal]]
 
@@ -40,6 +41,7 @@ def select_verified_tests(
             tests = select_tests(evaluator.corpus.entries, size)
         with evaluator.times.measure("deflake"):
             failures = _deflake(evaluator, triage, tests, flakes, jobs, progress)
+        evaluator.corpus.metadata.set(CLEARED, sorted(flakes.cleared))
         failures = failures or replay(tests)
         if not failures:
             return tests
@@ -54,7 +56,7 @@ class _Flakes:
         self._evaluator = evaluator
         self._points: dict[str, BitMap] = {}  # by id
         self._options: list[set[bytes]] = []
-        self.cleared: set[str] = set()  # the ids of tests that have passed at high risk
+        self.cleared: set[str] = set(evaluator.corpus.metadata.get(CLEARED))
 
     def record(self, failures: Failures) -> None:
         for entry, refusal in failures:

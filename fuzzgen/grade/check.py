@@ -41,18 +41,23 @@ def check(
     path = Path(program)
     frozen = read_suite(Path(suite))
     left_out = {without} if isinstance(without, str) else set(without)
-    if not (path.is_file() or path.is_dir()):
-        raise InputError(f"{path} is not a file or a folder: give the path of the program or submission to grade")
+    require_gradable(path)
     if path.is_dir() or is_archive(path):
         result = grade(frozen, path, left_out, sandbox_for(frozen, sandbox), jobs)
-    elif os.access(path, os.X_OK):
-        result = _grade_program(frozen, path.resolve(), left_out, sandbox_for(frozen, sandbox), jobs)
     else:
-        raise InputError(f"{path} is not executable: chmod +x it")
+        result = _grade_program(frozen, path.resolve(), left_out, sandbox_for(frozen, sandbox), jobs)
     if result.sandbox_fault:
         advice = "" if sandbox == "none" else "\nFor a program that you trust with your files, pass --sandbox none."
         raise InputError(f"{path} cannot be graded: {result.sandbox_fault}{advice}")
     return result
+
+
+def require_gradable(path: Path) -> None:
+    """Raises InputError unless the path is an executable or a submission."""
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path} is not a file or a folder: give the path of the program or submission to grade")
+    if not (path.is_dir() or is_archive(path) or os.access(path, os.X_OK)):
+        raise InputError(f"{path} is not executable: chmod +x it")
 
 
 def grade(suite: Suite, submission: Path | None, without: Collection[str], sandbox: Sandbox, jobs: int | None) -> Grade:

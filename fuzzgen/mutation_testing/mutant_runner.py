@@ -1,84 +1,87 @@
-"""Builds mutants and runs cases on them. Each job has its own runner."""
+"""Runs cases on mutants, one at a time or many at once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fuzzgen.build.rebuilder import Rebuilder
-from fuzzgen.build.sources import Snapshot
 from fuzzgen.corpus import CorpusEntry
-from fuzzgen.errors import FuzzgenError
-from fuzzgen.harness import Case, Observation
+from fuzzgen.executor import Execution
+from fuzzgen.harness import Program
 from fuzzgen.harness.formats import DEFAULT_HARNESS
+from fuzzgen.mutation_testing.mutant_builder import Binary
 from fuzzgen.mutation_testing.mutants import Mutant
+from fuzzgen.mutation_testing.schemata import SWITCH_VARIABLE, switch_value
+from fuzzgen.pool import Pool
 from fuzzgen.sandbox import Mount, ReplayRequest, SandboxSpec, Worker
 from fuzzgen.target import FuzzTarget
 
-DOES_NOT_COMPILE = "does not compile"
-SAME_BINARY = "same binary"
-
-
-class InvalidMutant(Exception):
-    """The mutant does not compile or gives the same binary, so it is not scored. The message says which."""
+# A mutant that takes this much longer than the original is taken to hang.
+TIMEOUT_FACTOR = 10
+MIN_TIMEOUT = 0.3  # seconds
+MAX_OUTPUT_FACTOR = 4
+MIN_MAX_OUTPUT = 1 << 20
 
 
 class MutantRunner:
-    """Builds and runs mutants. Not thread-safe. All runners share one folder of binaries."""
+    """Thread-safe."""
 
-    def __init__(self, target: FuzzTarget, source: Snapshot, home: Path, binaries: Mount) -> None:
-        home.mkdir()
+    def __init__(self, target: FuzzTarget, binaries: Path) -> None:
         self._target = target
-        self._binaries = binaries
-        self._rebuilder = Rebuilder(target.task, source, home, target.sandbox)
-        self._worker = Worker(target.sandbox, SandboxSpec((binaries, *target.reads), target.assets))
+        self._binaries = Mount(binaries, "/opt/mutants")
+        spec = SandboxSpec((self._binaries, *target.reads), target.assets)
+        self._workers = Pool(lambda: Worker(target.sandbox, spec))
+        self._seconds: dict[str, float] = {}  # that each test takes with no mutant active, by id
 
     def close(self) -> None:
-        self._rebuilder.worker.close()
-        self._worker.close()
+        self._workers.close()
 
-    def prepare(self, tests: Iterable[CorpusEntry], say: Callable[[str], None]) -> None:
-        """Builds the unchanged source and checks that the tests pass on it.
+    def fails_unchanged(self, binary: Binary, test: CorpusEntry) -> bool:
+        """Runs a test with no mutant active, and notes how long it takes."""
+        differs, seconds = self._run(self._program(binary, ()), test.execution)
+        self._seconds[test.id] = max(seconds, self._seconds.get(test.id, 0))
+        return differs
 
-        Otherwise every mutant would seem killed.
+    def timed(self, test: CorpusEntry) -> Execution:
+        """A test that has not been timed gets the task's whole timeout."""
+        return replace(test.execution, seconds=self._seconds.get(test.id, self._target.task.program.timeout))
+
+    def first_to_fail(self, binary: Binary, mutant: Mutant, tests: Iterable[CorpusEntry]) -> CorpusEntry | None:
+        return next((test for test in tests if self.differs(binary, [mutant], self.timed(test))), None)
+
+    def differs(self, binary: Binary, active: Collection[Mutant], expected: Execution) -> bool:
+        """Whether the binary, with these mutants active, would fail the case as a test."""
+        program = self._program(binary, active)
+        written = sum(
+            len(each.stdout) + len(each.stderr) + sum(len(entry.data) for entry in each.effects.values() if entry)
+            for each in expected.observation
+        )
+        timeout = min(MIN_TIMEOUT + TIMEOUT_FACTOR * expected.seconds, program.timeout)
+        max_output = min(MIN_MAX_OUTPUT + MAX_OUTPUT_FACTOR * written, program.max_output)
+        return self._run(replace(program, timeout=timeout, max_output=max_output), expected)[0]
+
+    def killed_among(self, binary: Binary, mutants: Sequence[Mutant], expected: Execution) -> Iterator[Mutant]:
+        """Yields mutants that the case kills. It runs all at once, and halves only a set that changes the result.
+
+        It misses one that another hides, so it is for search, and never for a score.
         """
-        self._rebuilder.prepare(say)
-        name = self._store(self._rebuilder.home.name, self._rebuilder.unchanged)
-        if failed := self.first_to_fail(name, tests):
-            raise FuzzgenError(
-                f"the unchanged source, built again, fails the test {failed.id}: retire it, and run again"
-            )
+        if not mutants or not self.differs(binary, mutants, expected):
+            return
+        if len(mutants) == 1:
+            yield mutants[0]
+            return
+        yield from self.killed_among(binary, mutants[: len(mutants) // 2], expected)
+        yield from self.killed_among(binary, mutants[len(mutants) // 2 :], expected)
 
-    def build(self, mutant: Mutant) -> str:
-        """Builds the mutant and returns its binary's name, which is valid until `discard`. Raises `InvalidMutant`."""
-        name = f"{hash(mutant):x}".lstrip("-")
-        if (self._binaries.source / name).exists():
-            return name
-        binary = self._rebuilder.build_with_change(mutant.file, mutant.source)
-        if binary is None or binary == self._rebuilder.unchanged:
-            raise InvalidMutant(SAME_BINARY if binary else DOES_NOT_COMPILE)
-        return self._store(name, binary)
+    def _program(self, binary: Binary, active: Collection[Mutant]) -> Program:
+        program = self._target.program(f"{self._target.sandbox.locate(self._binaries)}/{binary.name}")
+        if not binary.numbers:
+            return program
+        switch = switch_value((binary.numbers[mutant] for mutant in active), binary.switch_length)
+        return replace(program, env={**program.env, SWITCH_VARIABLE.encode(): switch})
 
-    def discard(self, binary: str) -> None:
-        (self._binaries.source / binary).unlink(missing_ok=True)
-
-    def first_to_fail(self, binary: str, tests: Iterable[CorpusEntry]) -> CorpusEntry | None:
-        return next((test for test in tests if self.differs(binary, test.case, test.observation)), None)
-
-    def differs(self, binary: str, case: Case, expected: Observation, seconds: float | None = None) -> bool:
-        """Returns whether the binary fails this case as a test. `seconds` overrides the timeout of a step."""
-        program = self._target.program(f"{self._target.sandbox.locate(self._binaries)}/{binary}")
-        (run,) = self._worker.replay(ReplayRequest(replace(program, timeout=seconds or program.timeout), [case]))
-        return DEFAULT_HARNESS.failure(case, expected, run.observation, program) is not None
-
-    def _store(self, name: str, binary: bytes) -> str:
-        (self._binaries.source / name).write_bytes(binary)
-        (self._binaries.source / name).chmod(0o755)
-        return name
-
-
-def make_runners(target: FuzzTarget, source: Snapshot, folder: Path, jobs: int) -> list[MutantRunner]:
-    """Makes a runner for each job, below `folder`."""
-    binaries = Mount(folder / "binaries", "/opt/mutants")
-    binaries.source.mkdir()
-    binaries.source.chmod(0o755)
-    return [MutantRunner(target, source, folder / f"job-{job}", binaries) for job in range(jobs)]
+    def _run(self, program: Program, expected: Execution) -> tuple[bool, float]:
+        case = expected.case
+        with self._workers.borrow() as worker:
+            (run,) = worker.replay(ReplayRequest(program, [case]))
+        normalize = DEFAULT_HARNESS.normalize
+        return normalize(case, run.observation, program) != normalize(case, expected.observation, program), run.seconds

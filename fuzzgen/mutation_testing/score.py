@@ -1,7 +1,7 @@
 """The mutation score of a sample, and the result of `fuzzgen mutate`."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -40,6 +40,7 @@ class Survivor:
     line: int
     operator: str
     diff: str
+    likely_equivalent: bool = False  # whether a search after strengthening found no input that tells it from gold
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class MutationResult(Score):
     operators: Mapping[str, Score]
     uncounted: Mapping[str, int]  # the number of mutants that were not scored, by reason
     survivors: tuple[Survivor, ...]
-    before: "MutationResult | None" = None  # the result before strengthening; this one then uses a fresh sample
+    before: "MutationResult | None" = None  # the result before strengthening, on the same sample
     tokens: int = 0  # the tokens that a model used for strengthening
     cost: float | None = 0.0  # None if the model's price is unknown
 
@@ -58,7 +59,9 @@ class MutationResult(Score):
         return asdict(self)
 
 
-def summarize(task: str, tests: int, sites: int, statuses: Mapping[Mutant, str]) -> MutationResult:
+def summarize(
+    task: str, tests: int, sites: int, statuses: Mapping[Mutant, str], equivalent: Container[Mutant] = ()
+) -> MutationResult:
     counted = {mutant: status for mutant, status in statuses.items() if status in (KILLED, SURVIVED)}
     survivors = sorted((mutant for mutant in statuses if statuses[mutant] == SURVIVED), key=lambda m: (m.file, m.start))
     return MutationResult(
@@ -71,5 +74,8 @@ def summarize(task: str, tests: int, sites: int, statuses: Mapping[Mutant, str])
             for operator in sorted({mutant.operator for mutant in counted})
         },
         uncounted=dict(Counter(status for mutant, status in statuses.items() if mutant not in counted)),
-        survivors=tuple(Survivor(mutant.file, mutant.line, mutant.operator, mutant.diff()) for mutant in survivors),
+        survivors=tuple(
+            Survivor(mutant.file, mutant.line, mutant.operator, mutant.diff(), mutant in equivalent)
+            for mutant in survivors
+        ),
     )

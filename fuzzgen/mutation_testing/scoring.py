@@ -1,36 +1,40 @@
 """Runs a suite on a sample of mutants. Each mutant's status is stored at once, so interrupted scoring can resume."""
 
+import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from functools import cache
 
 from fuzzgen.build.cache import digest
 from fuzzgen.corpus import CorpusEntry, MetadataKey
-from fuzzgen.mutation_testing.mutant_runner import InvalidMutant, MutantRunner
+from fuzzgen.mutation_testing.mutant_builder import InvalidMutant
+from fuzzgen.mutation_testing.mutant_pool import MutantPool
 from fuzzgen.mutation_testing.mutants import Mutant
-from fuzzgen.pool import Pool
 from fuzzgen.view import TaskView
 
 # Each mutant's status and the tests that it depends on, by target key and then by mutant id.
 MUTANT_STATUSES = MetadataKey[dict[str, dict[str, list[str]]]]("mutants", dict[str, dict[str, list[str]]], "{}")
 KILLED = "killed"
 SURVIVED = "survived"
+WORK_PER_RUN = 400_000  # counted edges that cost about as much as starting the program
+SPARE_MUTANTS = 1.5  # this many times the wanted number are built together, as some will not compile
 
 
 class Scorer:
-    def __init__(self, view: TaskView, runners: Callable[[], Pool[MutantRunner]], jobs: int) -> None:
-        """`runners` is called only when a status is not stored, because its first call takes a whole build."""
+    def __init__(self, view: TaskView, pool: Callable[[], MutantPool], jobs: int) -> None:
+        """`pool` is called only when a status is not stored, because its first call takes a whole build."""
         self._view = view
-        self._runners = runners
+        self._pool = pool
+        self._require_sound_build = cache(lambda: pool().require_sound_build())
         self._jobs = jobs
         self._lock = threading.Lock()
         self._statuses: dict[str, list[str]] = view.corpus.metadata.get(MUTANT_STATUSES).get(view.target.key, {})
 
     def score(
         self,
-        mutants: Iterator[Mutant],
+        mutants: Sequence[Mutant],
         wanted: int,
         tests: Sequence[CorpusEntry],
         progress: Callable[[Counter[str]], None],
@@ -41,17 +45,25 @@ class Scorer:
         """
         statuses = dict[Mutant, str]()
         counts = Counter[str]()
-        pool = ThreadPoolExecutor(self._jobs)
+        offered = 0  # to a shared binary
+        threads = ThreadPoolExecutor(self._jobs)
         try:
-            while batch := list(islice(mutants, wanted - counts[KILLED] - counts[SURVIVED])):
-                if not all(self._stored_status(mutant, tests) for mutant in batch):
-                    self._runners()  # build on this thread, where Ctrl-C can interrupt it
-                for mutant, status in zip(batch, pool.map(lambda each: self.classify(each, tests), batch), strict=True):
+            while batch := mutants[len(statuses) :][: wanted - counts[KILLED] - counts[SURVIVED]]:
+                # Builds start on this thread, where Ctrl-C can interrupt them.
+                unknown = [mutant for mutant in batch if not self._stored_status(mutant, tests)]
+                if unknown and len(statuses) + len(batch) > offered:
+                    offered = len(statuses) + math.ceil(SPARE_MUTANTS * wanted)
+                    ahead = mutants[len(statuses) : offered]
+                    self._pool().build_together(each for each in ahead if not self._stored_status(each, tests))
+                if not all(self._pool().builder.is_known(mutant) for mutant in unknown):
+                    self._require_sound_build()
+                results = threads.map(lambda each: self.classify(each, tests), batch)
+                for mutant, status in zip(batch, results, strict=True):
                     statuses[mutant] = status
                     counts[status] += 1
                     progress(counts)
         finally:
-            pool.shutdown(cancel_futures=True)
+            threads.shutdown(cancel_futures=True)
         return statuses
 
     def classify(self, mutant: Mutant, tests: Iterable[CorpusEntry]) -> str:
@@ -59,14 +71,14 @@ class Scorer:
         tests = _tests_reaching(mutant, tests)
         if known := self._stored_status(mutant, tests):
             return known
-        with self._runners().borrow() as runner:
-            try:
-                binary = runner.build(mutant)
-            except InvalidMutant as reason:
-                return self._record(mutant, str(reason), "")
-            if killer := runner.first_to_fail(binary, tests):
-                runner.discard(binary)
-                return self._record(mutant, KILLED, killer.id)
+        pool = self._pool()
+        try:
+            binary = pool.builder.binary_of(mutant)
+        except InvalidMutant as reason:
+            return self._record(mutant, str(reason), "")
+        if killer := pool.runner.first_to_fail(binary, mutant, tests):
+            pool.builder.discard(mutant)
+            return self._record(mutant, KILLED, killer.id)
         return self._record(mutant, SURVIVED, digest([test.id for test in tests]))
 
     def _stored_status(self, mutant: Mutant, tests: Iterable[CorpusEntry]) -> str | None:
@@ -86,4 +98,6 @@ class Scorer:
 
 
 def _tests_reaching(mutant: Mutant, tests: Iterable[CorpusEntry]) -> list[CorpusEntry]:
-    return sorted((test for test in tests if mutant.point in test.points), key=lambda test: (test.work, test.id))
+    """Cheap tests come first. Those of about the same cost are mixed, as similar tests kill the same mutants."""
+    reaching = (test for test in tests if mutant.point in test.points)
+    return sorted(reaching, key=lambda test: (test.work // WORK_PER_RUN, test.id))

@@ -10,6 +10,8 @@ from fuzzgen.harness import Case, Observation
 from fuzzgen.triage import RefusalReason
 from fuzzgen.triage.minimize import THOROUGH, Effort
 
+NO_GAIN = "it reaches no new line or branch, and shows no new behaviour"
+
 
 @dataclass(frozen=True)
 class KillsMutant:
@@ -33,6 +35,8 @@ class Policy:
     always_log_refusal: bool = True  # otherwise only the first few refusals of each reason are stored
     keep_distinct_success: bool = False  # keeps a success that is unlike every authored entry
     mutant: KillsMutant | None = None  # minimizing keeps the case killing it
+    observe_only: bool = False  # it is only run, and its verdict is no-gain unless it crashes or hits a limit
+    store: bool = True  # otherwise it is triaged, and then forgotten
 
     @property
     def keep_without_gain(self) -> bool:

@@ -10,7 +10,7 @@ from fuzzgen.triage.minimize import NO_EFFORT, QUICK
 
 
 def single(case: Case, reason: KeepReason = "coverage", ignore_search_coverage: bool = False) -> Candidate:
-    """A case that is evaluated by itself, with every check at once. An inherited or pinned one is not minimized."""
+    """A case that is evaluated by itself, with every check at once. One that must keep its id is not minimized."""
     policy = Policy(
         reason=reason,
         authored=case.origin != "search",
@@ -18,7 +18,7 @@ def single(case: Case, reason: KeepReason = "coverage", ignore_search_coverage: 
         ignore_search_coverage=ignore_search_coverage,
         keep_distinct_success=case.origin not in ("search", "adopted"),
     )
-    return Candidate(case, replace(policy, effort=NO_EFFORT) if reason in ("inherited", "pinned") else policy)
+    return Candidate(case, replace(policy, effort=NO_EFFORT) if reason not in ("coverage", "mutant") else policy)
 
 
 def bulk(case: Case, claims: tuple[Claim, ...] = ()) -> Candidate:
@@ -43,6 +43,17 @@ def stale(stored: StaleCase) -> Candidate:
     policy = single(stored.case, stored.reason).policy
     policy = replace(policy, effort=NO_EFFORT, ignore_search_coverage=policy.authored)
     return Candidate(stored.case, policy, tuple(map(Claim, sorted(stored.behaviours))))
+
+
+def challenge(case: Case) -> Candidate:
+    """A minimized case on which a rewrite differs."""
+    policy = single(case, "challenge").policy
+    return Candidate(case, replace(policy, defer_deflaking=True, keep_distinct_success=False))
+
+
+def trial(case: Case) -> Candidate:
+    """A case that is only screened. Its verdict says whether it could be kept."""
+    return Candidate(case, replace(challenge(case).policy, store=False))
 
 
 def kills_mutant(case: Case, mutant: KillsMutant) -> Candidate:

@@ -1,9 +1,10 @@
 """The interface between the fuzzing loop and a proposer. A proposer reads the corpus, but runs and stores nothing."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 from fuzzgen.proposers.candidate import Candidate, Verdict
@@ -58,7 +59,10 @@ class Budget(ModelBudget, Protocol):
 
 
 class SurvivorSource(Protocol):
-    """Supplies a model with the mutants that no test kills."""
+    """Supplies a model with the wrong programs that no test catches."""
+
+    subject: str  # "mutants" or "rewrites"
+    files: Mapping[str, Path]  # that the model may read beside the original's, by name
 
     def wait(self) -> bool:
         """Blocks until there are enough survivors to describe. Returns False if there will be none."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from fuzzgen.report.files import measured_files
 from fuzzgen.report.formats import write_exchange_formats, write_tracefile
 from fuzzgen.report.pages import PAGE, write_index, write_task_page
-from fuzzgen.report.summary import REPORT, Summary, read_summaries, save_score
+from fuzzgen.report.summary import REPORT, Summary, read_summaries, save_challenge, save_score
 from fuzzgen.suite.folder import Suite
 from fuzzgen.view import TaskView
 
@@ -15,6 +15,7 @@ __all__ = [
     "REPORT",
     "Summary",
     "read_summaries",
+    "save_challenge",
     "save_score",
     "write_exchange_formats",
     "write_index",

@@ -15,11 +15,11 @@ from fuzzgen.corpus import RefusedCase
 from fuzzgen.corpus.blocked import find_blocked
 from fuzzgen.corpus.history import HISTORY, lines_by_origin
 from fuzzgen.gaps import GapFinder
-from fuzzgen.harness import from_name, to_name
+from fuzzgen.harness import decode_case, from_name, to_name
 from fuzzgen.report.charts import draw_charts
 from fuzzgen.report.files import MeasuredFile
 from fuzzgen.report.payload import case_payload, source_payloads, tests_payload
-from fuzzgen.report.summary import Summary, load_score, read_summaries
+from fuzzgen.report.summary import Summary, load_challenge, load_score, read_summaries
 from fuzzgen.suite.folder import Suite
 from fuzzgen.templating import Templates
 from fuzzgen.triage import FINDINGS
@@ -67,6 +67,9 @@ def write_task_page(
         causes=find_blocked(view.corpus).causes,
         inputs_of=lambda case: case_payload(case, (), invoked_as),
         score=load_score(view),
+        challenge=load_challenge(view),
+        decode_case=decode_case,
+        test_ids={test.id for test in suite.tests},
         sources=source_payloads(view, suite, files),
         tests=tests_payload(suite),
     )

@@ -23,6 +23,8 @@ REPORT = "report"
 SUMMARY = "summary.json"
 # The last `MutationResult.as_json`, under a hash of the suite that was scored.
 SCORE = MetadataKey[dict[str, Mapping[str, Json]]]("score", dict[str, Mapping[str, Json]], "{}")
+# The last `ChallengeResult.as_json`, under the key of the target.
+CHALLENGE = MetadataKey[dict[str, Mapping[str, Json]]]("challenge", dict[str, Mapping[str, Json]], "{}")
 
 
 class Summary(BaseModel):
@@ -94,6 +96,15 @@ def save_score(view: TaskView, score: Mapping[str, Json]) -> None:
 def load_score(view: TaskView) -> Json:
     """Returns the stored mutation score, or None if the current suite has not been scored."""
     return view.corpus.metadata.get(SCORE).get(_suite_key(view))
+
+
+def save_challenge(view: TaskView, result: Mapping[str, Json]) -> None:
+    view.corpus.metadata.set(CHALLENGE, {view.target.key: result})
+
+
+def load_challenge(view: TaskView) -> Json:
+    """Returns the result of the last challenge, or None if there has been none since the task changed."""
+    return view.corpus.metadata.get(CHALLENGE).get(view.target.key)
 
 
 def _suite_key(view: TaskView) -> str:

@@ -20,7 +20,7 @@ from fuzzgen.suite.folder import DRAFT, SHARES, SUITE, Suite, Test, read_suite, 
 from fuzzgen.suite.health import Evidence, Health, assess
 from fuzzgen.suite.install import install
 from fuzzgen.suite.replay import PROGRAM_FOLDER, replay_tests
-from fuzzgen.suite.tags import tags_for
+from fuzzgen.suite.tags import CHALLENGE_TAG, tags_for
 from fuzzgen.target import FuzzTarget, TargetInfo
 from fuzzgen.triage import Refusal, RefusalReason
 from fuzzgen.view import TaskView
@@ -64,6 +64,8 @@ def write_draft(
     tests = []
     for entry in entries:
         tags = tags_for(entry.case, entry.observation, interface, target.assets)
+        if entry.reason == "challenge" and CHALLENGE_TAG not in tags:
+            tags += (CHALLENGE_TAG,)
         tests.append(Test(entry.id, replace(entry.case, tags=tags), entry.observation, entry.reason))
     blocked = find_blocked(view.corpus)
     evidence = Evidence(

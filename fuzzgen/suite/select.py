@@ -20,14 +20,21 @@ STUB_SCORE_AIM = 0.04  # past this, a further test must not raise the number tha
 MIN_STUB_PASSES = 10  # that are allowed all the same, or a small suite would lose most tests that resemble another
 MAX_STUB_SCORE_IF_SMALL = 0.1  # but only up to this share, as the suite must stay fit to grade
 
+ADDED = ("mutant", "challenge")  # the reasons of entries that are selected on top of the others
 _FIRST_KINDS = (BehaviourKind.COMMAND, BehaviourKind.OPTION)
 
 
 def select_tests(entries: Sequence[CorpusEntry], size: int | None) -> list[CorpusEntry]:
     """Returns what line and branch coverage needs, and then adds tests of behaviour up to `size`.
 
-    A `size` of None adds none. Inherited, pinned and mutant-killing entries are always selected.
+    A `size` of None adds none. Inherited and pinned entries are always selected. So are those that kill a mutant or
+    come from a challenge, and they come on top of the others, so that adding one never costs another test.
     """
+    ids = {entry.id for entry in _select([entry for entry in entries if entry.reason not in ADDED], size)}
+    return [entry for entry in entries if entry.id in ids or entry.reason in ADDED]
+
+
+def _select(entries: Sequence[CorpusEntry], size: int | None) -> list[CorpusEntry]:
     if size is None:
         return _needed_for_coverage(entries, _worst_first(entries, prefer_behaviour=False))
     expectations = {entry.id: digest_of(entry.observation) for entry in entries}
@@ -61,15 +68,13 @@ def _needed_for_coverage(entries: Sequence[CorpusEntry], drop_order: Iterable[Co
     """Drops entries in `drop_order`, while every line and branch stays covered.
 
     This leaves many small tests, where a minimum set cover would leave a few large ones. Large tests grade worse, as
-    one mistake fails all that a test checks. A case that is kept to kill a mutant displaces no other, as it may miss
-    what the other would catch.
+    one mistake fails all that a test checks.
     """
     points = {entry.id: to_features(entry.points) for entry in entries}
     size = max((entry.points.max() + 1 for entry in entries if entry.points), default=0)
     cover_counts = np.zeros(size, dtype=np.int32)
     for entry in entries:
-        if entry.reason != "mutant":
-            cover_counts[points[entry.id]] += 1
+        cover_counts[points[entry.id]] += 1
     dropped = set()
     for entry in drop_order:
         if entry.reason == "coverage" and (cover_counts[points[entry.id]] > 1).all():

@@ -10,6 +10,7 @@ from fuzzgen.harness import Case, Files, Observation, Step, to_name
 from fuzzgen.interface import Interface
 
 DERIVED_TAGS = ("undocumented", "opaque", "argv0")
+CHALLENGE_TAG = "challenge"
 _DIGEST = re.compile(rb"(?<![0-9A-Za-z])(?:0x)?([0-9a-f]{16,}|[0-9A-F]{16,})(?![0-9A-Za-z])")
 _TEXT_BYTES = frozenset(b"\t\n\r\x1b" + bytes(range(0x20, 0x7F)))
 MIN_NEW_BYTE_VALUES = 4  # a container format's magic number and checksum add more new byte values than this
@@ -40,8 +41,9 @@ def reject_misspelled_tags(tags: Iterable[str]) -> None:
 
     Any word may be a tag, so a typo would otherwise exclude nothing, silently.
     """
-    for tag in set(tags).difference(DERIVED_TAGS):
-        if close := difflib.get_close_matches(tag.lower(), DERIVED_TAGS, cutoff=0.8):
+    known = (*DERIVED_TAGS, CHALLENGE_TAG)
+    for tag in set(tags).difference(known):
+        if close := difflib.get_close_matches(tag.lower(), known, cutoff=0.8):
             raise InputError(f"--without {tag!r}: did you mean {close[0]!r}?")
 
 

@@ -52,6 +52,7 @@ class Goal:
     features: Features
     preserve_intent: bool = False  # keeps command lines and messages too, so that the case's name stays true
     predicate: Callable[[Execution], bool] | None = None  # anything else, such as killing a mutant
+    min_input: int = REALISTIC_INPUT
 
 
 def minimize(
@@ -74,7 +75,7 @@ def minimize(
     def still_good(case: Case) -> bool:
         nonlocal best
         sizes = _input_sizes(case).items()
-        if any(0 < size < min(original_sizes.get(name, 0), REALISTIC_INPUT) for name, size in sizes):
+        if any(0 < size < min(original_sizes.get(name, 0), goal.min_input) for name, size in sizes):
             return False  # but an input that is not needed at all may go
         attempt = executor.run(case, timeout=MIN_SECONDS + 4 * original.seconds)
         good = (

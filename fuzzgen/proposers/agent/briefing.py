@@ -75,6 +75,7 @@ class Briefer:
             seen=seen,
             untested=describe_untested(self.context, self._characters(UNTESTED_SHARE)).strip() if with_gaps else "",
             survivors=survivors,
+            subject=self.context.survivors and self.context.survivors.subject,
             may_finish=may_finish,
             done=DONE,
             tokens=self.context.budget.tokens_left(),

@@ -44,6 +44,8 @@ class ToolContext(ProposerContext):
     @classmethod
     def of(cls, context: ProposerContext) -> Self:
         file_index = index_files(context.target, context.manual, context.examples)
+        if context.survivors:
+            file_index = FileIndex({**context.survivors.files, **file_index.entries})
         return cls(**vars(context), file_index=file_index, finder=GapFinder(context))
 
     def untested_features(self) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from fuzzgen.gaps.inputs import as_text, describe_inputs
 from fuzzgen.harness import Outcome, ending, excerpt, printable
 from fuzzgen.proposers.agent.prompts import clip
-from fuzzgen.proposers.candidate import Verdict
+from fuzzgen.proposers.candidate import NO_GAIN, Verdict
 from fuzzgen.triage import RefusalReason
 
 REFUSED_OUTPUT_WIDTH = 120
@@ -60,7 +60,7 @@ def _group_refusals(numbered: Sequence[Numbered]) -> list[list[Numbered]]:
 def _describe_refusals(group: Sequence[Numbered]) -> list[str]:
     """Returns lines, the most important first."""
     (number, verdict), *others = group
-    heading = "refused (no-gain)" if verdict.reason is RefusalReason.NO_GAIN else str(verdict)
+    heading = "refused (no-gain)" if verdict.detail == NO_GAIN else str(verdict)
     lines = [f"{number}. {heading}{_label(verdict)}"]
     if others:
         named = ", ".join(f"{number}{_label(other)}" for number, other in others[:MAX_NAMED_IN_GROUP])

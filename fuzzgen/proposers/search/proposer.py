@@ -126,6 +126,11 @@ class Search:
                 self._observe(generated, verdict)
         return None
 
+    def add_parent(self, execution: Execution) -> None:
+        """Makes a case that is not in the corpus available for mutation."""
+        with self._lock:
+            self._scheduler.add(execution)
+
     def mutate_near(self, point: int, parents: Sequence[Execution], count: int) -> list[Case]:
         """Returns up to `count` mutations of cases that reach a point, using the constants near it in the source."""
         place = self._context.target.build.points[point]
