@@ -56,10 +56,15 @@ class CaseQueue:
         if len(self._heap) > 2 * MAX_QUEUE:
             self._heap = heapq.nsmallest(MAX_QUEUE, self._heap)
 
-    def pop(self) -> tuple[Execution, Profile]:
-        for _ in range(MAX_RESCORED):
+    def best_priority(self) -> float:
+        """Returns 0 if the queue is empty."""
+        for _ in range(MAX_RESCORED if self._heap else 0):
             _, order, execution, profile = self._heap[0]
             heapq.heapreplace(self._heap, (-self._spectrum.priority(profile), order, execution, profile))
             if self._heap[0][1] == order:
                 break
+        return -self._heap[0][0] if self._heap else 0.0
+
+    def pop(self) -> tuple[Execution, Profile]:
+        self.best_priority()
         return heapq.heappop(self._heap)[2:]

@@ -75,7 +75,7 @@ class Search:
     parallel = True
     uses_model = False
 
-    def __init__(self, context: ProposerContext) -> None:
+    def __init__(self, context: ProposerContext, sweep_share: float = SWEEP_SHARE) -> None:
         set_hypothesis_home_dir(user_cache_path("fuzzgen") / "hypothesis")  # which takes seconds to fill
         points = context.target.build.points
         self._context = context
@@ -99,6 +99,7 @@ class Search:
         self._sweep_stage: StageRunner | None = None  # it starts when the bases have been found
         self._distinct_results = DistinctResults(self._bases)
         self._replacements: deque[StageRunner] = deque()  # each looks for a case with a result of its own
+        self._sweep_share = sweep_share
         self._sweep_cost = 0  # in runs
         self._total_cost = 0
         self._hit_counts = HitCountMap()
@@ -211,7 +212,7 @@ class Search:
     def _generate(self) -> Generated:
         self._generator.hints = []
         staged = self._stage.next_case() or self._next_replacement()
-        is_swept = not staged and self._sweep_cost < SWEEP_SHARE * self._total_cost
+        is_swept = not staged and self._sweep_cost < self._sweep_share * self._total_cost
         if is_swept and self._sweep_stage:
             staged = self._sweep_stage.next_case()
         if staged:
