@@ -16,11 +16,7 @@ from fuzzgen.proposers.search import Search
 from fuzzgen.triage import RefusalReason
 from fuzzgen.triage.dummies import simple_dummy_that_passes
 
-# The seconds that the rewrites get together for each second of search: at least, and while a promising case waits.
-MIN_REWRITE_TIME = 0.3
-MAX_REWRITE_TIME = 1.5
-PROMISING = 1.0  # the priority of a successful case with about one feature that has never been compared
-SWEEP_SHARE = 0.8  # of the cases. The corpus has had much mutation already.
+REWRITE_TIME = 1.3  # seconds that the rewrites get together, for each second of search
 
 
 class Challenger:
@@ -32,7 +28,7 @@ class Challenger:
         self._context = context
         self._profiler = profiler
         self._comparisons = comparisons
-        self._search = Search(context, SWEEP_SHARE)
+        self._search = Search(context, recombines=True)
         self._search_seconds = 0.0
         self._reached = np.zeros(profiler.slots, bool)
         self._lock = threading.Lock()
@@ -40,10 +36,9 @@ class Challenger:
             self._reached[entry.execution.coverage.points if entry.execution.coverage else []] = True
 
     def propose(self) -> Proposals[str | None]:
+        waiting = [comparison for comparison in self._comparisons if comparison.has_work]
         spent = sum(comparison.seconds for comparison in self._comparisons)
-        threshold = PROMISING if spent > MIN_REWRITE_TIME * self._search_seconds else 0
-        waiting = [comparison for comparison in self._comparisons if comparison.best_priority() > threshold]
-        if waiting and spent < MAX_REWRITE_TIME * self._search_seconds:
+        if waiting and spent < REWRITE_TIME * self._search_seconds:
             min(waiting, key=lambda comparison: comparison.seconds).run_next()
             return None
         started = time.monotonic()

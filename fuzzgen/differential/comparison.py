@@ -41,9 +41,9 @@ class Comparison:
         self._full_timeouts = 0
         self._lock = threading.Lock()
 
-    def best_priority(self) -> float:
-        with self._lock:
-            return self._queue.best_priority()
+    @property
+    def has_work(self) -> bool:
+        return bool(self._queue)
 
     @property
     def hangs_often(self) -> bool:

@@ -19,6 +19,7 @@ from fuzzgen.interface.help_text import reports_unknown_option
 HASHED_SLOTS = 1 << 20  # for the features that are not lines or branches
 MAX_TERMS = 8
 MAX_DATA = 20_000  # bytes of a case's input that are classified
+RICH_OUTPUT = 300  # bytes. A case that prints less shows less of what could be wrong.
 HALVING_SIZE = 12_000  # bytes of input at which a case is worth half as much
 
 Slots = NDArray[np.intp]
@@ -39,7 +40,7 @@ _CLASS_OF_BYTE = {byte: name for name, members in _BYTE_CLASSES.items() for byte
 class Profile:
     terms: frozenset[str]  # its subcommand, options and variables
     causes: Slots  # the features that could explain a difference: lines, branches, terms and classes of data
-    families: tuple[tuple[Slots, float], ...]  # all features, each family with the most that its novelty is worth
+    families: tuple[tuple[Slots, float], ...]  # all features, each family with the weight of its novelty
     quality: float  # from 0 to 1: how much it looks like real use
 
 
@@ -58,12 +59,13 @@ class Profiler:
         words = [arg for step in case.steps for arg in step.args if len(arg) < 20]
         code = np.concatenate([execution.coverage.points, self._hashed(terms)])
         families = (
-            (code, 4.0),
-            (self._points + execution.coverage.hit_counts.astype(np.intp) * 7919 % HASHED_SLOTS, 1.5),
-            (self._hashed(claim.behaviour for claim in claims), 1.0),
-            (self._hashed(itertools.product(["", *terms], classes)), 0.7),
-            (self._hashed(itertools.product(["output"], ["", *terms], output)), 0.7),
-            (self._hashed([*itertools.combinations(terms, 2), *itertools.pairwise(words)]), 0.5),
+            (code, 3.0),
+            (self._points + execution.coverage.hit_counts.astype(np.intp) * 7919 % HASHED_SLOTS, 0.7),
+            (self._hashed(claim.behaviour for claim in claims), 1.5),
+            (self._hashed(itertools.product(["", *terms], classes)), 0.3),
+            (self._hashed(itertools.product(["output"], ["", *terms], output)), 0.3),
+            (self._hashed(itertools.combinations(terms, 2)), 1.0),
+            (self._hashed(itertools.pairwise(words)), 0.4),
             (self._hashed([execution.observation[-1].stdout[:MAX_DATA]]), 0.1),
         )
         return Profile(frozenset(terms), np.union1d(code, self._hashed(classes)), families, _quality(execution))
@@ -107,7 +109,7 @@ def _quality(execution: Execution) -> float:
     if reports_unknown_option(last.stderr):
         quality = 0.02
     elif is_clean_success(execution.observation):
-        quality = 1.0
+        quality = 1.0 if last.effects else min(0.4 + len(last.stdout) / RICH_OUTPUT, 1.0)
     else:
-        quality = 0.4
+        quality = 0.3
     return quality / (1 + case_size(execution.case) / HALVING_SIZE)

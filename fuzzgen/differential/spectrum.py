@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Spectrum:
 
     def priority(self, profile: Profile) -> float:
         """High for a case with features that have seldom been tried, and low if one of them usually fails."""
-        novelty = sum(min(((1 + self._runs[features]) ** -2).sum(), most) for features, most in profile.families)
+        novelty = sum(weight * math.sqrt(((1 + self._runs[slots]) ** -3).sum()) for slots, weight in profile.families)
         failures = self._failures[profile.causes]
         likely_known = (failures / (failures + self._passes[profile.causes] + 1)).max(initial=0)
         return float(profile.quality * novelty * (1 - likely_known) ** 2)
@@ -56,15 +57,10 @@ class CaseQueue:
         if len(self._heap) > 2 * MAX_QUEUE:
             self._heap = heapq.nsmallest(MAX_QUEUE, self._heap)
 
-    def best_priority(self) -> float:
-        """Returns 0 if the queue is empty."""
-        for _ in range(MAX_RESCORED if self._heap else 0):
+    def pop(self) -> tuple[Execution, Profile]:
+        for _ in range(MAX_RESCORED):
             _, order, execution, profile = self._heap[0]
             heapq.heapreplace(self._heap, (-self._spectrum.priority(profile), order, execution, profile))
             if self._heap[0][1] == order:
                 break
-        return -self._heap[0][0] if self._heap else 0.0
-
-    def pop(self) -> tuple[Execution, Profile]:
-        self.best_priority()
         return heapq.heappop(self._heap)[2:]

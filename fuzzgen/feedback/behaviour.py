@@ -80,8 +80,10 @@ class BehaviourFeedback:
         command, start = interface.locate(args)
         if not any(to_name(arg) in ("--help", "-h") for arg in args):
             yield Claim(Behaviour(BehaviourKind.COMMAND, command.name))
-        uses = [*_options_in(args, range(start), interface.root), *_options_in(args, range(start, len(args)), command)]
-        for owner, name, without in uses[:MAX_OPTIONS]:
+        parts = ((interface.root, range(start)), (command, range(start, len(args))))
+        uses = [(owner, *use) for owner, positions in parts for use in options_in(args, positions, owner)]
+        for owner, name, span in uses[:MAX_OPTIONS]:
+            without = (*args[: span.start], *args[span.stop :])
             control = replace(case, steps=(*case.steps[:-1], replace(case.steps[-1], args=without)))
             yield Claim(Behaviour(BehaviourKind.OPTION, owner.name, name), (control,))
 
@@ -113,10 +115,8 @@ def _ends_as_claimed(observation: Observation, kind: BehaviourKind) -> bool:
     return is_clean_success(observation)
 
 
-def _options_in(
-    args: Sequence[bytes], positions: range, command: Command
-) -> Iterator[tuple[Command, str, tuple[bytes, ...]]]:
-    """Yields each of the command's options among the arguments, with the arguments that are left without it."""
+def options_in(args: Sequence[bytes], positions: range, command: Command) -> Iterator[tuple[str, range]]:
+    """Yields each of the command's options among the arguments, with the positions that it and its value take."""
     skip_until = 0
     for position in positions:
         arg = to_name(args[position])
@@ -128,4 +128,4 @@ def _options_in(
         if position < skip_until or option is None or (has_attached_value and not option.value):
             continue
         skip_until = position + (2 if option.value and arg == option.name else 1)
-        yield command, option.name, (*args[:position], *args[skip_until:])
+        yield option.name, range(position, skip_until)

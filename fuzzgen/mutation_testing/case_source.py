@@ -27,7 +27,7 @@ class CaseSource:
     def __init__(self, context: ProposerContext, survivors: Survivors) -> None:
         self._context = context
         self._survivors = survivors
-        self._search = Search(context)
+        self._search = Search(context, recombines=True)
         self._rng = random.Random(context.seed)
         self._batches = Counter[Mutant]()
         self._parents: dict[int, deque[Execution]] = defaultdict(lambda: deque(maxlen=MAX_PARENTS))  # by point

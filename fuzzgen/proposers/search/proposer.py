@@ -32,6 +32,7 @@ from fuzzgen.proposers.search.mutable_case import MutableCase
 from fuzzgen.proposers.search.mutation_context import MutationContext
 from fuzzgen.proposers.search.mutators import MUTATORS, Mutator
 from fuzzgen.proposers.search.print_templates import PrintTemplates
+from fuzzgen.proposers.search.recombination import Recombiner
 from fuzzgen.proposers.search.repair import repair_from_message, supply_files
 from fuzzgen.proposers.search.scheduler import Bandit, Parent, ParentScheduler, is_real_use
 from fuzzgen.proposers.search.seeds import SEED_SOURCES, initial_seeds
@@ -47,6 +48,7 @@ REWEIGHT_INTERVAL = 256  # cases
 TIMEOUT_COST = 80.0  # in runs of a usual case
 MAX_STACKED_MUTATIONS = 4
 SWEEP_SHARE = 0.6  # of the cost of all cases, while the sweep has any
+RECOMBINED_SHARE = 0.4  # of the cases, if there are any such
 SWEPT_PARENT_WEIGHT = 0.1  # of a case that has no code of its own. There are hundreds, and they are much alike.
 STEERING_WEIGHT = 0.3  # of a parent that has only a new hit count
 STEERING_INTERVAL = 40  # cases between two such parents
@@ -68,6 +70,7 @@ class Generated:
     arms: tuple[MutatorArm, ...] = ()
     on_execution: Callable[[Execution], None] | None = None  # for a case that a stage is waiting for
     is_swept: bool = False
+    is_recombined: bool = False
 
 
 class Search:
@@ -75,7 +78,8 @@ class Search:
     parallel = True
     uses_model = False
 
-    def __init__(self, context: ProposerContext, sweep_share: float = SWEEP_SHARE) -> None:
+    def __init__(self, context: ProposerContext, recombines: bool = False) -> None:
+        """`recombines` is for a caller that wants varied cases, and not tests that are easy to read."""
         set_hypothesis_home_dir(user_cache_path("fuzzgen") / "hypothesis")  # which takes seconds to fill
         points = context.target.build.points
         self._context = context
@@ -99,7 +103,7 @@ class Search:
         self._sweep_stage: StageRunner | None = None  # it starts when the bases have been found
         self._distinct_results = DistinctResults(self._bases)
         self._replacements: deque[StageRunner] = deque()  # each looks for a case with a result of its own
-        self._sweep_share = sweep_share
+        self._recombiner = Recombiner(self._rng) if recombines else None
         self._sweep_cost = 0  # in runs
         self._total_cost = 0
         self._hit_counts = HitCountMap()
@@ -169,6 +173,8 @@ class Search:
         new_entries = list(itertools.takewhile(lambda entry: entry.id not in self._known_ids, newest_first))
         for entry in reversed(new_entries):
             self._known_ids.add(entry.id)
+            if self._recombiner:
+                self._recombiner.learn(entry.execution, self._context.interface)
             is_from_sweep = not entry.authored and entry.points <= self._known_points
             is_repeated = self._distinct_results.is_repeated(entry)
             if is_repeated and self._context.suite_size and not (is_from_sweep or entry.authored):
@@ -211,8 +217,12 @@ class Search:
 
     def _generate(self) -> Generated:
         self._generator.hints = []
+        if self._recombiner and self._rng.random() < RECOMBINED_SHARE:
+            case = self._recombiner.make(self._context.interface)
+            if case:
+                return Generated(case, is_recombined=True)
         staged = self._stage.next_case() or self._next_replacement()
-        is_swept = not staged and self._sweep_cost < self._sweep_share * self._total_cost
+        is_swept = not staged and self._sweep_cost < SWEEP_SHARE * self._total_cost
         if is_swept and self._sweep_stage:
             staged = self._sweep_stage.next_case()
         if staged:
@@ -257,7 +267,9 @@ class Search:
         if generated.on_execution:
             generated.on_execution(execution)
         cost = RUNS_PER_TEST if verdict.kept else 1
-        self._total_cost += cost
+        self._total_cost += 0 if generated.is_recombined else cost
+        if self._recombiner and not generated.is_recombined:
+            self._recombiner.learn(execution, self._context.interface)
         self._sweep_cost += cost if generated.is_swept else 0
         if generated.claims:
             self._sweep.record(generated.claims[0].behaviour.command, verdict)
