@@ -2,20 +2,18 @@
 
 import random
 import threading
-import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from fuzzgen.case import case_size
 from fuzzgen.corpus import CorpusEntry
 from fuzzgen.executor import Execution
 from fuzzgen.harness import Case, dumps, encode_inputs, excerpt
 from fuzzgen.mutation_testing.case_source import CaseSource
-from fuzzgen.mutation_testing.mutant_builder import InvalidMutant
+from fuzzgen.mutation_testing.discovery import Discovery
 from fuzzgen.mutation_testing.mutant_pool import MutantPool
 from fuzzgen.mutation_testing.mutants import Mutant
 from fuzzgen.mutation_testing.survivors import Survivors
@@ -24,21 +22,14 @@ from fuzzgen.proposers.candidate import KillsMutant, Verdict
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.triage import RefusalReason
 
-T = TypeVar("T")
-
-QUICK_TESTS = 4  # that each mutant is first tried on alone. Most are killed by one of them.
 BATCH = 16
 MAX_REFUSALS = 3  # after which a mutant is taken to differ only on cases that make no fair test
 MAX_TIMES_SHOWN = 2  # after which a model is taken to have skipped a survivor
-OWN_BUILD_SHARE = 0.1  # of the time, for mutants that need a build of their own, while others survive
 POLL_SECONDS = 0.25
 
 
 class MutantKiller:
-    """A proposer of cases that kill survivors, which is also a model's `SurvivorSource`.
-
-    It first finds the survivors among `mutants`: each gets a few tests, and then all that are left get each test.
-    """
+    """A proposer of cases that kill survivors, which is also a model's `SurvivorSource`."""
 
     name = "search"
     parallel = True
@@ -51,45 +42,32 @@ class MutantKiller:
         self.files: Mapping[str, Path] = {}
         self._context = context
         self._pool = pool
-        self._tests = tests
-        self._rng = random.Random(context.seed)
-        self._survivors = Survivors(pool, self._rng)
+        rng = random.Random(context.seed)
+        self._survivors = Survivors(pool, rng)
+        self._discovery = Discovery(pool, tests, mutants, self._survivors, rng)
         self._source = CaseSource(context, self._survivors)
-        self._untried = deque(filter(pool.builder.is_known, mutants))
-        self._unbuilt = deque(mutant for mutant in mutants if not pool.builder.is_known(mutant))
-        self._unrun_tests = deque(tests)
         test_ids = {test.id for test in tests}
-        self._unselected = deque(entry for entry in context.corpus.entries if entry.id not in test_ids)
+        self._unselected = [entry for entry in context.corpus.entries if entry.id not in test_ids]
         self._refusals = Counter[Mutant]()
         self._times_shown = Counter[Mutant]()
-        self._build_seconds = 0.0
-        self._started = time.monotonic()
         self._lock = threading.Lock()
 
     def propose(self) -> Proposals[str | None]:
-        if mutants := self._take(self._untried, BATCH):
-            for mutant in mutants:
-                self._try_tests(mutant, QUICK_TESTS)
-        elif tests := self._take(self._unrun_tests, BATCH):
-            for test in tests:
-                self._remove_killed(self._pool.runner.timed(test))
-        elif self._should_build() and (mutants := self._take(self._unbuilt, 1)):
-            started = time.monotonic()
-            self._try_tests(mutants[0], len(self._tests))
-            self._build_seconds += time.monotonic() - started
-        elif not self._survivors.snapshot():
-            return "done"
-        else:
-            stored = [entry.execution for entry in self._take(self._unselected, BATCH)]
-            for execution in stored or (yield from self._source.next_batch()):
-                yield from self._try_to_kill(execution)
+        if self._discovery.advance_if_due():
+            return None
+        if not self._survivors.snapshot():
+            self._context.budget.stopping.wait(0 if self._discovery.finished else POLL_SECONDS)
+            return "done" if self._discovery.finished else None
+        with self._lock:
+            stored = [self._pool.runner.timed(self._unselected.pop()) for _ in self._unselected[:BATCH]]
+        for execution in stored or (yield from self._source.next_batch()):
+            yield from self._try_to_kill(execution)
         return None
 
     def wait(self) -> bool:
-        """Blocks until the suite's survivors are known."""
-        stopping = self._context.budget.stopping
-        while self._untried or self._unrun_tests or (self._unbuilt and not self._not_skipped()):
-            if stopping.wait(POLL_SECONDS):
+        """Blocks until there are survivors that a model has not skipped, or no more will be found."""
+        while not self._not_skipped() and not self._discovery.finished:
+            if self._context.budget.stopping.wait(POLL_SECONDS):
                 break
         return bool(self._not_skipped())
 
@@ -120,27 +98,6 @@ class MutantKiller:
             return (yield from self._keep(execution, killed[0]))
         return verdict
 
-    def _take(self, queue: deque[T], count: int) -> list[T]:
-        with self._lock:
-            return [queue.popleft() for _ in range(min(count, len(queue)))]
-
-    def _should_build(self) -> bool:
-        """With few survivors, a new one is more likely to yield a test than more search is."""
-        share = OWN_BUILD_SHARE if len(self._survivors.snapshot()) > BATCH else 0.5
-        is_due = self._build_seconds <= share * (time.monotonic() - self._started)
-        return is_due or not self._survivors.snapshot()
-
-    def _try_tests(self, mutant: Mutant, count: int) -> None:
-        reaching = [test for test in self._tests if mutant.point in test.points]
-        try:
-            binary = self._pool.builder.binary_of(mutant)
-        except InvalidMutant:
-            return
-        if self._pool.runner.first_to_fail(binary, mutant, self._rng.sample(reaching, min(count, len(reaching)))):
-            self._pool.builder.discard(mutant)
-        else:
-            self._survivors.add(mutant)
-
     def _not_skipped(self) -> list[Mutant]:
         return [mutant for mutant in self._survivors.snapshot() if self._times_shown[mutant] < MAX_TIMES_SHOWN]
 
@@ -160,9 +117,6 @@ class MutantKiller:
                 self._survivors.remove(mutant)
             return verdict
         self._survivors.remove(mutant)
-        self._remove_killed(verdict.execution)
+        self._survivors.remove_killed_by(verdict.execution)
+        self._discovery.add_test(verdict.execution)
         return replace(verdict, detail=f"it kills the mutant at {mutant.file}:{mutant.line}")
-
-    def _remove_killed(self, test: Execution) -> None:
-        for mutant in self._survivors.killed_by(test):
-            self._survivors.remove(mutant)

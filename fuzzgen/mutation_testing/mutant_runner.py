@@ -18,6 +18,7 @@ from fuzzgen.target import FuzzTarget
 # A mutant that takes this much longer than the original is taken to hang.
 TIMEOUT_FACTOR = 10
 MIN_TIMEOUT = 0.3  # seconds
+SEARCH_TIMEOUT_SHARE = 0.25
 MAX_OUTPUT_FACTOR = 4
 MIN_MAX_OUTPUT = 1 << 20
 
@@ -42,29 +43,33 @@ class MutantRunner:
         return differs
 
     def timed(self, test: CorpusEntry) -> Execution:
-        """A test that has not been timed gets the task's whole timeout."""
-        return replace(test.execution, seconds=self._seconds.get(test.id, self._target.task.program.timeout))
+        """A test that has not been timed is taken to be as slow as the slowest that has."""
+        seconds = self._seconds.get(test.id) or max(self._seconds.values(), default=self._target.task.program.timeout)
+        return replace(test.execution, seconds=seconds)
 
     def first_to_fail(self, binary: Binary, mutant: Mutant, tests: Iterable[CorpusEntry]) -> CorpusEntry | None:
         return next((test for test in tests if self.differs(binary, [mutant], self.timed(test))), None)
 
-    def differs(self, binary: Binary, active: Collection[Mutant], expected: Execution) -> bool:
-        """Whether the binary, with these mutants active, would fail the case as a test."""
+    def differs(self, binary: Binary, active: Collection[Mutant], expected: Execution, is_search: bool = False) -> bool:
+        """Whether the binary, with these mutants active, would fail the case as a test.
+
+        Search waits less for a mutant that seems to hang.
+        """
         program = self._program(binary, active)
         written = sum(
             len(each.stdout) + len(each.stderr) + sum(len(entry.data) for entry in each.effects.values() if entry)
             for each in expected.observation
         )
-        timeout = min(MIN_TIMEOUT + TIMEOUT_FACTOR * expected.seconds, program.timeout)
+        timeout = (MIN_TIMEOUT + TIMEOUT_FACTOR * expected.seconds) * (SEARCH_TIMEOUT_SHARE if is_search else 1)
         max_output = min(MIN_MAX_OUTPUT + MAX_OUTPUT_FACTOR * written, program.max_output)
-        return self._run(replace(program, timeout=timeout, max_output=max_output), expected)[0]
+        return self._run(replace(program, timeout=min(timeout, program.timeout), max_output=max_output), expected)[0]
 
     def killed_among(self, binary: Binary, mutants: Sequence[Mutant], expected: Execution) -> Iterator[Mutant]:
         """Yields mutants that the case kills. It runs all at once, and halves only a set that changes the result.
 
         It misses one that another hides, so it is for search, and never for a score.
         """
-        if not mutants or not self.differs(binary, mutants, expected):
+        if not mutants or not self.differs(binary, mutants, expected, is_search=True):
             return
         if len(mutants) == 1:
             yield mutants[0]

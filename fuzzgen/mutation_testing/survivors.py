@@ -43,6 +43,10 @@ class Survivors:
         with self._lock:
             self._binaries.pop(mutant, None)
 
+    def remove_killed_by(self, test: Execution) -> None:
+        for mutant in self.killed_by(test):
+            self.remove(mutant)
+
     def is_killed_by(self, mutant: Mutant, execution: Execution) -> bool:
         return self._pool.runner.differs(self._pool.builder.binary_of(mutant), [mutant], execution)
 
