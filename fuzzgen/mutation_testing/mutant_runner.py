@@ -69,13 +69,18 @@ class MutantRunner:
 
         It misses one that another hides, so it is for search, and never for a score.
         """
-        if not mutants or not self.differs(binary, mutants, expected, is_search=True):
+        if not self.differs(binary, mutants, expected, is_search=True):
             return
-        if len(mutants) == 1:
-            yield mutants[0]
+        if binary.numbers and self.differs(binary, (), expected, is_search=True):  # the case itself is unsteady
             return
-        yield from self.killed_among(binary, mutants[: len(mutants) // 2], expected)
-        yield from self.killed_among(binary, mutants[len(mutants) // 2 :], expected)
+        pending = [mutants]  # sets that change the result
+        while pending:
+            suspects = pending.pop()
+            if len(suspects) == 1:
+                yield suspects[0]
+                continue
+            halves = (suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :])
+            pending += (half for half in halves if self.differs(binary, half, expected, is_search=True))
 
     def _program(self, binary: Binary, active: Collection[Mutant]) -> Program:
         program = self._target.program(f"{self._target.sandbox.locate(self._binaries)}/{binary.name}")

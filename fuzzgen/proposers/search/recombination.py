@@ -48,7 +48,7 @@ class Recombiner:
         if len(uses) <= 2 and MutableCase(case).main_input:
             parents.append(execution)
             if len(parents) > MAX_PARENTS:
-                parents.remove(min(self._rng.sample(parents, 4), key=_richness))
+                del parents[min(self._rng.sample(range(len(parents)), 4), key=lambda at: _richness(parents[at]))]
 
     def make(self, interface: Interface) -> Case | None:
         """Returns None until a case has succeeded."""
