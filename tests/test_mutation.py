@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 
 import pytest
@@ -11,8 +12,11 @@ from needs import need
 from scripted_model import Say, cases, scripted_model
 
 import fuzzgen
+from fuzzgen.build.rebuilder import Rebuilder
 from fuzzgen.coverage import find_toolchain
 from fuzzgen.errors import InputError
+from fuzzgen.mutation_testing.diagnostics import error_places
+from fuzzgen.mutation_testing.killer import MutantKiller
 from fuzzgen.mutation_testing.mutants import sample, sites_in
 from fuzzgen.mutation_testing.score import Score
 from fuzzgen.suite.folder import read_suite
@@ -114,12 +118,40 @@ def test_a_boundary_that_no_test_touches_survives(tmp_path, sandbox, language):
     assert any(re.search(r"\n\+.*n < 4", survivor.diff) for survivor in result.survivors)
 
 
-def test_mutants_that_do_not_compile_or_change_nothing_do_not_count(tmp_path):
+@pytest.mark.parametrize("language", ["c", "go", "rust"])
+def test_mutants_share_a_binary_and_fare_as_they_do_alone(tmp_path, sandbox, language, monkeypatch):
+    try:
+        find_toolchain(load_task(write_task(tmp_path, language=language, **PROJECTS[language])), sandbox)
+    except InputError as error:
+        need(False, str(error))
+    task, out = frozen_task(tmp_path, language=language, **PROJECTS[language])
+    copy = shutil.copytree(out, tmp_path / "copy", symlinks=True)
+    builds = []
+    build = Rebuilder.build_with_changes
+    monkeypatch.setattr(Rebuilder, "build_with_changes", lambda *args: builds.append(args) or build(*args))
+    together = fuzzgen.mutate(task, out=out, jobs=1)
+    assert len(builds) <= 2 < together.killed
+    monkeypatch.setattr("fuzzgen.mutation_testing.schemata.find_anchor", lambda *_: None)
+    alone = fuzzgen.mutate(task, out=copy, jobs=1)
+    assert len(builds) > together.killed
+    assert together.killed == alone.killed and set(alone.survivors) <= set(together.survivors)
+
+
+def test_an_error_is_found_in_each_compilers_output_and_a_warning_is_not():
+    gcc = b"a.c:3:5: warning: unused\nb.h:9:1: note: here\n"
+    gcc += b"src/a.c:7:2: error: bad\na.c:8:1: note: in expansion of macro 'M'"
+    rustc = b"warning: unused\n --> src/a.rs:1:1\nerror[E0308]: mismatched types\n  --> src/b.rs:12:9\n"
+    assert list(error_places(gcc, "c")) == [("src/a.c", 7), ("a.c", 8)]
+    assert list(error_places(rustc, "rust")) == [("src/b.rs", 12)]
+    assert list(error_places(b"# tool\n./main.go:4:2: invalid operation\n", "go")) == [("./main.go", 4)]
+
+
+def test_mutants_that_do_not_compile_do_not_count(tmp_path):
     source = C.replace(
         "    return 0;", "    char *unused = argv[0] + 1;\n    return (int)(argv - argv) * (int)sizeof(char[1 - 1]);"
     )
     task, out = frozen_task(tmp_path, files={"tool.c": source})
-    assert fuzzgen.mutate(task, out=out, jobs=1).uncounted.keys() == {"does not compile", "same binary"}
+    assert fuzzgen.mutate(task, out=out, jobs=1).uncounted.keys() == {"does not compile"}
 
 
 def test_a_suite_with_half_of_its_tests_removed_scores_lower_on_the_same_lines(tmp_path):
@@ -133,28 +165,35 @@ def test_a_suite_with_half_of_its_tests_removed_scores_lower_on_the_same_lines(t
     assert whole.score > half.score + 0.2
 
 
-def test_strengthening_adds_tests_that_stay_and_scores_afresh(tmp_path):
-    task, out = frozen_task(tmp_path, **PROJECTS["c"])
+def repeated(line):
+    """A program with many sites that are alike, so that some are held out and others are not."""
+    hashing = "    unsigned sum = 0;\n    for (char *c = argv[n - 1]; *c; c++) sum = sum * 31 + (*c | 32);\n"
+    return "#include <stdio.h>\nint main(int n, char **argv) {\n" + hashing + f"    {line}\n" * 12 + "}\n"
+
+
+def test_strengthening_raises_the_score_of_a_sample_that_it_never_saw(tmp_path, monkeypatch):
+    source = repeated('{ int spare = 5; printf("%d\\n", n < 3 && spare); }')
+    task, out = frozen_task(tmp_path, files={"tool.c": source})
+    targets = []
+    start = MutantKiller.__init__
+    monkeypatch.setattr(MutantKiller, "__init__", lambda *args: targets.extend(args[-1]) or start(*args))
+    monkeypatch.setattr("fuzzgen.mutation_testing.equivalence.MIN_ATTEMPTS", 5)
     result = json.loads(
-        invoke("mutate", task, "--strengthen", "--time", "6s", "--jobs", 1, "--json", "--out", out).stdout
+        invoke("mutate", task, "--strengthen", "--time", "8s", "--jobs", 1, "--json", "--out", out).stdout
     )
-    killers = {test.id for test in read_suite(out / "tool/suite").tests if test.reason == "mutant"}
-    assert killers
-    assert not any("n < 4" in survivor["diff"] for survivor in result["survivors"])
-    assert any("n < 4" in survivor["diff"] for survivor in result["before"]["survivors"])
+    before, after = ({each["diff"] for each in score["survivors"]} for score in (result["before"], result))
+    assert after < before and before.isdisjoint(mutant.diff() for mutant in targets)
+    assert result["killed"] + result["survived"] == result["before"]["killed"] + result["before"]["survived"]
+    assert any("n < 4" in diff for diff in before - after)
+    assert any(each["likely_equivalent"] and "spare = 6" in each["diff"] for each in result["survivors"])
     assert json.loads((out / "tool/report/summary.json").read_text())["mutants"]["covered"] == result["killed"]
-    assert killers <= {test.id for test in read_suite(fuzzgen.run(task, out=out, runs=100).suite).tests}
+    killers = {test.id for test in read_suite(out / "tool/suite").tests if test.reason == "mutant"}
+    assert killers and killers <= {test.id for test in read_suite(fuzzgen.run(task, out=out, runs=100).suite).tests}
 
 
 def test_a_model_is_shown_survivors_and_its_case_is_kept_for_a_kill(tmp_path):
     # Only the word whose digest this is tells the first constant from the next, and search cannot guess it.
-    source = """#include <stdio.h>
-int main(int n, char **argv) {
-    unsigned sum = 0;
-    for (char *c = argv[n - 1]; *c; c++) sum = sum * 31 + (*c | 32);
-    printf("capital: %d\\n", sum == 106437003);
-}
-"""
+    source = repeated('printf("capital: %d\\n", sum == 106437003);')
     task, out = frozen_task(tmp_path, [{"args": ["Lyon"]}], files={"tool.c": source})
     with scripted_model(cases({"name": "the capital", "args": ["Paris"]}), Say("No more.")) as script:
         result = fuzzgen.mutate(
@@ -167,8 +206,7 @@ int main(int n, char **argv) {
 
 
 def test_a_survivor_that_a_model_ignores_is_shown_twice_at_most(tmp_path):
-    source = '#include <stdio.h>\nint main(int n, char **argv) {\n    printf("%d\\n", n < 5000);\n}\n'
-    task, out = frozen_task(tmp_path, [{}], files={"tool.c": source})
+    task, out = frozen_task(tmp_path, [{}], files={"tool.c": repeated('printf("%d\\n", n < 5000);')})
     with scripted_model(Say("DONE"), cases({"name": "in vain", "args": ["x"]})) as script:
         fuzzgen.mutate(task, out=out, strengthen=True, time=6, jobs=1, model="openai/scripted", api_base=script.url)
     assert sum("n < 5001" in script.request_text(number) for number in range(len(script.requests))) in (1, 2)

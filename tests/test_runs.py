@@ -166,4 +166,6 @@ def test_the_demo_covers_its_program_and_catches_the_lookalike(tmp_path):
     assert done.returncode == 0
     assert result["lines"]["covered"] >= 0.85 * result["lines"]["total"]
     assert 0 < result["check"]["failed"] < result["check"]["passed"]
+    (challenged,) = result["challenge"]["rewrites"]
+    assert any({"--csv", "-x"} & set(each["case"]["args"]) for each in challenged["differences"])
     assert [path.name for path in tmp_path.iterdir()] == ["fuzzgen-out"]

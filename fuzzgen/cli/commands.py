@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from fuzzgen.cli.challenge import challenge
+from fuzzgen.cli.challenge import challenge, challenge_summary
 from fuzzgen.cli.corpus import add, cases, gaps, mcp
 from fuzzgen.cli.doctor import doctor
 from fuzzgen.cli.flags import (
@@ -55,17 +55,19 @@ def _global_options(
 
 @takes_run_flags
 def demo(as_json: AsJson = False, **flags: Any) -> None:
-    """Make a suite for a small C tool, and catch a wrong rewrite."""
+    """Make a suite for a small C tool, and catch two wrong rewrites."""
     from fuzzgen.cli.display import ProgressDisplay
     from fuzzgen.cli.results import grade_summary, print_json, run_summary
     from fuzzgen.demo import run_demo
     from fuzzgen.fuzzer.settings import parse_settings
 
     with ProgressDisplay() as display:
-        result, grade = run_demo(parse_settings(**flags), display)
+        result, grade, challenged = run_demo(parse_settings(**flags), display)
     display.say(f"\n{run_summary(result)}\n\nChecking a rewrite in Python that is subtly wrong:\n")
     display.say(grade_summary(grade, max_failures=3) + "\n")
-    print_json({**result.as_json(), "check": grade.as_json(in_full=False)})
+    display.say("Challenging another rewrite, with a suite of only the tests that coverage needs:\n")
+    display.say(challenge_summary(challenged, max_differences=2) + "\n")
+    print_json({**result.as_json(), "check": grade.as_json(in_full=False), "challenge": challenged.as_json()})
 
 
 @takes_run_flags

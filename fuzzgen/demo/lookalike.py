@@ -1,15 +1,18 @@
 #!/usr/bin/env python3
 """A re-implementation of tally that is nearly right, for the demo's suite to catch.
 
-It matches tally/tally.c byte for byte, except for three deliberate slips:
+It matches tally/tally.c byte for byte, except for the deliberate slips that SLIPS lists:
 
 1. `--average` drops fractions of a cent, where tally rounds to the nearest cent.
 2. `--sort total` and `--sort count` put tied groups in reverse order of name.
 3. A bad date given to `--from` or `--to` exits with 3 (bad ledger), where tally exits with 2 (bad usage).
+4. `--top` is ignored in a CSV report. No line of tally is for that alone, so coverage needs no such test.
 """
 
 import os
 import sys
+
+SLIPS = (1, 2, 3)
 
 NO_ENTRIES, BAD_USAGE, BAD_LEDGER, BAD_FILE, TOO_LARGE = range(1, 6)
 MAX_LINE, MAX_NAME, MAX_GROUPS, MAX_WIDTH, MAX_CENTS = 200, 24, 64, 60, 99_999_999_999
@@ -79,7 +82,10 @@ class Group:
             raise TallyError(TOO_LARGE, b"the sum of '%s' is too large" % self.name)
 
     def figure(self, settings: Settings) -> int:
-        return int(self.cents / self.count) if b"average" in settings else self.cents  # Slip 1.
+        if b"average" not in settings:
+            return self.cents
+        half = 0 if 1 in SLIPS else self.count // 2
+        return (abs(self.cents) + half) // self.count * (-1 if self.cents < 0 else 1)
 
 
 def is_date(text: bytes) -> bool:
@@ -108,7 +114,10 @@ def set_option(settings: Settings, name: bytes, value: bytes) -> None:
     if name in LIMITS and not (value.isdigit() and len(value) <= 9 and 1 <= int(value) <= LIMITS[name]):
         raise TallyError(BAD_USAGE, b"--%s needs a number from 1 to %d, not '%s'" % (name, LIMITS[name], value))
     if name in (b"from", b"to") and not is_date(value):
-        raise TallyError(BAD_LEDGER, b"--%s needs a date, not '%s'\nTry 'tally --help'." % (name, value))  # Slip 3.
+        message = b"--%s needs a date, not '%s'" % (name, value)
+        raise (
+            TallyError(BAD_LEDGER, message + b"\nTry 'tally --help'.") if 3 in SLIPS else TallyError(BAD_USAGE, message)
+        )
     settings[name] = value
 
 
@@ -199,7 +208,8 @@ def ranked(groups: list[Group], order: bytes) -> list[Group]:
     by_name = sorted(groups, key=lambda group: group.name)
     if order == b"name":
         return by_name
-    return sorted(by_name, key=lambda group: group.cents if order == b"total" else group.count)[::-1]  # Slip 2.
+    tied_first = by_name[::-1] if 2 in SLIPS else by_name
+    return sorted(tied_first, key=lambda group: -(group.cents if order == b"total" else group.count))
 
 
 def money(cents: int, symbol: bytes = b"") -> bytes:
@@ -243,7 +253,8 @@ def tally(settings: Settings, paths: list[bytes]) -> None:
             raise TallyError(BAD_FILE, b"cannot read '%s'" % path) from error
     if not groups:
         raise TallyError(NO_ENTRIES, b"no entries")
-    shown = ranked(list(groups.values()), settings[b"sort"])[: int(settings[b"top"])]
+    ignores_top = 4 in SLIPS and b"csv" in settings
+    shown = ranked(list(groups.values()), settings[b"sort"])[: None if ignores_top else int(settings[b"top"])]
     hidden = len(groups) - len(shown)
     report = format_csv(shown, settings) if b"csv" in settings else format_table(shown, hidden, overall, settings)
     try:

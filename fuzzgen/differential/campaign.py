@@ -37,7 +37,7 @@ from fuzzgen.report import save_challenge, write_report
 from fuzzgen.suite.folder import Suite
 from fuzzgen.suite.freeze import frozen_suite
 from fuzzgen.suite.select import DEFAULT_TESTS
-from fuzzgen.task import load_task
+from fuzzgen.task import Task, load_task
 from fuzzgen.triage.minimize import THOROUGH, Effort, Goal, minimize
 
 DEFAULT_SECONDS = 60.0
@@ -62,12 +62,26 @@ def challenge(
     options = parse_settings(**settings)
     if options.time is None and options.runs is None:
         options = options.model_copy(update={"time": DEFAULT_SECONDS})
-    watcher = watcher or Watcher()
-    model = connect_model(options, watcher)
-    with open_workspace(loaded_task, options, watcher, exclusive=True) as workspace, ExitStack() as stack:
+    return challenge_task(loaded_task, paths, options, watcher or Watcher(), dry_run=dry_run)
+
+
+def challenge_task(
+    task: Task,
+    paths: Sequence[Path],
+    settings: Settings,
+    watcher: Watcher,
+    *,
+    dry_run: bool = False,
+    allow_missing_tools: bool = False,
+) -> ChallengeResult:
+    model = connect_model(settings, watcher)
+    with ExitStack() as stack:
+        workspace = stack.enter_context(
+            open_workspace(task, settings, watcher, exclusive=True, allow_missing_tools=allow_missing_tools)
+        )
         if not workspace.corpus.entries:
             raise InputError(f"{workspace.folder} holds no suite to challenge: use `fuzzgen run` first")
-        campaign = ChallengeCampaign(workspace, options, dry_run)
+        campaign = ChallengeCampaign(workspace, settings, dry_run)
         rewrites = [stack.enter_context(open_rewrite(path, workspace.target, campaign.suite)) for path in paths]
         result = campaign.run(rewrites, model)
         save_challenge(workspace.view, result.as_json())

@@ -74,7 +74,7 @@ def describe(finding: Finding, comparison: Comparison, workspace: Workspace, old
 def _reproduces(comparison: Comparison, example: Mismatch) -> bool:
     """A hang counts only if it lasts as long as a test would wait."""
     if example.symptom.kind is Kind.HANG:
-        return comparison.rewrite.run(example.execution.case)[-1].fault == "hang"
+        return comparison.rewrite.run(example.execution, is_patient=True)[-1].fault == "hang"
     return example.symptom.kind in EXPENSIVE or comparison.compare(example.execution, example.profile) is not None
 
 

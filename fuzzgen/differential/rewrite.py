@@ -17,7 +17,7 @@ from fuzzgen.grade.check import NO_MEMORY_LIMIT, SANITIZER_LIMIT, require_gradab
 from fuzzgen.grade.faults import find_sandbox_fault, hit_memory_limit
 from fuzzgen.grade.program import StagedProgram, stage_program
 from fuzzgen.grade.submission import IGNORED_FOLDERS, LANGUAGES, build_submission
-from fuzzgen.harness import Case, Observation, Program, to_name
+from fuzzgen.harness import Observation, Program, to_name
 from fuzzgen.manual import files_below
 from fuzzgen.pool import Pool
 from fuzzgen.sandbox import ReplayRequest, SandboxSpec, Worker
@@ -43,11 +43,12 @@ class Rewrite:
         self._durations = deque[float](maxlen=51)
         self._lock = threading.Lock()
 
-    def run(self, case: Case, timeout: float | None = None) -> Observation:
-        """`timeout` is for each step. Without it, the task's own applies."""
-        program = replace(self.program, timeout=timeout or self.program.timeout)
+    def run(self, gold: Execution, is_patient: bool = False) -> Observation:
+        """Runs the case of an execution of the original. Only a patient run gets the task's whole timeout."""
+        timeout = self.program.timeout if is_patient else self._short_timeout(gold)
+        program = replace(self.program, timeout=timeout, max_output=min(gold.ample_output, self.program.max_output))
         with self._workers.borrow() as worker:
-            (run,) = worker.replay(ReplayRequest(program, [case]))
+            (run,) = worker.replay(ReplayRequest(program, [gold.case]))
         if run.harness_error:
             raise FuzzgenError(f"{self.name} could not be run: {run.harness_error}")
         if not run.observation[-1].fault:
@@ -55,7 +56,7 @@ class Rewrite:
                 self._durations.append(run.seconds)
         return run.observation
 
-    def short_timeout(self, gold: Execution) -> float:
+    def _short_timeout(self, gold: Execution) -> float:
         """How long to wait before a run is suspected of hanging."""
         with self._lock:
             usual = statistics.median(self._durations or [0])

@@ -18,7 +18,7 @@ class Kind(StrEnum):
 
     CRASH = "crashes"
     HANG = "hangs"
-    FLOOD = "writes without end"
+    FLOOD = "writes far too much"
     FAILS = "fails where the original succeeds"
     NO_OUTPUT = "prints nothing"
     OUTPUT = "prints something else"

@@ -7,6 +7,8 @@ from typing import Protocol
 from fuzzgen.coverage.model import Coverage
 from fuzzgen.harness import Case, Observation, Outcome
 
+MIN_AMPLE_OUTPUT = 1 << 20  # bytes
+
 
 @dataclass(frozen=True)
 class Execution:
@@ -20,6 +22,13 @@ class Execution:
     lingered: bool = False  # whether a process outlived the case
     harness_error: str = ""  # why fuzzgen could not run the case, if it could not
     killed_parent: bool = False  # whether it killed the process that started it
+
+    @property
+    def ample_output(self) -> int:
+        """A limit on the bytes that another binary writes for this case, past which it surely differs."""
+        streams = sum(len(outcome.stdout) + len(outcome.stderr) for outcome in self.observation)
+        files = sum(len(entry.data) for outcome in self.observation for entry in outcome.effects.values() if entry)
+        return MIN_AMPLE_OUTPUT + 4 * (streams + files)
 
     @property
     def work(self) -> int:

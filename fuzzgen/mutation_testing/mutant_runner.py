@@ -19,8 +19,6 @@ from fuzzgen.target import FuzzTarget
 TIMEOUT_FACTOR = 10
 MIN_TIMEOUT = 0.3  # seconds
 SEARCH_TIMEOUT_SHARE = 0.25
-MAX_OUTPUT_FACTOR = 4
-MIN_MAX_OUTPUT = 1 << 20
 
 
 class MutantRunner:
@@ -56,12 +54,8 @@ class MutantRunner:
         Search waits less for a mutant that seems to hang.
         """
         program = self._program(binary, active)
-        written = sum(
-            len(each.stdout) + len(each.stderr) + sum(len(entry.data) for entry in each.effects.values() if entry)
-            for each in expected.observation
-        )
         timeout = (MIN_TIMEOUT + TIMEOUT_FACTOR * expected.seconds) * (SEARCH_TIMEOUT_SHARE if is_search else 1)
-        max_output = min(MIN_MAX_OUTPUT + MAX_OUTPUT_FACTOR * written, program.max_output)
+        max_output = min(expected.ample_output, program.max_output)
         return self._run(replace(program, timeout=min(timeout, program.timeout), max_output=max_output), expected)[0]
 
     def killed_among(self, binary: Binary, mutants: Sequence[Mutant], expected: Execution) -> Iterator[Mutant]:
