@@ -61,6 +61,7 @@ def test_the_guides_in_turn(tmp_path):
         "trust": "of the mutants",
         "regenerate": "0 dropped, 0 changed",
         "grade": "(100.0%): resolved",
+        "challenge": "no difference found",
     }
     for guide, expected in expectations.items():
         assert expected in run_script(commands(f"docs/guides/{guide}.md"), tmp_path)
