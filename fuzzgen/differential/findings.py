@@ -35,7 +35,7 @@ def confirm_groups(comparison: Comparison, workspace: Workspace, suite_ids: Coll
             if len(fair) >= wanted or tried - len(fair) >= MAX_REFUSED:
                 break
             case = example.execution.case
-            if case_id(case) in suite_ids or workspace.evaluator.evaluate_one(policies.trial(case)).kept:
+            if case_id(case) in suite_ids or workspace.evaluator.evaluate_one(policies.trial(case, deflake=not fair)).kept:
                 fair.append(example)
         if fair and _reproduces(comparison, fair[0]):
             yield Finding(group, fair)

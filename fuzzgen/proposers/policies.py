@@ -51,9 +51,9 @@ def challenge(case: Case) -> Candidate:
     return Candidate(case, replace(policy, defer_deflaking=True, keep_distinct_success=False))
 
 
-def trial(case: Case) -> Candidate:
-    """A case that is only screened. Its verdict says whether it could be kept."""
-    return Candidate(case, replace(challenge(case).policy, store=False))
+def trial(case: Case, deflake: bool = False) -> Candidate:
+    """A case that is only triaged. Its verdict says whether it could be kept."""
+    return Candidate(case, replace(challenge(case).policy, store=False, defer_deflaking=not deflake))
 
 
 def kills_mutant(case: Case, mutant: KillsMutant) -> Candidate:
