@@ -13,12 +13,16 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import PlainValidator, ValidationError, WithJsonSchema, model_validator
 
+from fuzzgen.action_schema import ACTIONS_SCHEMA, MAX_ACTIONS, SIZE_SCHEMA, validate_actions, validate_size
 from fuzzgen.errors import InputError
 from fuzzgen.harness import (
     FOLDER,
     MAX_DEPTH,
+    Action,
     Case,
     Files,
+    Keys,
+    Paste,
     Step,
     decode_case,
     encode_inputs,
@@ -54,13 +58,21 @@ def case_id(case: Case) -> str:
 def case_size(case: Case) -> int:
     """Returns the bytes of input plus one for each part, so that dropping anything makes a case smaller."""
     files = sum(len(name) + len(entry.data) + 1 for name, entry in case.files.items())
-    return files + sum(_command_size(step) + len(step.stdin) + len(step.tty) + 1 for step in case.steps)
+    actions = sum(len(str(action)) for step in case.steps for action in step.actions)
+    return files + actions + sum(_command_size(step) + len(step.stdin) + len(step.tty) + 1 for step in case.steps)
 
 
 def input_text(case: Case) -> bytes:
     """Returns all of a case's inputs joined by NUL bytes, for substring searches."""
     steps = (text for step in case.steps for text in (*step.args, step.stdin, *step.env.values()))
-    return b"\0".join([*steps, *case.files, *(entry.data for entry in case.files.values())])
+    typed = (_typed(action).encode() for step in case.steps for action in step.actions)
+    return b"\0".join([*steps, *typed, *case.files, *(entry.data for entry in case.files.values())])
+
+
+def _typed(action: Action) -> str:
+    if isinstance(action, Keys):
+        return "".join(key if len(key) == 1 else "\0" for key in action.keys)
+    return action.text if isinstance(action, Paste) else ""
 
 
 def _command_size(step: Step) -> int:
@@ -137,6 +149,12 @@ def check_case(case: Case) -> Case:
             raise ValueError(f"an argument may hold {MAX_ARGUMENT:,} bytes, and a command {MAX_COMMAND >> 20} MiB")
         if step.argv0 and (b"/" in step.argv0 or step.argv0 in (b".", b"..") or len(step.argv0) > MAX_NAME):
             raise ValueError("argv0 must be a plain file name, without /")
+        if step.actions and not step.terminal:
+            raise ValueError('actions need a terminal: add "terminal": [80, 24]')
+        if step.terminal and step.tty:
+            raise ValueError("terminal cannot stand beside tty, as it is one terminal for all streams: remove tty")
+        if len(step.actions) > MAX_ACTIONS:
+            raise ValueError(f"a step may hold {MAX_ACTIONS} actions")
         for name in step.env:
             check_variable(to_name(name))
     check_files(case.files)
@@ -232,6 +250,8 @@ class _Step(Table):
     tty: Annotated[
         list[_Stream], WithJsonSchema({"type": "array", "items": {"type": "string", "enum": list(get_args(_Stream))}})
     ] = []
+    terminal: Annotated[Any, PlainValidator(validate_size), WithJsonSchema(SIZE_SCHEMA)] = None
+    actions: Annotated[Any, PlainValidator(validate_actions), WithJsonSchema(ACTIONS_SCHEMA)] = []
 
 
 # The JSON schema of each field of a step. `model_json_schema` would add titles and defaults, and reorder the keys.

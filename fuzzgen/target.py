@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -33,6 +34,7 @@ from fuzzgen.source_index import SourceIndex
 from fuzzgen.task import Task
 
 MAX_ASSETS = 256 << 20
+_TERMINAL_CODE = re.compile(rb"tcsetattr|lib(ncurses|tinfo|readline|edit|slang|newt)|\[\?1049h|MakeRaw|tcell|termbox")
 _FIND_STRACE = 'IFS=:; for folder in $PATH; do test -e "$folder/strace" && exit; done'
 _FIND_FAKETIME = (
     "for f in /usr/lib*/*/faketime /usr/lib*/faketime /usr/local/lib/faketime; do ls $f/libfaketime.so.1; done"
@@ -55,6 +57,11 @@ class TargetInfo:
     @cached_property
     def source_index(self) -> SourceIndex:
         return SourceIndex(self.build)
+
+    @cached_property
+    def may_be_interactive(self) -> bool:
+        """Whether the gold binary seems to have code that controls a terminal."""
+        return bool(_TERMINAL_CODE.search(self.build.gold.read_bytes()))
 
     @property
     def program_names(self) -> list[str]:

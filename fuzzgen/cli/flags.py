@@ -35,6 +35,7 @@ Tests = Annotated[
     Option(metavar="N", help="How many tests to aim at.  [default: as for the last suite, or else 800]"),
 ]
 Minimal = Annotated[bool, Option("--minimal", help="Select only the tests that line and branch coverage need.")]
+TextOnly = Annotated[bool, Option("--text-only", help="Compare screens without their colours and attributes.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Without = Annotated[
     list[str] | None, Option(metavar="TAG", help="Do not count tests with a tag, such as opaque. Repeatable.")

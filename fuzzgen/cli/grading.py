@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from fuzzgen.cli.flags import AsJson, Jobs, SandboxChoice, Without, parse_tags
+from fuzzgen.cli.flags import AsJson, Jobs, SandboxChoice, TextOnly, Without, parse_tags
 
 
 def check(
@@ -14,6 +14,7 @@ def check(
         Path, Argument(metavar="PROGRAM", help="An executable, or a folder or archive with compile.sh.")
     ],
     without: Without = None,
+    text_only: TextOnly = False,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the results as JUnit XML.")] = None,
     show: Annotated[int, Option(metavar="N", min=0, help="How many failures to explain.")] = 20,
     jobs: Jobs = None,
@@ -24,7 +25,7 @@ def check(
     from fuzzgen.cli.results import grade_summary, print_json
     from fuzzgen.grade.check import check
 
-    grade = check(suite, program, without=parse_tags(without), sandbox=sandbox, jobs=jobs)
+    grade = check(suite, program, without=parse_tags(without), sandbox=sandbox, jobs=jobs, text_only=text_only)
     if as_json:
         print_json(grade.as_json())
     else:
@@ -39,6 +40,7 @@ def leaderboard(
     suites: Annotated[Path, Argument(metavar="SUITES", help="The --out of run, or the --to of export.")],
     submissions: Annotated[Path, Argument(metavar="SUBMISSIONS", help="A folder of SOLVER/TASK/submission.tar.gz.")],
     without: Without = None,
+    text_only: TextOnly = False,
     jobs: Jobs = None,
     sandbox: SandboxChoice = "auto",
     as_json: AsJson = False,
@@ -48,7 +50,7 @@ def leaderboard(
     from fuzzgen.cli.results import leaderboard_table, print_json
     from fuzzgen.grade.leaderboard import leaderboard
 
-    standings = leaderboard(suites, submissions, parse_tags(without), sandbox, jobs, MessagePrinter().say)
+    standings = leaderboard(suites, submissions, parse_tags(without), sandbox, jobs, MessagePrinter().say, text_only)
     if as_json:
         print_json({"solvers": [standing.as_json() for standing in standings]})
     else:

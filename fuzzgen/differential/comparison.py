@@ -96,9 +96,9 @@ class Comparison:
 
     def compare(self, execution: Execution, profile: Profile) -> Mismatch | None:
         timeout = self.rewrite.short_timeout(execution)
-        actual = self.rewrite.run(execution.case, timeout)
+        actual = self.rewrite.run(execution.as_test, timeout)
         if actual[-1].fault == "hang" and timeout < self.rewrite.program.timeout and not self.hangs_often:
-            actual = self.rewrite.run(execution.case)
+            actual = self.rewrite.run(execution.as_test)
             self._full_timeouts += actual[-1].fault == "hang"
         return self._judge(execution, profile, actual)
 
@@ -122,7 +122,7 @@ class Comparison:
 
         def still_differs(attempt: Execution) -> bool:
             nonlocal best
-            actual = self.rewrite.run(attempt.case, self.rewrite.short_timeout(attempt))
+            actual = self.rewrite.run(attempt.as_test, self.rewrite.short_timeout(attempt))
             smaller = self._judge(attempt, self._profile(attempt), actual)
             if smaller and smaller.symptom == mismatch.symptom:
                 best = smaller

@@ -35,8 +35,14 @@ def confirm_groups(comparison: Comparison, workspace: Workspace, suite_ids: Coll
             if len(fair) >= wanted or tried - len(fair) >= MAX_REFUSED:
                 break
             case = example.execution.case
-            if case_id(case) in suite_ids or workspace.evaluator.evaluate_one(policies.trial(case)).kept:
+            if case_id(case) in suite_ids:
                 fair.append(example)
+                continue
+            verdict = workspace.evaluator.evaluate_one(policies.trial(case))
+            if verdict.kept and verdict.observation == example.execution.observation:
+                fair.append(example)
+            elif verdict.kept:  # triage has masked a part of it, which may be where the rewrite differed
+                fair += filter(None, [comparison.compare(verdict.execution, example.profile)])
         if fair and _reproduces(comparison, fair[0]):
             yield Finding(group, fair)
 
@@ -74,7 +80,7 @@ def describe(finding: Finding, comparison: Comparison, workspace: Workspace, old
 def _reproduces(comparison: Comparison, example: Mismatch) -> bool:
     """A hang counts only if it lasts as long as a test would wait."""
     if example.symptom.kind is Kind.HANG:
-        return comparison.rewrite.run(example.execution.case)[-1].fault == "hang"
+        return comparison.rewrite.run(example.execution.as_test)[-1].fault == "hang"
     return example.symptom.kind in EXPENSIVE or comparison.compare(example.execution, example.profile) is not None
 
 

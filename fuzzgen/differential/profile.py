@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fuzzgen.case import case_size
 from fuzzgen.executor import Execution
 from fuzzgen.feedback.behaviour import Claim, is_clean_success
-from fuzzgen.harness import Case, to_name
+from fuzzgen.harness import Case, describe_action, to_name
 from fuzzgen.interface import Interface
 from fuzzgen.interface.help_text import reports_unknown_option
 
@@ -55,7 +55,7 @@ class Profiler:
         terms = sorted(set(_terms(case, interface)))[:MAX_TERMS]
         data = b"\n".join([*(entry.data for entry in case.files.values()), *_operands(case), case.steps[-1].stdin])
         classes = list(_data_classes(data[:MAX_DATA]))
-        output = list(_data_classes(execution.observation[-1].stdout[:MAX_DATA]))
+        output = list(_data_classes(execution.observation[-1].shown[:MAX_DATA]))
         words = [arg for step in case.steps for arg in step.args if len(arg) < 20]
         code = np.concatenate([execution.coverage.points, self._hashed(terms)])
         families = (
@@ -66,7 +66,7 @@ class Profiler:
             (self._hashed(itertools.product(["output"], ["", *terms], output)), 0.3),
             (self._hashed(itertools.combinations(terms, 2)), 1.0),
             (self._hashed(itertools.pairwise(words)), 0.4),
-            (self._hashed([execution.observation[-1].stdout[:MAX_DATA]]), 0.1),
+            (self._hashed([execution.observation[-1].shown[:MAX_DATA]]), 0.1),
         )
         return Profile(frozenset(terms), np.union1d(code, self._hashed(classes)), families, _quality(execution))
 
@@ -84,6 +84,7 @@ def _terms(case: Case, interface: Interface) -> Iterator[str]:
             if found := _OPTION.match(arg):
                 yield name if name in command.options else found[0]
         yield from map(to_name, step.env)
+        yield from map(describe_action, step.actions)
         yield from (f"a terminal as {stream}" for stream in step.tty)
 
 
@@ -109,7 +110,7 @@ def _quality(execution: Execution) -> float:
     if reports_unknown_option(last.stderr):
         quality = 0.02
     elif is_clean_success(execution.observation):
-        quality = 1.0 if last.effects else min(0.4 + len(last.stdout) / RICH_OUTPUT, 1.0)
+        quality = 1.0 if last.effects else min(0.4 + len(last.shown) / RICH_OUTPUT, 1.0)
     else:
         quality = 0.3
     return quality / (1 + case_size(execution.case) / HALVING_SIZE)

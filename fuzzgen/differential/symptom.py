@@ -6,7 +6,7 @@ from enum import StrEnum
 from itertools import zip_longest
 
 from fuzzgen.case import input_text
-from fuzzgen.harness import Case, Observation, Outcome
+from fuzzgen.harness import Case, Observation, Outcome, Screen
 
 MAX_MESSAGE_WORDS = 8
 _WORD = re.compile(rb"[A-Za-z][A-Za-z'-]*")
@@ -24,6 +24,10 @@ class Kind(StrEnum):
     OUTPUT = "prints something else"
     ORDER = "prints lines in another order"
     SPACING = "prints other white space"
+    ENDS = "ends at another moment"
+    SCREEN = "shows something else"
+    STYLE = "shows other colours, attributes or a cursor elsewhere"
+    TERMINAL = "leaves the terminal in another state"
     FILES = "leaves other files"
     FLAKY = "gives results that change from run to run"
     WARNING = "writes something else to stderr"
@@ -60,6 +64,11 @@ def _classify(expected: Outcome, actual: Outcome) -> tuple[Kind, bytes]:
         return Kind.HANG if actual.fault == "hang" else Kind.FLOOD, b""
     if actual.status < 0:
         return Kind.CRASH, b""
+    for wanted, got in zip(expected.screens, actual.screens, strict=False):
+        if wanted != got:
+            return _kind_of_screen(wanted, got), b""
+    if expected.left != actual.left:
+        return Kind.TERMINAL, b""
     if expected.status == 0 and actual.status != 0:
         return Kind.FAILS, _error_line(actual)
     if expected.status != actual.status:
@@ -71,6 +80,12 @@ def _classify(expected: Outcome, actual: Outcome) -> tuple[Kind, bytes]:
     if expected.effects != actual.effects:
         return Kind.FILES, b""
     return Kind.WARNING, _differing_line(expected.stderr, actual.stderr)
+
+
+def _kind_of_screen(expected: Screen, actual: Screen) -> Kind:
+    if expected.running != actual.running:
+        return Kind.ENDS
+    return Kind.STYLE if (expected.lines, expected.moving) == (actual.lines, actual.moving) else Kind.SCREEN
 
 
 def _kind_of_output(expected: bytes, actual: bytes) -> Kind:

@@ -22,6 +22,11 @@ class Execution:
     killed_parent: bool = False  # whether it killed the process that started it
 
     @property
+    def as_test(self) -> Case:
+        """The case, which at a terminal waits for these screens."""
+        return self.case.expecting(self.observation)
+
+    @property
     def work(self) -> int:
         """The number of executed edges, which measures cost without a clock."""
         return self.coverage.work if self.coverage else 0

@@ -90,8 +90,7 @@ class Runner:
         """Runs the gold binary under strace, with the real clock. It is told that the `hidden` paths do not exist."""
         program = self._gold_program(conditions)
         (run,) = self._replay(conditions, ReplayRequest(program, [case], conditions.folder, trace=True, hidden=hidden))
-        root = f"{self._worker(conditions).scratch}/{conditions.folder}"
-        return Trace(self._execution(case, run), run.trace, root, os.fsdecode(program.path))
+        return Trace(self._execution(case, run), run.trace, run.root, os.fsdecode(program.path))
 
     @contextmanager
     def temporary_worker(self, conditions: Conditions) -> Iterator[None]:

@@ -12,6 +12,7 @@ from fuzzgen.target import FuzzTarget
 
 BATCH_MAX_OUTPUT = 256 << 10
 DETERMINISTIC_TIMEOUT_SCALE = 10
+SCREEN_TIMEOUT_SCALE = 2
 TIMEOUT_MARGIN = 5  # a test may use a fifth of the timeout, to allow for a busy machine
 
 
@@ -35,6 +36,23 @@ class SandboxExecutor:
         return sum(runner.runs for runner in self.runners.members)
 
     def run_batch(self, cases: Sequence[Case]) -> list[Execution]:
+        at_terminal = iter(self._run_at_terminal([case for case in cases if case.has_terminal]))
+        others = iter(self._run_without_terminal([case for case in cases if not case.has_terminal]))
+        return [next(at_terminal if case.has_terminal else others) for case in cases]
+
+    def _run_at_terminal(self, cases: Sequence[Case]) -> list[Execution]:
+        """The timeout is for each screen."""
+        if not cases:
+            return []
+        with self.runners.borrow() as runner:
+            executions = runner.run_instrumented(cases, SCREEN_TIMEOUT_SCALE * self._max_test_seconds, BATCH_MAX_OUTPUT)
+        if any(screen.fills_terminal for each in executions for screen in each.observation[-1].screens):
+            self._timeout.expect_hangs()
+        return executions
+
+    def _run_without_terminal(self, cases: Sequence[Case]) -> list[Execution]:
+        if not cases:
+            return []
         timeout = self._timeout.seconds
         with self.runners.borrow() as runner:
             executions = runner.run_instrumented(cases, timeout, BATCH_MAX_OUTPUT)

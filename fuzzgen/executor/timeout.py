@@ -36,6 +36,11 @@ class AdaptiveTimeout:
         if median < timeout:
             self._from_median = max(MIN_SECONDS, MEDIAN_FACTOR * median) * self._scale
 
+    def expect_hangs(self) -> None:
+        """A full-screen program seldom ends without a terminal, so no median may ever lower the first timeout."""
+        if self._from_median == self._task_timeout / 2:
+            self._from_median = MIN_SECONDS * self._scale
+
     def record_timeout(self) -> bool:
         """Records a case that timed out. Returns whether to retry it with more time."""
         with self._lock:

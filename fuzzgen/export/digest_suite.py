@@ -7,7 +7,7 @@ from pathlib import Path
 from fuzzgen.export import runner
 from fuzzgen.export.renderer import render
 from fuzzgen.export.runner.digest import digest
-from fuzzgen.harness import Entry, Files, Json, decode_program, dumps, encode_files, encode_inputs
+from fuzzgen.harness import Entry, Files, Json, decode_program, dumps, encode_awaited, encode_files, encode_inputs
 from fuzzgen.suite.folder import Suite
 
 # What is taken from the suite's folder as it is. Any other file there may quote an expectation.
@@ -17,13 +17,16 @@ _COPIED = (b"assets/", b"upstream/", b"fuzzgen_harness/", b"pytest.ini")
 def digest_suite(suite: Suite, frozen: Files, branch: str) -> Files:
     """Returns the files of a branch's test archive. `frozen` has the files of the suite's folder."""
     program = decode_program(suite.manifest["program"], f"{runner.WORKSPACE}/executable")
-    contents = _runner_files()
-    tests = {}
+    contents = _runner_files(suite.harness.format)
+    tests: dict[str, Json] = {}
     for test in suite.tests:
         inputs = dumps(encode_inputs(test.case)) + b"\n"
         contents[f"inputs/{test.stem}.json"] = inputs
         expected = suite.harness.normalize(test.case, test.expected, program)
         tests[test.stem] = {"tags": list(test.case.tags), "digest": digest(inputs, expected)}
+        if test.case.has_terminal:
+            steps = test.case.expecting(expected).steps
+            tests[test.stem]["awaited"] = [list(map(encode_awaited, step.awaited)) for step in steps]
     contents["index.json"] = dumps(_index(suite, tests), 1) + b"\n"
 
     files = {name: entry for name, entry in frozen.items() if name.startswith(_COPIED)}
@@ -32,10 +35,10 @@ def digest_suite(suite: Suite, frozen: Files, branch: str) -> Files:
     return {**archive, b"eval/run.sh": render("run.sh", branch=branch, workspace=runner.WORKSPACE)}
 
 
-def _runner_files() -> dict[str, bytes]:
+def _runner_files(format: int) -> dict[str, bytes]:
     folder = Path(runner.__file__).parent
     modules = {f"fuzzgen_runner/{path.name}": path.read_bytes() for path in folder.glob("*.py")}
-    return {**modules, "test_suite.py": (folder / "test_suite.py.txt").read_bytes()}
+    return {**modules, "test_suite.py": (folder / f"test_suite_{format}.py.txt").read_bytes()}
 
 
 def _index(suite: Suite, tests: Mapping[str, Json]) -> dict[str, Json]:

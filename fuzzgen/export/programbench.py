@@ -111,7 +111,7 @@ def _repository_and_commit(revision: Mapping[str, str], repository: str | None, 
 
 def _test_listing(suite: Suite, without: Collection[str]) -> dict[str, Json]:
     """Returns the branch's entry in tests.json. As in ProgramBench's own tasks, "tests" includes the ignored ones."""
-    reject_misspelled_tags(without)
+    reject_misspelled_tags(without, (test.case for test in suite.tests))
     inputs = {case_id(case): case for case in suite.retired}
     retired = [Test(id, inputs.get(id, Case()), ()) for id in suite.manifest["retired"]]
     reasons = {test.junit_name: [tag for tag in test.case.tags if tag in without] for test in suite.tests}

@@ -28,6 +28,7 @@ class BehaviourKind(StrEnum):
     ERROR = "error"  # a bad value or a bad input is rejected
     OPTION_INPUT = "option-input"  # a class of input, with an option
     PAIR = "pair"  # two options together, including one that overrides the other
+    SCREEN = "screen"  # an action at a terminal changes one kind of screen into another
     HIT_COUNT = "hit-count"  # a region of the code runs, or runs more often than before
 
 
@@ -50,7 +51,7 @@ class Claim:
 def is_clean_success(observation: Observation) -> bool:
     """Whether the last step exits with 0 and has a result, and no argument parser complained."""
     last = observation[-1]
-    return last.status == 0 and bool(last.stdout or last.effects) and not reports_unknown_option(last.stderr)
+    return last.status == 0 and bool(last.shown or last.effects) and not reports_unknown_option(last.stderr)
 
 
 class BehaviourFeedback:
@@ -110,6 +111,8 @@ def _ends_as_claimed(observation: Observation, kind: BehaviourKind) -> bool:
     last = observation[-1]
     if kind is BehaviourKind.ERROR:
         return last.status != 0
+    if kind is BehaviourKind.SCREEN:
+        return bool(last.screens)
     if kind is BehaviourKind.OPTION:
         return (last.status == 0 or not last.stderr) and not reports_unknown_option(last.stderr)
     return is_clean_success(observation)

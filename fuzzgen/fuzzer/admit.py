@@ -22,7 +22,14 @@ from fuzzgen.harness import Case, printable
 from fuzzgen.proposers.candidate import NO_GAIN, Policy, Verdict
 from fuzzgen.timing import StageTimes
 from fuzzgen.triage import Refusal, RefusalReason
-from fuzzgen.triage.checks import TRIAGE_VERSION, Screening, Triage, require_clean_end, require_no_simple_dummy
+from fuzzgen.triage.checks import (
+    TRIAGE_VERSION,
+    Screening,
+    Triage,
+    require_clean_end,
+    require_no_screen_codes,
+    require_no_simple_dummy,
+)
 from fuzzgen.triage.minimize import NO_EFFORT, QUICK, Goal, minimize
 from fuzzgen.triage.naming import describe
 from fuzzgen.triage.packed_cases import require_not_packed
@@ -155,9 +162,9 @@ class Admission:
             minimized = self._minimize(execution, goal, gain, policy)
             accepted = self._triage_minimized_or_original(minimized, execution, goal, gain, policy)
             if not policy.store:
-                return verdict
+                return replace(verdict, execution=accepted.execution)
             stored = self._store(accepted, policy)
-            if policy.keep_distinct_success and accepted.execution is not execution:
+            if policy.keep_distinct_success and accepted.execution.case is not execution.case:
                 self._corpus.metadata.set(_minimized_id(execution.case), case_id(stored.case))
             return replace(stored, unminimized=execution)
         except Refusal as refusal:
@@ -201,6 +208,8 @@ class Admission:
         if stored and policy.store and policy.reason in (stored.reason, "coverage") and not gain.behaviours:
             raise Refusal(RefusalReason.NO_GAIN, "the corpus has it already")
         require_no_simple_dummy(execution)
+        if policy.reason not in ("inherited", "pinned"):
+            require_no_screen_codes(execution)
         if not gain and not policy.keep_without_gain:
             self._corpus.add_backup_if_needed(execution.case, features)
             raise Refusal(RefusalReason.NO_GAIN, NO_GAIN)
@@ -241,6 +250,7 @@ class Admission:
         self._require_gain(features, gain, policy, otherwise="it does not reach the same code each time")
         with self._times.measure("screen"):
             screening = self._triage.screen(execution)
+        execution = replace(execution, observation=screening.observation or execution.observation)
         if deflake_now:
             with self._times.measure("deflake"):
                 (refusal,) = self._triage.deflake([execution])

@@ -98,7 +98,7 @@ def _explore(workspace: Workspace, settings: Settings, model: Model | None, cost
     resumed_seed = seed + (budget.spent.runs << 32)  # so that a resumed run does not try the same cases again
     context = workspace.proposer_context(budget, resumed_seed, settings.examples, suite_size(settings, metadata))
     agent = Agent(context, model) if model else None
-    result = fuzz_with_monitor(workspace, budget, _proposers(context, agent), settings.jobs)
+    result = fuzz_with_monitor(workspace, budget, _proposers(context, agent, settings), settings.jobs)
     summary = replace(summary, stop_reason=result.stop_reason, seed=seed)
     if model and agent:
         model_stop_reason = result.finished.get(Agent.name, result.stop_reason)
@@ -108,10 +108,12 @@ def _explore(workspace: Workspace, settings: Settings, model: Model | None, cost
     return summary
 
 
-def _proposers(context: ProposerContext, agent: Agent | None) -> list[Proposer]:
+def _proposers(context: ProposerContext, agent: Agent | None, settings: Settings) -> list[Proposer]:
     from fuzzgen.proposers.search import Search  # Hypothesis is slow to import
 
-    return [Search(context), agent] if agent else [Search(context)]
+    search = Search(context)
+    helpers = search.helpers() if context.target.may_be_interactive and not settings.deterministic else []
+    return [search, *helpers, *([agent] if agent else [])]
 
 
 def _say_budget_is_spent(workspace: Workspace, settings: Settings) -> None:

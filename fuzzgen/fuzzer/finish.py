@@ -16,7 +16,7 @@ from fuzzgen.errors import InputError
 from fuzzgen.fuzzer.budget import SPENT
 from fuzzgen.fuzzer.result import RunResult, RunSummary
 from fuzzgen.fuzzer.settings import Settings
-from fuzzgen.fuzzer.verify_selection import Failures, select_verified_tests
+from fuzzgen.fuzzer.verify_selection import Failures, select_verified_tests, threads_for
 from fuzzgen.fuzzer.workspace import Workspace
 from fuzzgen.harness import Json, dumps, encode_case
 from fuzzgen.report import write_report
@@ -101,11 +101,11 @@ def freeze(workspace: Workspace, jobs: int, size: int | None, provenance: Mappin
     def write_and_replay(tests: Sequence[CorpusEntry]) -> Failures:
         workspace.evaluator.admission.refusal_counter.save()  # for the draft's health
         with times.measure("official coverage"):
-            coverage = workspace.executor.official_coverage([test.case for test in tests])
+            coverage = workspace.executor.official_coverage([test.execution.as_test for test in tests])
         with times.measure("write and replay the suite"):
             write = partial(write_draft, workspace.view, workspace.corpus.store.retired(), tests, coverage, provenance)
             drafts[:] = [write()]
-            failed, seconds = replay_on_gold(workspace.target, drafts[0].suite, jobs)
+            failed, seconds = replay_on_gold(workspace.target, drafts[0].suite, threads_for(tests, jobs))
             if seconds > MAX_GRADING_SECONDS:  # only then does the time go into the manifest, which must be repeatable
                 drafts[:] = [write(grading_seconds=seconds)]
         return [(test, failed[test.id]) for test in tests if test.id in failed]

@@ -18,6 +18,7 @@ from fuzzgen.triage.checks import Triage
 from fuzzgen.triage.flake_risk import Risk, suspects
 
 DEFLAKE_BATCH = 16
+THREADS_IF_WAITING = 4
 MAX_HIGH_RISK = 32  # tests. Further suspects get the normal number of runs.
 MAX_FLAKY_EXAMPLES = 64  # refused cases that are run again, to see what they reach
 CLEARED = MetadataKey[list[str]]("cleared", list[str], "[]")  # the ids of tests that have passed at high risk
@@ -47,6 +48,12 @@ def select_verified_tests(
             return tests
         flakes.record(failures)
         _replace(evaluator, failures)
+
+
+def threads_for(tests: Sequence[CorpusEntry], jobs: int) -> int:
+    """A test of an animation mostly waits for frames, so several can share a job."""
+    moving = sum(any(screen.moving for each in test.observation for screen in each.screens) for test in tests)
+    return jobs * THREADS_IF_WAITING if moving > len(tests) / 4 else jobs
 
 
 class _Flakes:
@@ -112,9 +119,11 @@ def _deflake(
     def deflake_all(risk: Risk) -> Failures:
         nonlocal done
         entries = [test for test in pending if risks[test.id] is risk]
-        batches = [entries[start : start + DEFLAKE_BATCH] for start in range(0, len(entries), DEFLAKE_BATCH)]
+        threads = threads_for(entries, jobs)
+        size = DEFLAKE_BATCH if threads == jobs else 1
+        batches = [entries[start : start + size] for start in range(0, len(entries), size)]
         failures: Failures = []
-        pool = ThreadPoolExecutor(jobs)
+        pool = ThreadPoolExecutor(threads)
         try:
             for batch, failed in zip(batches, pool.map(partial(deflake_batch, risk=risk), batches), strict=True):
                 failures += failed

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from fuzzgen.harness import Case, Observation, to_name
+from fuzzgen.harness import Case, Keys, Observation, to_name
 
 _OPTION = re.compile(r"--[A-Za-z][\w-]*|-[A-Za-z]+")
 _COMMAND = re.compile(r"[a-z][a-z-]{1,19}")
@@ -29,11 +29,12 @@ def _behaviours(case: Case, expected: Observation) -> Iterator[str]:
         yield from (f"option {option[0]}" for option in options if option)
         yield from (f"command {arg}" for arg in args[:1] if _COMMAND.fullmatch(arg))
         yield from (f"variable {to_name(name)}" for name in step.env)
+        yield from (f"key {action.keys[-1]}" for action in step.actions if isinstance(action, Keys))
         conditions = {
             f"errors with status {outcome.status}": outcome.status != 0,
             "warnings": outcome.status == 0 and outcome.stderr,
             "writing files": outcome.effects,
-            "terminals": step.tty,
+            "terminals": step.tty or step.terminal,
             "output": outcome.status == 0,
         }
         yield from (behaviour for behaviour, present in conditions.items() if present)

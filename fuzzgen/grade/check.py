@@ -32,14 +32,18 @@ def check(
     without: Collection[str] = (),
     sandbox: str = "auto",
     jobs: int | None = None,
+    text_only: bool = False,
 ) -> Grade:
     """Runs every test of `suite` on `program`, leaving out tests with a tag in `without`.
 
     `program` is an executable, or a submission: a folder or an archive whose compile.sh builds ./executable.
+    With `text_only`, screens are compared without their colours and attributes.
     Raises InputError, with the cause, if the sandbox keeps the program from passing tests.
     """
     path = Path(program)
     frozen = read_suite(Path(suite))
+    if text_only:
+        frozen = frozen.without_styles()
     left_out = {without} if isinstance(without, str) else set(without)
     require_gradable(path)
     if path.is_dir() or is_archive(path):
@@ -108,7 +112,7 @@ def sandbox_for(suite: Suite, choice: str) -> Sandbox:
 
 
 def _selected_tests(suite: Suite, without: Collection[str]) -> list[Test]:
-    reject_misspelled_tags(without)
+    reject_misspelled_tags(without, (test.case for test in suite.tests))
     return [test for test in suite.tests if not any(tag in without for tag in test.case.tags)]
 
 

@@ -47,6 +47,7 @@ def leaderboard(
     sandbox: str,
     jobs: int | None,
     say: Callable[[str], None],
+    text_only: bool = False,
 ) -> list[Standing]:
     """Returns the standings, best first. Every suite is read before any is run, so a damaged one fails early."""
     folders = dict(_find_suites(suites))
@@ -57,7 +58,7 @@ def leaderboard(
     submitted = _find_submissions(submissions, names, say)
     grades: dict[str, dict[str, Grade]] = {solver: {} for solver in submitted}
     for task, folder in folders.items():
-        suite = read_suite(folder)
+        suite = read_suite(folder).without_styles() if text_only else read_suite(folder)
         opened_sandbox = sandbox_for(suite, sandbox)
         for solver, paths in submitted.items():
             result = grade(suite, paths.get(task), without, opened_sandbox, jobs)

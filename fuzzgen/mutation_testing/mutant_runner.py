@@ -80,7 +80,7 @@ class MutantRunner:
         return replace(program, env={**program.env, SWITCH_VARIABLE.encode(): switch})
 
     def _run(self, program: Program, expected: Execution) -> tuple[bool, float]:
-        case = expected.case
+        case = expected.as_test
         with self._workers.borrow() as worker:
             (run,) = worker.replay(ReplayRequest(program, [case]))
         normalize = DEFAULT_HARNESS.normalize

@@ -6,8 +6,22 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from fuzzgen.feedback import to_features
-from fuzzgen.harness import Case, Entry, Json, Observation, command_line, ending, from_name, printable
+from fuzzgen.harness import (
+    Case,
+    Entry,
+    Json,
+    Observation,
+    Outcome,
+    Resize,
+    Step,
+    command_line,
+    describe_action,
+    ending,
+    from_name,
+    printable,
+)
 from fuzzgen.report.files import MeasuredFile
+from fuzzgen.report.screens import screen_payload
 from fuzzgen.suite.folder import Suite
 from fuzzgen.view import TaskView
 
@@ -61,7 +75,7 @@ def tests_payload(suite: Suite) -> list[Json]:
 
 def case_payload(case: Case, expected: Observation, invoked_as: bytes) -> dict[str, Json]:
     """Returns a case's files and steps. Each input or output is a pair of a label and its text."""
-    steps = []
+    steps: list[Json] = []
     for number, step in enumerate(case.steps):
         inputs = [("stdin", _printable_text(step.stdin))] if step.stdin else []
         inputs += [("on a terminal", ", ".join(step.tty))] if step.tty else []
@@ -70,7 +84,19 @@ def case_payload(case: Case, expected: Observation, invoked_as: bytes) -> dict[s
             outputs = {"stdout": outcome.stdout, "stderr": outcome.stderr}
             streams = [(name, _printable_text(data)) for name, data in outputs.items() if data]
             steps[-1] |= {"ending": ending(outcome), "expected": [*streams, *_file_entries(outcome.effects)]}
+            steps[-1] |= {"screens": list(_screens(step, outcome))}
+            steps[-1]["expected"] += [("not restored", ", ".join(outcome.left))] if outcome.left else []
     return {"files": list(_file_entries(case.files)), "steps": steps}
+
+
+def _screens(step: Step, outcome: Outcome) -> Iterator[Json]:
+    size = step.terminal or (0, 0)
+    for action, screen in zip([None, *step.actions], outcome.screens, strict=False):
+        size = (action.columns, action.rows) if isinstance(action, Resize) else size
+        yield {
+            "label": f"after {describe_action(action)}" if action else "at the start",
+            **screen_payload(screen, size),
+        }
 
 
 def _file_entries(entries: Mapping[bytes, Entry | None]) -> Iterator[tuple[str, str]]:

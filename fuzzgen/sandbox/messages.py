@@ -8,13 +8,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, Literal
 
-from fuzzgen.harness.v1.replay import Case, Files, Observation, Order, Program
+from fuzzgen.harness.v1.replay import Files, Order, Program
+from fuzzgen.harness.v2.model import Case, Observation
 
 Counters = Mapping[str, bytes]  # the files that an instrumented program wrote, by path below the counters folder
 # What the kernel can be made to answer differently. "listing" is the order of a folder's entries.
 Fact = Literal[
     "date", "file times", "elapsed", "uptime", "load", "memory", "disk", "kernel", "limits", "cpus", "pid", "listing"
 ]
+_MESSAGE_MODULES = (
+    __name__,
+    *(f"fuzzgen.harness.{name}" for name in ("v1.replay", "v2.model", "v2.actions", "v2.screen")),
+)
 PARENT_KILLED = "a program killed its parent process"  # what a worker's sandbox then writes to stderr
 
 
@@ -61,7 +66,6 @@ class ReplayRequest:
     trace: bool = False
     hidden: tuple[str, ...] = ()  # paths that a traced program is told do not exist
     fixed_addresses: bool = False
-    format: int = 1  # which harness lays out, runs and observes the cases
     alteration: Alteration | None = None  # not together with `trace`
 
 
@@ -71,6 +75,7 @@ class Run:
     seconds: float = 0.0
     counters: Counters = field(default_factory=dict)
     trace: bytes = b""
+    root: str = ""  # the folder that held the case's own folders
     lingered: bool = False  # whether a process outlived the case, and had to be killed
     harness_error: str = ""  # why fuzzgen could not run the case. The observation is then not the program's.
     killed_parent: bool = False  # whether the program killed the worker. The observation only says so.
@@ -109,10 +114,10 @@ def receive(stream: IO[bytes]) -> Any:
 
 
 class _RestrictedUnpickler(pickle.Unpickler):
-    """Loads only the dataclasses of this module and of replay, so that a message can never run code."""
+    """Loads only the dataclasses of this module and of the harness, so that a message can never run code."""
 
     def find_class(self, module: str, name: str) -> Any:
-        if module in (__name__, Case.__module__) and name.isidentifier():
+        if module in _MESSAGE_MODULES and name.isidentifier():
             found = super().find_class(module, name)
             if hasattr(found, "__dataclass_fields__"):
                 return found

@@ -19,9 +19,17 @@ from fuzzgen.sandbox.messages import Limits
 from fuzzgen.task import Task
 
 PACKAGE = Path(__file__).parent.parent
-WORKER_PACKAGES = ("fuzzgen", "fuzzgen.harness", "fuzzgen.harness.v1", "fuzzgen.sandbox")  # sent empty
+WORKER_PACKAGES = (
+    "fuzzgen",
+    "fuzzgen.harness",
+    "fuzzgen.harness.v1",
+    "fuzzgen.harness.v2",
+    "fuzzgen.sandbox",
+)  # sent empty
 WORKER_MODULES = (  # each after those that it imports
     "harness.v1.replay",
+    *(f"harness.v2.{name}" for name in ("styles", "grid", "display", "screen", "emulator", "actions", "model")),
+    *(f"harness.v2.{name}" for name in ("activity", "terminal", "waiting", "replay")),
     *(f"sandbox.{name}" for name in ("messages", "folders", "ptrace", "alteration", "strace_launcher", "worker")),
 )
 BUILD_LIMITS = Limits(memory=32 << 30, file_size=16 << 30, processes=8192)
@@ -39,6 +47,9 @@ _BOOTSTRAP = """
 import marshal, os, sys, types
 for name, code in marshal.load(sys.stdin.buffer):
     module = sys.modules[name] = types.ModuleType(name)
+    parent, _, child = name.rpartition(".")
+    module.__package__ = parent
+    setattr(sys.modules.get(parent, module), child, module)
     exec(compile(code, name, "exec") if isinstance(code, bytes) else code, module.__dict__)
 module.main()
 os._exit(0)

@@ -17,9 +17,12 @@ import sys
 import tempfile
 import threading
 import time
+import zlib
 from functools import partial
 
-from fuzzgen.harness.v1.replay import UMASK, Case, Outcome, Program, Stage, Step, empty
+from fuzzgen.harness.v1.replay import UMASK, Outcome, Program, Step, empty
+from fuzzgen.harness.v2.model import Case, Observation
+from fuzzgen.harness.v2.replay import SHOWN_ROOT, Stage
 from fuzzgen.sandbox.alteration import AlteredMachine
 from fuzzgen.sandbox.folders import WritableFolders, mount_points, take_files
 from fuzzgen.sandbox.messages import (
@@ -46,10 +49,10 @@ libc = ctypes.CDLL(None)
 has_own_pid_namespace = False
 
 
-class StageV1(Stage):
-    """The stage of format 1, which can also start its steps under strace or on an altered machine."""
+class WorkerStage(Stage):
+    """A stage that can also start its steps under strace or on an altered machine."""
 
-    def run_request(self, case: Case, request: ReplayRequest, trace_log: bytes) -> tuple[Outcome, ...]:
+    def run_request(self, case: Case, request: ReplayRequest, trace_log: bytes) -> Observation:
         self._request = request
         self._trace_log = trace_log
         self._steps_started = 0
@@ -66,9 +69,6 @@ class StageV1(Stage):
         return super().start(step, program)
 
 
-STAGES = {1: StageV1}  # by suite format
-
-
 class WorkerServer:
     """Serves replay requests in the worker's scratch folder."""
 
@@ -76,10 +76,9 @@ class WorkerServer:
         self.config = config
         self.folders = WritableFolders(scratch, map(os.fsencode, config.shared_folders))
         self.trace = scratch + b"/trace"
-        self.stage: StageV1 | None = None
+        self.stage: WorkerStage | None = None
 
     def replay(self, request: ReplayRequest) -> list[Run]:
-        self.folders.move_root(request.folder)
         if hasattr(libc, "personality"):
             libc.personality(ADDR_NO_RANDOMIZE if request.fixed_addresses else 0)
         last = len(request.cases) - 1
@@ -89,8 +88,9 @@ class WorkerServer:
         ]
 
     def _run(self, case: Case, request: ReplayRequest, take_counters: bool) -> Run:
-        if self.stage is None or request.fresh or type(self.stage) is not STAGES[request.format]:
-            self.stage = STAGES[request.format](self.folders.root, self.config.assets, self.config.order)
+        self.folders.move_root(self._same_length(request.folder) if case.has_terminal else request.folder)
+        if self.stage is None or request.fresh:
+            self.stage = WorkerStage(self.folders.root, self.config.assets, self.config.order)
         self.stage.root = self.folders.root
         started = time.perf_counter()
         observation = self.stage.run_request(case, request, self.trace)
@@ -103,7 +103,12 @@ class WorkerServer:
             empty(self.folders.counters)
         trace = self._read_trace() if request.trace else b""
         self.folders.remove_strays()
-        return Run(observation, seconds, counters, trace, lingered)
+        return Run(observation, seconds, counters, trace, os.fsdecode(self.folders.root), lingered)
+
+    def _same_length(self, folder: str) -> str:
+        """Another name for a folder, with which the root is as long as a screen shows it."""
+        length = max(len(SHOWN_ROOT) - len(self.folders.scratch) - 1, 1)
+        return (f"{zlib.crc32(folder.encode()):08x}" * 4)[:length]
 
     def _read_trace(self) -> bytes:
         """Returns b"" if strace failed, or if the trace is too large to analyse."""

@@ -26,8 +26,9 @@ from fuzzgen.harness import (
     printable,
     read_assets,
     with_parents,
+    without_styles,
 )
-from fuzzgen.harness.formats import DEFAULT_HARNESS, HARNESSES, Harness
+from fuzzgen.harness.formats import HARNESSES, Harness
 from fuzzgen.schema import Table
 from fuzzgen.task import Package, ProgramSettings
 
@@ -66,7 +67,11 @@ class Suite:
     tests: Sequence[Test]
     assets: Files
     retired: Sequence[Case] = ()  # their inputs let the next regeneration measure what they reached
-    harness: Harness = DEFAULT_HARNESS
+    harness: Harness = HARNESSES[1]
+
+    def without_styles(self) -> "Suite":
+        """The same suite, for grading screens on their text alone."""
+        return replace(self, tests=[replace(test, expected=without_styles(test.expected)) for test in self.tests])
 
 
 class _BuildEnvironment(Table):

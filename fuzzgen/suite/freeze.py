@@ -14,6 +14,7 @@ from fuzzgen.corpus.blocked import find_blocked
 from fuzzgen.coverage.model import OfficialReport
 from fuzzgen.errors import InputError
 from fuzzgen.harness import Json
+from fuzzgen.harness.formats import harness_for
 from fuzzgen.manual import files_below
 from fuzzgen.sandbox import Mount, SystemRequirements
 from fuzzgen.suite.folder import DRAFT, SHARES, SUITE, Suite, Test, read_suite, write_suite
@@ -78,7 +79,9 @@ def write_draft(
         reads=target.task.program.reads,
     )
     manifest = {**_manifest(view, entries, coverage, provenance), "health": assess(tests, evidence).as_json()}
-    suite = Suite(manifest, tests, target.assets, [test.case for test in retired])
+    retired_cases = [test.case for test in retired]
+    harness = harness_for([*(test.case for test in tests), *retired_cases])
+    suite = Suite(manifest, tests, target.assets, retired_cases, harness)
     shutil.rmtree(view.folder / DRAFT, ignore_errors=True)
     write_suite(suite, view.folder / DRAFT, _licences(target.build.source))
     return Draft(read_suite(view.folder / DRAFT), coverage)

@@ -159,11 +159,11 @@ def stub_score(tests: Sequence[Test]) -> float:
 def succeeds(test: Test) -> bool:
     """Whether the last step exits with 0, and has output or a changed file that is not the usage text."""
     last = test.expected[-1]
-    return last.status == 0 and bool(last.effects or (last.stdout.strip() and not _USAGE.search(last.stdout[:2_000])))
+    return last.status == 0 and bool(last.effects or (last.shown.strip() and not _USAGE.search(last.shown[:2_000])))
 
 
 def _commonest(tests: Sequence[Test]) -> str:
     counts = Counter(digest_of(test.expected) for test in tests)
     last: Outcome = max(tests, key=lambda test: counts[digest_of(test.expected)]).expected[-1]
-    first_line = (last.stderr or last.stdout).strip().partition(b"\n")[0]
+    first_line = (last.stderr or last.shown).strip().partition(b"\n")[0]
     return f"status {last.status} with '{excerpt(first_line, 60)}'"

@@ -52,7 +52,7 @@ def replay_tests(
     workers = Pool(lambda: Worker(sandbox, spec))
 
     def replay(test: Test) -> Replayed:
-        request = ReplayRequest(program, [test.case], fresh=True, trace=trace, format=suite.harness.format)
+        request = ReplayRequest(program, [test.case.expecting(test.expected)], fresh=True, trace=trace)
         with workers.borrow() as worker:
             (run,) = worker.replay(request)
         if run.harness_error:

@@ -21,6 +21,7 @@ MIN_STUB_PASSES = 10  # that are allowed all the same, or a small suite would lo
 MAX_STUB_SCORE_IF_SMALL = 0.1  # but only up to this share, as the suite must stay fit to grade
 
 ADDED = ("mutant", "challenge")  # the reasons of entries that are selected on top of the others
+_PLENTIFUL_KINDS = (BehaviourKind.OPTION_INPUT, BehaviourKind.PAIR, BehaviourKind.SCREEN, BehaviourKind.HIT_COUNT)
 _FIRST_KINDS = (BehaviourKind.COMMAND, BehaviourKind.OPTION)
 
 
@@ -118,7 +119,7 @@ def _by_priority(entries: Sequence[CorpusEntry]) -> Iterator[CorpusEntry]:
         if specific or entry.authored:
             kind, command, option, _ = specific[0] if specific else Behaviour(BehaviourKind.ERROR, "")
             # Values and inputs have few tests for each option, so each option gets a group. The rest share one.
-            is_plentiful = kind in (BehaviourKind.OPTION_INPUT, BehaviourKind.PAIR, BehaviourKind.HIT_COUNT)
+            is_plentiful = kind in _PLENTIFUL_KINDS
             groups.setdefault((list(BehaviourKind).index(kind), command, "" if is_plentiful else option), []).append(
                 entry
             )

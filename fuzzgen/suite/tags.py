@@ -2,14 +2,15 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from fuzzgen.case import input_text
 from fuzzgen.errors import InputError
-from fuzzgen.harness import Case, Files, Observation, Step, to_name
+from fuzzgen.harness import Case, Files, Observation, Screen, Step, to_name
 from fuzzgen.interface import Interface
 
 DERIVED_TAGS = ("undocumented", "opaque", "argv0")
+TERMINAL_TAGS = ("terminal", "colour", "masked")
 CHALLENGE_TAG = "challenge"
 _DIGEST = re.compile(rb"(?<![0-9A-Za-z])(?:0x)?([0-9a-f]{16,}|[0-9A-F]{16,})(?![0-9A-Za-z])")
 _TEXT_BYTES = frozenset(b"\t\n\r\x1b" + bytes(range(0x20, 0x7F)))
@@ -25,7 +26,17 @@ def tags_for(case: Case, observation: Observation, interface: Interface, assets:
     # If the case was frozen before, its derived tags are stale results and not a user's choice.
     frozen_before = case.origin in case.tags
     given = [tag for tag in case.tags if tag not in DERIVED_TAGS or not frozen_before]
-    return tuple(dict.fromkeys([case.origin or "given", *given, *(tag for tag in DERIVED_TAGS if found[tag])]))
+    derived = [tag for tag in DERIVED_TAGS if found[tag]]
+    if case.has_terminal:
+        given = [tag for tag in given if tag not in TERMINAL_TAGS]
+        derived += _terminal_tags([screen for outcome in observation for screen in outcome.screens])
+    return tuple(dict.fromkeys([case.origin or "given", *given, *derived]))
+
+
+def _terminal_tags(screens: Sequence[Screen]) -> list[str]:
+    has_colour = any(screen.styles or "colours" in screen.mask.traits for screen in screens)
+    found = (True, has_colour, any(screen.mask.areas for screen in screens))
+    return [tag for tag, holds in zip(TERMINAL_TAGS, found, strict=True) if holds]
 
 
 def _is_undocumented(step: Step, interface: Interface) -> bool:
@@ -36,13 +47,13 @@ def _is_undocumented(step: Step, interface: Interface) -> bool:
     return bool(options) or not all(map(interface.mentions, names))
 
 
-def reject_misspelled_tags(tags: Iterable[str]) -> None:
-    """Raises InputError for a near miss of a derived tag.
+def reject_misspelled_tags(tags: Iterable[str], tests: Iterable[Case]) -> None:
+    """Raises InputError for a near miss of a derived tag, unless one of the tests has it.
 
     Any word may be a tag, so a typo would otherwise exclude nothing, silently.
     """
-    known = (*DERIVED_TAGS, CHALLENGE_TAG)
-    for tag in set(tags).difference(known):
+    known = (*DERIVED_TAGS, *TERMINAL_TAGS, CHALLENGE_TAG)
+    for tag in set(tags).difference(known, *(case.tags for case in tests)):
         if close := difflib.get_close_matches(tag.lower(), known, cutoff=0.8):
             raise InputError(f"--without {tag!r}: did you mean {close[0]!r}?")
 

@@ -15,7 +15,7 @@ from fuzzgen.executor import Execution
 from fuzzgen.executor.conditions import ALWAYS_ALTERED, BASELINE, VARIATIONS, Conditions, variation
 from fuzzgen.executor.runner import Runner
 from fuzzgen.executor.sandboxed import TIMEOUT_MARGIN
-from fuzzgen.harness import ending, excerpt, printable
+from fuzzgen.harness import Observation, ending, excerpt, printable
 from fuzzgen.pool import Pool
 from fuzzgen.sandbox import Alteration, Fact
 from fuzzgen.triage import questions, syscall_policy
@@ -25,11 +25,13 @@ from fuzzgen.triage.flake_risk import EXPENSIVE_WORK, FlakeHistory, Risk
 from fuzzgen.triage.host_dependence import HostDependence, forbid_pinned_messages
 from fuzzgen.triage.host_leaks import forbid_host_leaks, output_text
 from fuzzgen.triage.refusal import Refusal, RefusalReason
+from fuzzgen.triage.screens import mask_what_varies
 from fuzzgen.triage.traced_run import run_traced
 
 # Stored with each corpus entry. Increment it when a check becomes stricter, and older entries are triaged again.
 TRIAGE_VERSION = 3
 
+ALTERNATE_SCREEN_CODE = b"\x1b[?1049h"
 ALTERED_RERUN = 2  # the rerun that is made under ALWAYS_ALTERED. Every case gets this far.
 
 
@@ -40,6 +42,7 @@ class Screening:
     programs: tuple[str, ...] = ()  # the names of the other programs that the case needs
     seconds: float = 0.0  # how long it takes on the gold binary
     missing_files: tuple[bytes, ...] = ()  # that it looked for in its own folders, named as a case would name them
+    observation: Observation = ()  # what its test expects, if a part of what was seen is masked
 
 
 class Triage(Protocol):
@@ -88,6 +91,10 @@ class SandboxTriage:
     def _screen(self, runner: Runner, execution: Execution) -> Screening:
         target = runner.target
         _check_for_source(runner, execution)
+        if execution.case.has_terminal:
+            execution = replace(execution, observation=mask_what_varies(runner, execution))
+            require_no_simple_dummy(execution)
+            execution = replace(execution, case=execution.as_test)
         traced = self._check_trace(runner, execution, BASELINE) if target.tools.strace else _Traced()
         if traced.may_differ_for_root and target.sandbox.isolates:
             self._check_trace(runner, execution, VARIATIONS[0])
@@ -99,13 +106,15 @@ class SandboxTriage:
         _check_real_dummies(runner, execution)
         if execution.work >= EXPENSIVE_WORK:
             self._random_sources[case_id(execution.case)] = traced.random_sources
-        return replace(traced.screening, seconds=seconds)
+        return replace(traced.screening, seconds=seconds, observation=execution.observation)
 
     def _check_trace(self, runner: Runner, execution: Execution, conditions: Conditions) -> _Traced:
         """Checks the case's system calls."""
         run = run_traced(runner, execution.case, conditions)
         if run.execution.observation != execution.observation:
             _require_same(runner, execution, run.execution, VARIATIONS[0])
+        if execution.case.has_terminal:
+            syscall_policy.forbid_browsing(run.calls, run.bounds)
         bare = self._host_dependence.check(runner, run)
         programs = syscall_policy.programs_started(bare.calls, bare.bounds)
         forbid_pinned_messages(run, programs)
@@ -120,6 +129,7 @@ class SandboxTriage:
 
     def deflake(self, executions: Sequence[Execution], risk: Risk = Risk.NORMAL) -> list[Refusal | None]:
         refusals: list[Refusal | None] = [None] * len(executions)
+        executions = [replace(execution, case=execution.as_test) for execution in executions]
         with self._runners.borrow() as runner:
             tools = runner.target.tools
             sources = [self._sources_if_expensive(runner, each) if risk is Risk.NORMAL else None for each in executions]
@@ -178,6 +188,14 @@ def require_no_simple_dummy(execution: Execution) -> None:
         raise Refusal(RefusalReason.DUMMY, f"{dummy} would pass it")
 
 
+def require_no_screen_codes(execution: Execution) -> None:
+    """Refuses a case that expects the codes with which a screen is drawn, as a rewrite would draw it with others."""
+    printed = b"".join(outcome.stdout + outcome.stderr for outcome in execution.observation)
+    if ALTERNATE_SCREEN_CODE in printed and ALTERNATE_SCREEN_CODE not in input_text(execution.case):
+        detail = 'it pins the codes that draw a screen: give it "terminal": [80, 24], to compare the screen itself'
+        raise Refusal(RefusalReason.SCREEN_CODES, detail)
+
+
 def _check_for_source(runner: Runner, execution: Execution) -> None:
     if copied := runner.target.source_index.files_copied_in(input_text(execution.case).replace(b"\0", b"\n")):
         raise Refusal(RefusalReason.SOURCE, f"it holds much of the program's own source file {printable(copied[0])}")
@@ -187,7 +205,8 @@ def _check_against_gold(runner: Runner, execution: Execution) -> float:
     """Runs the gold binary once under changed conditions. Returns the seconds that it took."""
     (gold,) = runner.run_gold([execution.case], VARIATIONS[0])
     _require_same(runner, execution, gold, VARIATIONS[0])
-    limit = runner.target.task.program.timeout * len(execution.case.steps) / TIMEOUT_MARGIN
+    waits = sum(1 + len(step.actions) for step in execution.case.steps)
+    limit = runner.target.task.program.timeout * waits / TIMEOUT_MARGIN
     if gold.seconds > limit:
         detail = f"it takes {gold.seconds:.1f} s, and past {limit:g} s a busy grader may time out"
         raise Refusal(RefusalReason.SLOW, detail)

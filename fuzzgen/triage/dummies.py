@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from fuzzgen.harness import Case, Observation, Outcome, Step
+from fuzzgen.harness import Case, Observation, Outcome, Step, describe_action
 
 # These are simulated, not run.
 SIMPLE_DUMMIES: dict[str, Callable[[Step], Outcome]] = {
@@ -18,7 +18,17 @@ _CAT_OPTION = re.compile(rb"-[AbeEnstTuv]*|--.*", re.DOTALL)
 
 
 def simple_dummy_that_passes(case: Case, observation: Observation) -> str | None:
+    if case.has_terminal:
+        return "a program that only stays alive, or only exits" if _shows_only_echo(case, observation) else None
     return next((name for name, act in SIMPLE_DUMMIES.items() if tuple(map(act, case.steps)) == observation), None)
+
+
+def _shows_only_echo(case: Case, observation: Observation) -> bool:
+    """A terminal echoes what is typed, with ^ before a control character."""
+    typed = set(" ".join(describe_action(action) for step in case.steps for action in step.actions).encode())
+    shown = set(b"".join(outcome.shown + outcome.stderr for outcome in observation))
+    has_other_result = any(outcome.effects or any(each.styles for each in outcome.screens) for outcome in observation)
+    return not has_other_result and shown <= typed | set(b" \n^[")
 
 
 def real_dummies_that_may_pass(case: Case, observation: Observation) -> list[str]:
@@ -26,6 +36,9 @@ def real_dummies_that_may_pass(case: Case, observation: Observation) -> list[str
     if any(outcome.effects for outcome in observation):
         return []
     args, outcome = case.steps[0].args, observation[0]
+    if outcome.screens:
+        first = outcome.screens[0]
+        return [] if first.running and (first.lines or first.traits) else ["/bin/cat", "/bin/echo"]
     options = [arg for arg in args if arg.startswith(b"-")]
     cat_fails = b"--" not in args and not all(map(_CAT_OPTION.fullmatch, options))
     echo_differs = outcome.status != 0 or len(outcome.stdout) > len(b" ".join(args)) + len(b"\r\n")

@@ -17,7 +17,7 @@ _DATE_PARTS = ("%Y", "%b %e", "%b %d", "%d %b", "%B", "%A", "%H:%M", "%m-%d", "%
 
 
 def output_text(observation: Observation) -> bytes:
-    streams = (text for outcome in observation for text in (outcome.stdout, outcome.stderr, *outcome.effects))
+    streams = (text for outcome in observation for text in (outcome.shown, outcome.stderr, *outcome.effects))
     files = (entry.data for outcome in observation for entry in outcome.effects.values() if entry)
     return b"\0".join([*streams, *files])
 

@@ -19,6 +19,7 @@ from fuzzgen.interface.help_text import reports_unknown_option
 from fuzzgen.triage.dummies import simple_dummy_that_passes
 from fuzzgen.triage.reducer import reduce_case
 
+RUNS_FOR_ANIMATION = 4  # each waits for several frames
 REALISTIC_INPUT = 64  # bytes. A case that succeeds keeps this much of each input, so that it still shows real use.
 
 # An argument parser's warning is noise, and does not count as writing to stderr.
@@ -35,6 +36,8 @@ class Effort:
 
     def runs_for(self, execution: Execution) -> int:
         """However slow the program is, a case gets one run for each doubling of its size past a few lines."""
+        if any(screen.moving for outcome in execution.observation for screen in outcome.screens):
+            return min(self.runs, RUNS_FOR_ANIMATION)
         affordable = self.work // (execution.work + 1)
         doublings = (case_size(execution.case) // 200).bit_length()
         return min(self.runs, max(affordable, doublings))
@@ -98,7 +101,7 @@ def _shape(observation: Observation) -> Shape:
     return [
         (
             -1 if outcome.fault else outcome.status,
-            bool(outcome.stdout),
+            bool(outcome.shown),
             bool(outcome.stderr) and not (outcome.status == 0 and reports_unknown_option(outcome.stderr)),
             {entry.kind if entry else "removal" for entry in outcome.effects.values()},
         )
@@ -115,7 +118,7 @@ def _messages(observation: Observation) -> set[bytes]:
     """Every line that is printed or written. Of an error, only the first line, without its line numbers."""
     errors = {re.sub(rb"\d+", b"", outcome.stderr.partition(b"\n")[0]) for outcome in observation if outcome.status}
     files = [entry.data for outcome in observation for entry in outcome.effects.values() if entry]
-    return errors.union(*(text.splitlines() for text in (*(outcome.stdout for outcome in observation), *files)))
+    return errors.union(*(text.splitlines() for text in (*(outcome.shown for outcome in observation), *files)))
 
 
 def _keeps_shape(reduced: Shape, original: Shape) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from fuzzgen.harness import Case, Observation, Step, to_name
+from fuzzgen.harness import Case, Observation, Step, describe_action, to_name
 from fuzzgen.interface import Interface
 
 MAX_WORDS = 5
@@ -16,6 +16,9 @@ def describe(case: Case, observation: Observation, interface: Interface, program
     step = case.steps[-1]
     subject = " ".join([*map(to_name, list(step.env)[:1]), *command_words(step, interface, program)])
     last = observation[-1]
+    if step.terminal:
+        actions = " ".join(map(describe_action, step.actions))[:MAX_MESSAGE]
+        return f"{subject} on a screen" + (f", then {actions}" if actions else "")
     if last.status:
         message = _message(last.stderr or last.stdout)
         return f"{subject} fails: {message}" if message else f"{subject} exits with {last.status}"

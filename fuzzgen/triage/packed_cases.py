@@ -26,6 +26,8 @@ def require_not_packed(executor: Executor, feedback: Feedback, execution: Execut
     advice = "split it into cases that test one behaviour each"
     if len(execution.case.steps) > MAX_STEPS:
         raise Refusal(RefusalReason.PACKED, f"it needs more than {MAX_STEPS} steps: {advice}")
+    if execution.case.has_terminal:
+        return
     whole_output = execution.observation[-1].stdout
     for text, with_text in sorted(texts(execution.case), key=lambda found: -len(found[0]))[:MAX_TEXTS]:
         best_gain = 0

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from fuzzgen.case import case_id, case_size
-from fuzzgen.harness import Case
+from fuzzgen.harness import Action, Case, Keys
 
 SHORT_TEXT = 24  # bytes
 SHORT_TEXT_WITH_INTENT = 160
@@ -45,6 +45,9 @@ def reduce_case(
         before = None
         while before is not reducer.best:
             before = reducer.best
+            if case.has_terminal:  # its files stay, as they are what its screens show
+                reducer.drop_actions()
+                continue
             reducer.drop_parts()
             reducer.cut_texts(_lines)
             reducer.cut_texts(_words)
@@ -79,6 +82,22 @@ class _Reducer:
                 self._consider(self._with(index, field, nothing))
             self._delete(sorted(self.best.steps[index].env.items()), partial(self._with_env, index))
             self._drop_args(index)
+
+    def drop_actions(self) -> None:
+        for index in range(0 if self._preserve_intent else len(self.best.steps)):
+            self._delete(self.best.steps[index].actions, partial(self._with_actions, index))
+            self._delete(sorted(self.best.steps[index].env.items()), partial(self._with_env, index))
+            self._drop_args(index)
+            for position, action in enumerate(self.best.steps[index].actions):
+                if isinstance(action, Keys) and len(set(action.keys)) == 1:  # a word stays whole
+                    self._delete(action.keys, partial(self._with_keys, index, position), at_least=1)
+
+    def _with_actions(self, index: int, actions: list[Action]) -> Case:
+        return self._with(index, "actions", tuple(actions))
+
+    def _with_keys(self, index: int, position: int, keys: list[str]) -> Case:
+        actions = self.best.steps[index].actions
+        return self._with_actions(index, [*actions[:position], Keys(tuple(keys)), *actions[position + 1 :]])
 
     def cut_texts(self, split: Callable[[bytes], list[bytes]]) -> None:
         for text, put in sorted(texts(self.best), key=lambda found: -len(found[0])):

@@ -11,6 +11,7 @@ class RefusalReason(StrEnum):
     RETIRED = "retired"
     DUMMY = "dummy"
     PACKED = "packed"
+    SCREEN_CODES = "screen-codes"
     CRASH = "crash"
     HANG = "hang"
     FLOOD = "flood"

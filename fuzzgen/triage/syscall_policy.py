@@ -36,6 +36,7 @@ _READ_BY_RUNTIMES = re.compile(
     r"/etc/(ld\.so\..*|nsswitch\.conf|passwd|group|localtime|locale\.alias|selinux/config)|(/var)?/run/nscd/socket"
     r"|/usr/(lib|share)/locale(-langpack)?(/.*)?|/usr/lib.*/gconv/.*|/usr/share/zoneinfo/(Etc/)?UTC|/(sys/fs/)?selinux"
     r"|/proc/(self|thread-self|\d+)(/.*)?|/sys/(devices/system/cpu|fs/cgroup|kernel/mm)(/.*)?"
+    r"|(/etc|(/usr)?/lib|/usr/share)/terminfo(/(x|78)(/xterm(-256color)?)?)?"
 )
 # The exceptions: figures that no rerun varies. A case that reads one is run again without it, as for any host file.
 _PROCESS_FIGURES = re.compile(r"/proc/(self|thread-self|\d+)/(stat|statm|status|limits|mounts|io|sched|smaps.*|oom_.*)")
@@ -121,6 +122,14 @@ def forbid_escapes(calls: Sequence[Syscall], bounds: CaseBounds) -> None:
                     f"it tries to change {_shown(operand)} ({call.name}), outside its own folders",
                     _shown(operand),
                 )
+
+
+def forbid_browsing(calls: Sequence[Syscall], bounds: CaseBounds) -> None:
+    """Refuses a case that lists a folder of the host. What its later keys do could depend on what a grader has."""
+    for call, operand in _host_lookups(without_helper_calls(calls, bounds), bounds):
+        if call.name.startswith("open") and "O_DIRECTORY" in call.arguments and not call.error:
+            detail = f"it lists {_shown(operand)}, outside its own folders"
+            raise Refusal(RefusalReason.ESCAPES, detail, "a folder outside its own")
 
 
 def _has_a_path(call: Syscall) -> bool:

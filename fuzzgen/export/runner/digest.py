@@ -25,4 +25,7 @@ def _fields(outcome: Outcome) -> list[object]:
         [name.hex(), None if entry is None else [entry.kind, entry.mode, entry.data.hex()]]
         for name, entry in sorted(outcome.effects.items())
     ]
-    return [outcome.status, outcome.fault, outcome.stdout.hex(), outcome.stderr.hex(), effects]
+    fields: list[object] = [outcome.status, outcome.fault, outcome.stdout.hex(), outcome.stderr.hex(), effects]
+    if getattr(outcome, "screens", ()):  # the harness of format 1 has no such field
+        fields += [[screen.digest() for screen in outcome.screens], outcome.left]
+    return fields

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from fuzzgen.action_schema import KEYS_HELP
 from fuzzgen.harness import to_name
 from fuzzgen.manual import Manual
 from fuzzgen.proposers.agent.prompts import TRUNCATION_MARKER, clip, prompt
@@ -42,6 +43,8 @@ class Briefer:
             max_asset_chars=self.max_result_chars // 8,
             max_result_chars=self.max_result_chars,
             batch=batch,
+            interactive=target.may_be_interactive,
+            key_names=KEYS_HELP,
             tools=TOOLS if list_tools else None,
             documents=_join_documents(self._document_prefixes()),
         )

@@ -1,16 +1,18 @@
 """Describes the verdicts on a model's cases to the model. Refusals come first, as they teach it most."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from fuzzgen.gaps.inputs import as_text, describe_inputs
-from fuzzgen.harness import Outcome, ending, excerpt, printable
+from fuzzgen.harness import Outcome, Screen, ending, excerpt, printable
 from fuzzgen.proposers.agent.prompts import clip
 from fuzzgen.proposers.candidate import NO_GAIN, Verdict
 from fuzzgen.triage import RefusalReason
 
 REFUSED_OUTPUT_WIDTH = 120
 KEPT_OUTPUT_WIDTH = 60
+SCREEN_FACTOR = 4  # a screen gets this many times the room
 MAX_KEPT_DESCRIBED = 12
 MAX_NAMED_IN_GROUP = 12
 BULK_NO_GAIN_GROUPS = 6  # most of a large generator's cases are expected to gain nothing
@@ -108,6 +110,15 @@ def _describe_steps(verdict: Verdict) -> list[str]:
     return outcomes if len(outcomes) == 1 else [f"step {number}: {text}" for number, text in enumerate(outcomes, 1)]
 
 
+def _describe_screen(screen: Screen, width: int) -> str:
+    """The rows are joined by bars. If they do not fit, the middle is left out, as the last rows often say most."""
+    text = " | ".join(re.sub(r" {3,}", "  ", line) for line in screen.lines if line.strip())
+    if len(text) > width:
+        text = f"{text[: width // 2]} ... {text[-width // 2 :]}"
+    traits = [f"{name} {'/'.join(values)}" for name, values in screen.traits if values]
+    return ", ".join(filter(None, ["an animation" if screen.moving else "", *traits, text])) or "blank"
+
+
 def _describe_outcome(outcome: Outcome, width: int) -> str:
     printed = {"stderr": outcome.stderr, "stdout": outcome.stdout, "changed": b", ".join(outcome.effects)}
     outputs = [
@@ -115,5 +126,6 @@ def _describe_outcome(outcome: Outcome, width: int) -> str:
         for label, data in printed.items()
         if data
     ]
+    outputs += (f"last screen: {_describe_screen(screen, SCREEN_FACTOR * width)}" for screen in outcome.screens[-1:])
     status = [ending(outcome)] if outcome.status or outcome.fault or not outputs else []
     return "; ".join([*status, *outputs])

@@ -28,12 +28,16 @@ class MutableCase:
         self.env = dict(last.env)
         self.tty = last.tty
         self.argv0 = last.argv0
+        self.terminal = last.terminal
+        self.actions = list(last.actions)
         self.files = dict(case.files)
 
     def step(self) -> Step:
         args = tuple(arg[:MAX_ARG].replace(b"\0", b"") for arg in self.args[:MAX_ARGS])
         env = {name: value[:MAX_ARG].replace(b"\0", b"") for name, value in self.env.items()}
-        return Step(args, self.stdin, env, self.argv0, self.tty)
+        return Step(
+            args, self.stdin, env, self.argv0, () if self.terminal else self.tty, self.terminal, tuple(self.actions)
+        )
 
     def case(self) -> Case:
         return Case((*self.earlier, self.step()), self.files, origin="search")

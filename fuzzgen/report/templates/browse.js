@@ -19,6 +19,19 @@ const link = (href, text, className = "") => make("a", { href, className }, text
 const tags = (test) => test.tags.map((tag) => link(`#tests/${encodeURIComponent(tag)}`, tag, "tag"));
 const parts = (pairs) => pairs.flatMap(([label, text]) => [make("h4", {}, label), text && make("pre", {}, text)]);
 
+function drawScreen({ label, rows, notes }) {
+  const spans = rows.flatMap((row) => [
+    ...row.map(([text, color, background, className]) => {
+      const span = make("span", { className: className ?? "" }, text);
+      Object.assign(span.style, { color, backgroundColor: background });
+      return span;
+    }),
+    "\n",
+  ]);
+  const heading = make("h4", {}, `screen ${label}${notes && ` (${notes})`}`);
+  return rows.length ? [heading, make("pre", { className: "screen" }, spans)] : [heading];
+}
+
 function testList(tests, most) {
   const rows = tests.slice(0, most).map((test) => {
     const commands = make("code", {}, test.steps.map((step) => step.command).join("; "));
@@ -99,6 +112,7 @@ const views = {
         {},
         make("pre", { className: "command" }, step.command),
         parts(step.given),
+        step.screens.flatMap(drawScreen),
         make("h3", {}, `Expected: it ${step.ending}`),
         parts(step.expected),
       ),

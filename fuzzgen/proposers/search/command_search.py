@@ -1,0 +1,328 @@
+"""Search without a terminal: makes a batch of cases from seeds and mutations, and learns from their verdicts."""
+
+import itertools
+import math
+import random
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from hypothesis.configuration import set_hypothesis_home_dir
+from platformdirs import user_cache_path
+from pyroaring import BitMap
+
+from fuzzgen.case import case_size
+from fuzzgen.coverage.model import Coverage
+from fuzzgen.executor import Execution
+from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind, Claim
+from fuzzgen.harness import Case, Outcome
+from fuzzgen.interface.help_text import reports_unknown_option
+from fuzzgen.proposers import policies
+from fuzzgen.proposers.candidate import Candidate, Verdict
+from fuzzgen.proposers.proposer import Proposals, ProposerContext
+from fuzzgen.proposers.search.bases import Base, find_bases
+from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.directed import DirectedScheduler
+from fuzzgen.proposers.search.distinct_results import DistinctResults
+from fuzzgen.proposers.search.help_probe import probe_help, probe_unknown_options
+from fuzzgen.proposers.search.hit_counts import HitCountMap
+from fuzzgen.proposers.search.mutable_case import MutableCase
+from fuzzgen.proposers.search.mutation_context import MutationContext
+from fuzzgen.proposers.search.mutators import MUTATORS, Mutator
+from fuzzgen.proposers.search.print_templates import PrintTemplates
+from fuzzgen.proposers.search.recombination import Recombiner
+from fuzzgen.proposers.search.repair import repair_from_message, supply_files
+from fuzzgen.proposers.search.scheduler import Bandit, Parent, ParentScheduler, is_real_use
+from fuzzgen.proposers.search.seeds import SEED_SOURCES, initial_seeds
+from fuzzgen.proposers.search.setup_search import find_setup
+from fuzzgen.proposers.search.stages import Stage, StagedCase, StageRunner
+from fuzzgen.proposers.search.sweep import RUNS_PER_TEST, Sweep
+from fuzzgen.proposers.search.value_generator import ValueGenerator
+from fuzzgen.triage import RefusalReason
+from fuzzgen.view import HELP_TEXTS, UNKNOWN_OPTIONS
+
+BATCH = 16
+REWEIGHT_INTERVAL = 256  # cases
+TIMEOUT_COST = 80.0  # in runs of a usual case
+MAX_STACKED_MUTATIONS = 4
+SWEEP_SHARE = 0.6  # of the cost of all cases, while the sweep has any
+RECOMBINED_SHARE = 0.4  # of the cases, if there are any such
+SWEPT_PARENT_WEIGHT = 0.1  # of a case that has no code of its own. There are hundreds, and they are much alike.
+STEERING_WEIGHT = 0.3  # of a parent that has only a new hit count
+STEERING_INTERVAL = 40  # cases between two such parents
+HIT_COUNT_SHARE = 0.05  # of the suite
+MAX_HIT_COUNT_CASE = 4_000  # bytes
+
+SeedSource = Iterator[MutableCase]
+MutatorArm = tuple[Mutator, bool]  # a mutator, and whether it is directed at an uncovered line
+
+
+@dataclass(frozen=True)
+class Generated:
+    """A case, and what should get the credit if it is kept."""
+
+    case: Case
+    claims: tuple[Claim, ...] = field(default=(), kw_only=True)
+    seed_source: SeedSource | None = None
+    parent: Parent | None = None
+    arms: tuple[MutatorArm, ...] = ()
+    on_execution: Callable[[Execution], None] | None = None  # for a case that a stage is waiting for
+    is_swept: bool = False
+    is_recombined: bool = False
+
+
+class CommandSearch:
+    """Thread-safe. `lock` also guards the `generator`, with its dictionary and its random numbers."""
+
+    def __init__(self, context: ProposerContext, recombines: bool = False) -> None:
+        """`recombines` is for a caller that wants varied cases, and not tests that are easy to read."""
+        set_hypothesis_home_dir(user_cache_path("fuzzgen") / "hypothesis")  # which takes seconds to fill
+        points = context.target.build.points
+        self._context = context
+        self._rng = random.Random(context.seed)
+        self.lock = threading.Lock()
+        self._dictionary = Dictionary(context, self._rng)
+        self._scheduler = ParentScheduler(len(points), self._rng)
+        self.generator = ValueGenerator(self._dictionary, self._rng)
+        self._directed = DirectedScheduler(points, self._dictionary.literals, context.corpus.coverage, self._rng)
+        self._print_templates = PrintTemplates(self.generator)
+        self._priority_seeds = deque([initial_seeds(self._dictionary)])
+        self._mutators = Bandit[MutatorArm](self._rng)
+        for arm in itertools.product(MUTATORS, (False, True)):
+            self._mutators.add(arm, cost_of_a_gain=30)
+        self._sources = Bandit[SeedSource | None](self._rng, greed=2)  # None stands for mutation
+        self._sources.add(None, cost_of_a_gain=5)
+        self._bases: list[Base] = []
+        self._mutation = MutationContext(self.generator, self._scheduler, self._bases)
+        self._stage = StageRunner(self._learn_interface_and_bases())
+        self._sweep = Sweep(context, self._dictionary, self._rng)
+        self._sweep_stage: StageRunner | None = None  # it starts when the bases have been found
+        self._distinct_results = DistinctResults(self._bases)
+        self._replacements: deque[StageRunner] = deque()  # each looks for a case with a result of its own
+        self._recombiner = Recombiner(self._rng) if recombines else None
+        self._sweep_cost = 0  # in runs
+        self._total_cost = 0
+        self._hit_counts = HitCountMap()
+        self._dependency_hit_counts = HitCountMap()
+        self._for_hit_counts: deque[Generated] = deque()
+        self._kept_for_hit_counts = 0
+        self._last_steering_parent = 0
+        self._known_ids: set[str] = set()
+        self._known_points = BitMap()
+        self._looked_for: dict[bytes, None] = {}  # the files that kept cases did not find, in order
+        self.generated = 0
+
+    def propose(self) -> Proposals[str | None]:
+        count = self._context.budget.take_runs(BATCH)
+        if not count:
+            return "runs"
+        with self.lock:
+            self._learn_from_new_entries()
+            self._sources.update_weights()
+            self._mutators.update_weights()
+            batch = [self._generate_valid() for _ in range(count)]
+        verdicts = yield [policies.bulk(generated.case, generated.claims) for generated in batch]
+        with self.lock:
+            for generated, verdict in zip(batch, verdicts, strict=True):
+                self._observe(generated, verdict)
+        return None
+
+    def add_parent(self, execution: Execution) -> None:
+        """Makes a case that is not in the corpus available for mutation."""
+        with self.lock:
+            self._scheduler.add(execution)
+
+    def mutate_near(self, point: int, parents: Sequence[Execution], count: int) -> list[Case]:
+        """Returns up to `count` mutations of cases that reach a point, using the constants near it in the source."""
+        place = self._context.target.build.points[point]
+        cases = []
+        with self.lock:
+            self._learn_from_new_entries()
+            constants = self._dictionary.literals.near(place.file, place.line)
+            for execution in self._rng.choices(parents, k=count):
+                parent = Parent(execution, rare=np.array([point]), score=1.0)
+                self.generator.hints = constants if self._rng.random() < 0.5 else []
+                cases.append(self._mutate(parent, self._mutators.pick()).case)
+        return list(filter(self._is_valid, cases))
+
+    def _learn_interface_and_bases(self) -> Stage[None]:
+        manual = self._context.manual
+        help_texts = yield from probe_help(self._dictionary, manual.text)
+        self._context.corpus.metadata.set(HELP_TEXTS, help_texts)
+        unknown = yield from probe_unknown_options(manual.options, help_texts)
+        self._context.corpus.metadata.set(UNKNOWN_OPTIONS, unknown)
+        self._dictionary.learn_interface(self._context.interface)
+        setup = yield from find_setup(self._dictionary, self._looked_for)
+        self._mutation = replace(self._mutation, setup=setup)
+        yield from find_bases(self._dictionary, manual.text, setup, self._bases)
+        for base in self._bases:
+            self._scheduler.add(base.execution)
+        for seed_source in SEED_SOURCES:
+            self._sources.add(seed_source(self._mutation), cost_of_a_gain=1)
+        self._sources.add(self._print_templates.function_calls(self._scheduler), cost_of_a_gain=1)
+        if self._context.suite_size:
+            self._sweep_stage = StageRunner(self._sweep.run(self._bases, setup, self._context.suite_size))
+
+    def _learn_from_new_entries(self) -> None:
+        """Every kept case becomes a parent, whoever proposed it."""
+        newest_first = reversed(self._context.corpus.entries)
+        new_entries = list(itertools.takewhile(lambda entry: entry.id not in self._known_ids, newest_first))
+        for entry in reversed(new_entries):
+            self._known_ids.add(entry.id)
+            if entry.case.has_terminal:
+                continue
+            if self._recombiner:
+                self._recombiner.learn(entry.execution, self._context.interface)
+            is_from_sweep = not entry.authored and entry.points <= self._known_points
+            is_repeated = self._distinct_results.is_repeated(entry)
+            if is_repeated and self._context.suite_size and not (is_from_sweep or entry.authored):
+                own_points = entry.points - self._known_points
+                stage = self._distinct_results.replace(entry, own_points, self._dictionary.interface)
+                self._replacements.append(StageRunner(stage))
+            self._known_points |= entry.points
+            self._scheduler.add(entry.execution, weight=SWEPT_PARENT_WEIGHT if is_from_sweep else 1.0)
+            if is_from_sweep:
+                continue
+            mutable = MutableCase(entry.case)
+            last = entry.observation[-1]
+            self._print_templates.learn(entry.case, last)
+            for slot in mutable.slots() if last.succeeded else ():
+                self._dictionary.learn_text(mutable[slot], accepted=True)
+            if b"--help" in mutable.args or b"-h" in mutable.args or b"sage" in last.stdout[:200] + last.stderr[:200]:
+                not_echoed = [line for line in last.stderr.split(b"\n") if not any(arg in line for arg in mutable.args)]
+                self._dictionary.learn_help(last.stdout + b"\n".join(not_echoed))
+
+    def _generate_valid(self) -> Generated:
+        while True:
+            self.generated += 1
+            interval = BATCH * 2 if self.generated < 2_000 else REWEIGHT_INTERVAL
+            if self.generated % interval == 1:
+                self._scheduler.update_weights()
+                self._directed.update_weights()
+            generated = self._generate()
+            if self._is_valid(generated.case):
+                return generated
+            if generated.on_execution:
+                generated.on_execution(Execution(generated.case, (Outcome(1),)))
+
+    def _is_valid(self, case: Case) -> bool:
+        try:
+            if case.files:  # `MutableCase` keeps everything else within the limits
+                self._context.target.check_case(case)
+        except ValueError:
+            return False
+        return True
+
+    def _generate(self) -> Generated:
+        self.generator.hints = []
+        if self._recombiner and self._rng.random() < RECOMBINED_SHARE:
+            case = self._recombiner.make(self._context.interface)
+            if case:
+                return Generated(case, is_recombined=True)
+        staged = self._stage.next_case() or self._next_replacement()
+        is_swept = not staged and self._sweep_cost < SWEEP_SHARE * self._total_cost
+        if is_swept and self._sweep_stage:
+            staged = self._sweep_stage.next_case()
+        if staged:
+            item, report = staged
+            candidate = item if isinstance(item, Candidate) else Candidate(item)
+            return Generated(candidate.case, claims=candidate.claims, on_execution=report, is_swept=is_swept)
+        if self._for_hit_counts:
+            return self._for_hit_counts.popleft()
+        while self._priority_seeds:
+            if seed := next(self._priority_seeds[0], None):
+                return Generated(seed.case())
+            self._priority_seeds.popleft()
+        while seed_source := self._sources.pick():
+            if seed := next(seed_source, None):
+                return Generated(seed.case(), seed_source)
+            self._sources.remove(seed_source)
+        if not self._scheduler.parents:  # nothing has been kept yet, so start from the command with no arguments
+            self._scheduler.add(Execution(Case(), (Outcome(1),), Coverage(np.zeros(1, dtype=np.intp), work=0)))
+        mutator, directed = self._mutators.pick()
+        nearest, self.generator.hints = self._directed.pick(self._scheduler) if directed else (None, [])
+        return self._mutate(nearest or self._scheduler.pick(), (mutator, directed))
+
+    def _next_replacement(self) -> StagedCase | None:
+        """Replacements wait for the bases."""
+        while self._replacements and self._replacements[0].finished:
+            self._replacements.popleft()
+        stages = self._replacements if self._stage.finished else ()
+        return next(filter(None, (stage.next_case() for stage in stages)), None)
+
+    def _mutate(self, parent: Parent, first: MutatorArm) -> Generated:
+        arms = [first]
+        while len(arms) < MAX_STACKED_MUTATIONS and self._rng.random() < 0.35:
+            arms.append((self._mutators.pick()[0], first[1]))
+        mutable = MutableCase(parent.case)
+        for mutator, _ in arms:
+            mutator(mutable, replace(self._mutation, parent=parent))
+        parent.children += 1
+        return Generated(mutable.case(), parent=parent, arms=tuple(arms))
+
+    def _observe(self, generated: Generated, verdict: Verdict) -> None:
+        execution = verdict.unminimized or verdict.execution
+        if generated.on_execution:
+            generated.on_execution(execution)
+        cost = RUNS_PER_TEST if verdict.kept else 1
+        self._total_cost += 0 if generated.is_recombined else cost
+        if self._recombiner and not generated.is_recombined:
+            self._recombiner.learn(execution, self._context.interface)
+        self._sweep_cost += cost if generated.is_swept else 0
+        if generated.claims:
+            self._sweep.record(generated.claims[0].behaviour.command, verdict)
+        self._record_reward(generated, verdict)
+        self._record_hit_counts(generated, execution, verdict)
+        last = execution.observation[-1]
+        if reports_unknown_option(last.stderr):
+            self._dictionary.learn_unknown_option(execution.case.steps[-1].args, last.stderr)
+        elif verdict.kept and (verdict.lines or verdict.branches):
+            self._follow_up(execution, verdict)
+        elif verdict.reason is RefusalReason.DUMMY and verdict.lines:
+            self._scheduler.add(execution)
+            self._priority_seeds.append(self._print_templates.make_visible(execution.case))
+
+    def _follow_up(self, execution: Execution, verdict: Verdict) -> None:
+        """Keeps the rich form of a real use as a parent too, and queues repairs of a case that failed."""
+        if is_real_use(execution) and case_size(execution.case) > 2 * case_size(verdict.case):
+            self._scheduler.add(execution)
+        if not execution.observation[-1].succeeded:
+            self._priority_seeds.append(repair_from_message(execution, self._mutation))
+        missing = [name for name in verdict.missing_files if name not in self._looked_for]
+        self._looked_for.update(dict.fromkeys(missing))
+        self._priority_seeds.append(supply_files(execution.case, missing, self._mutation))
+
+    def _record_hit_counts(self, generated: Generated, execution: Execution, verdict: Verdict) -> None:
+        """A mutation with a new hit count becomes a parent. If it shows real use, it is also proposed as a test."""
+        if execution.coverage is None:
+            return
+        own = self._hit_counts.add(execution.coverage.hit_counts)
+        in_dependencies = self._dependency_hit_counts.add(execution.coverage.dependency_hit_counts)
+        is_due = self.generated - self._last_steering_parent >= STEERING_INTERVAL
+        is_new = len(own) > 0 or len(in_dependencies) > 0
+        if not (is_new and is_due and generated.parent and verdict.reason is RefusalReason.NO_GAIN):
+            return
+        self._last_steering_parent = self.generated
+        self._scheduler.add(execution, weight=STEERING_WEIGHT)
+        has_room = self._kept_for_hit_counts < HIT_COUNT_SHARE * (self._context.suite_size or 0)
+        if len(own) and has_room and is_real_use(execution) and case_size(execution.case) < MAX_HIT_COUNT_CASE:
+            self._kept_for_hit_counts += 1
+            claim = Claim(Behaviour(BehaviourKind.HIT_COUNT, "", detail=str(own[0])))
+            self._for_hit_counts.append(Generated(execution.case, claims=(claim,)))
+
+    def _record_reward(self, generated: Generated, verdict: Verdict) -> None:
+        coverage = verdict.execution.coverage
+        if coverage:
+            self._scheduler.record_coverage(coverage)
+            cost = self._scheduler.cost(generated.case, coverage.work)
+        else:
+            cost = TIMEOUT_COST if verdict.reason is RefusalReason.SLOW else 1.0
+        gain = 0.5 + math.log2(1 + verdict.lines) if verdict.kept and (verdict.lines or verdict.branches) else 0.0
+        if generated.seed_source or generated.parent:
+            self._sources.record(generated.seed_source, gain, cost)
+        for arm in generated.arms:
+            self._mutators.record(arm, gain / len(generated.arms), cost / len(generated.arms))
+        if generated.parent:
+            generated.parent.children = 0 if verdict.kept else generated.parent.children + int(cost) - 1
