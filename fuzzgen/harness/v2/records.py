@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
+from itertools import groupby
 
 from ..v1 import records as v1
 from ..v1.records import Json
 from .actions import Action, Keys, Mouse, Paste, Resize, Signal
 from .model import Case, Observation, Outcome, Step
-from .screen import Awaited, Mask, Screen
+from .grid import cells_of
+from .screen import MAX_SIZE, Awaited, Mask, Run, Screen
+from .styles import look, parse_look
 
 
 def encode_action(action: Action) -> dict[str, Json]:
@@ -63,11 +66,43 @@ def decode_mask(value: Mapping[str, Json]) -> Mask:
     return Mask(areas, value.get("cursor", False), value.get("styles", False), tuple(value.get("traits", ())))
 
 
+def _joined_runs(screen: Screen) -> Iterator[str]:
+    """A run goes on over blanks that show all that they can of its look, so that a test stays short enough to read."""
+    for row, runs in groupby(screen.styles, lambda run: run[0]):
+        looks = {column: name for _, start, end, name in runs for column in range(start, end)}
+        cells = _padded_cells(screen.lines, row, max(looks) + 1)
+        while looks:
+            start = last = min(looks)
+            name = looks.pop(start)
+            for column in range(start + 1, len(cells)):
+                if look(parse_look(name), cells[column] == " ") != looks.get(column, ""):
+                    break
+                last = column if looks.pop(column, "") else last
+            yield f"{row}:{start}-{last + 1} {name}"
+
+
+def _split_runs(written: Sequence[str], lines: Sequence[str]) -> Iterator[Run]:
+    looks = {}
+    for run in written:
+        place, _, name = run.partition(" ")
+        row, start, end = map(int, place.replace("-", ":").split(":"))
+        cells = _padded_cells(lines, row, min(end, MAX_SIZE))
+        looks |= {(row, at): look(parse_look(name), cells[at] == " ") for at in range(start, end)}
+    numbered = enumerate(sorted(item for item in looks.items() if item[1]))
+    for (row, _, name), group in groupby(numbered, lambda each: (each[1][0][0], each[1][0][1] - each[0], each[1][1])):
+        columns = [column for _, ((_, column), _) in group]
+        yield row, columns[0], columns[-1] + 1, name
+
+
+def _padded_cells(lines: Sequence[str], row: int, columns: int) -> list[str]:
+    cells = cells_of(lines[row]) if row < len(lines) else []
+    return cells + [" "] * (columns - len(cells))
+
+
 def encode_screen(screen: Screen) -> dict[str, Json]:
-    """A run of a style is written as one string, so that a test stays short enough to read."""
     encoded = {
         "lines": list(screen.lines),
-        "styles": [f"{row}:{start}-{end} {name}" for row, start, end, name in screen.styles],
+        "styles": list(_joined_runs(screen)),
         "cursor": screen.cursor and list(screen.cursor),
         "running": screen.running,
     }
@@ -76,11 +111,7 @@ def encode_screen(screen: Screen) -> dict[str, Json]:
 
 
 def decode_screen(value: Mapping[str, Json]) -> Screen:
-    styles = []
-    for run in value["styles"]:
-        place, _, name = run.partition(" ")
-        row, start, end = map(int, place.replace("-", ":").split(":"))
-        styles.append((row, start, end, name))
+    styles = _split_runs(value["styles"], value["lines"])
     cursor = (value["cursor"][0], value["cursor"][1]) if value["cursor"] else None
     traits = tuple((name, tuple(values)) for name, values in value.get("traits", {}).items())
     mask = decode_mask(value.get("mask", {}))

@@ -90,6 +90,7 @@ def look(style: Style, is_blank: bool) -> str:
     return " ".join(shown)
 
 
+@lru_cache(maxsize=4096)
 def parse_look(name: str) -> Style:
     """The reverse of `look`."""
     words, _, background = f" {name}".partition(" on ")
