@@ -139,7 +139,9 @@ def in_tmux():
 
         def tmux(*args):
             command = ["tmux", "-u", "-f", "/dev/null", "-S", f"{folder}/socket", *args]
-            return subprocess.run(command, capture_output=True, check=True, env={**os.environ, "LANG": "C.UTF-8"}).stdout
+            return subprocess.run(
+                command, capture_output=True, check=True, env={**os.environ, "LANG": "C.UTF-8"}
+            ).stdout
 
         def show(data):
             with open(f"{folder}/output", "wb") as file:
@@ -195,7 +197,10 @@ def output_of(argv, keys):
     ("argv", "keys"),
     [
         (["less", "-N", __file__], " jjjk/def<Enter>nb"),
-        (["vim.tiny", "-u", "NONE", "-n", "-N", "-R", "+set number", __file__], "<C-f>jjddOnew 日本<Esc><C-e><C-y>:vs<Enter>"),
+        (
+            ["vim.tiny", "-u", "NONE", "-n", "-N", "-R", "+set number", __file__],
+            "<C-f>jjddOnew 日本<Esc><C-e><C-y>:vs<Enter>",
+        ),
         (["bash", "--norc"], "echo 'a long line that has to wrap round the edge'<C-a>x<Delete><C-e><Enter><Up>"),
     ],
     ids=["less", "vim", "bash"],

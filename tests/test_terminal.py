@@ -46,14 +46,22 @@ def test_a_bad_case_is_refused_with_the_cause(case, cause):
 
 
 def test_each_kind_of_action_survives_json_and_changes_the_id():
-    actions = [{"keys": "a<lt><C-c>"}, {"paste": "x\n"}, {"mouse": ["left", 1, 2]}, {"resize": [9, 9]}, {"signal": "INT"}]
+    actions = [
+        {"keys": "a<lt><C-c>"},
+        {"paste": "x\n"},
+        {"mouse": ["left", 1, 2]},
+        {"resize": [9, 9]},
+        {"signal": "INT"},
+    ]
     written = [{"terminal": SIZE, "actions": [action]} for action in actions]
     assert [encode_case(parse_case(each)) for each in written] == written
     assert len({case_id(parse_case(each)) for each in [{}, {"terminal": SIZE}, *written]}) == 7
 
 
 SCREENS_CASES = [
-    at_terminal("prompt", "ask", actions=[{"keys": "Ada<Enter>"}, {"keys": "Bx<Backspace>o<Enter>"}, {"keys": "<C-d>"}]),
+    at_terminal(
+        "prompt", "ask", actions=[{"keys": "Ada<Enter>"}, {"keys": "Bx<Backspace>o<Enter>"}, {"keys": "<C-d>"}]
+    ),
     at_terminal("interrupted", "ask", actions=[{"keys": "<C-c>"}]),
     at_terminal("left running", "ask", actions=[{"keys": "A"}]),
     *(at_terminal(mode, mode) for mode in ("rain", "noise", "clock", "folder", "silent")),
@@ -208,7 +216,13 @@ def test_challenge_and_mutate_work_on_screens(picker, tmp_path):
 
 @pytest.mark.slow
 def test_a_model_is_told_of_terminals_and_sees_a_screen_as_text(tmp_path):
-    case = {"name": "last", "args": ["a"], "files": {"a": "<b>\nlime\n"}, "terminal": [30, 6], "actions": [{"keys": "G"}]}
+    case = {
+        "name": "last",
+        "args": ["a"],
+        "files": {"a": "<b>\nlime\n"},
+        "terminal": [30, 6],
+        "actions": [{"keys": "G"}],
+    }
     with scripted_model(cases(case), Say("DONE")) as script:
         result = fuzzgen.run(
             PICKER / "picker.toml", out=tmp_path, time=5, minimal=True, model="openai/scripted", api_base=script.url

@@ -18,6 +18,7 @@ from fuzzgen.target import FuzzTarget
 
 MIN_FREE_DISK = 64 << 20  # with less, a case could fail for lack of space and be blamed for it
 FILLED_HEAP = {b"GLIBC_TUNABLES": b"glibc.malloc.perturb=165"}
+SCREEN_TIMEOUT_SHARE = 0.3  # of the task's timeout, for each screen. A wrong screen may cost all of that.
 FIXED_CLOCK = "@2025-01-01 00:00:00"
 
 
@@ -119,6 +120,9 @@ class Runner:
 
     def _replay(self, conditions: Conditions, request: ReplayRequest) -> list[Run]:
         self.runs += len(request.cases)
+        if request.cases and all(case.has_terminal for case in request.cases):
+            timeout = min(request.program.timeout, SCREEN_TIMEOUT_SHARE * self.target.task.program.timeout)
+            request = replace(request, program=replace(request.program, timeout=timeout))
         return self._worker(conditions).replay(request)
 
     def _instrumented_program(self) -> Program:

@@ -12,7 +12,7 @@ from fuzzgen.target import FuzzTarget
 
 BATCH_MAX_OUTPUT = 256 << 10
 DETERMINISTIC_TIMEOUT_SCALE = 10
-SCREEN_TIMEOUT_SCALE = 2
+BATCH_MAX_TERMINAL_OUTPUT = 2 << 20
 TIMEOUT_MARGIN = 5  # a test may use a fifth of the timeout, to allow for a busy machine
 
 
@@ -41,11 +41,10 @@ class SandboxExecutor:
         return [next(at_terminal if case.has_terminal else others) for case in cases]
 
     def _run_at_terminal(self, cases: Sequence[Case]) -> list[Execution]:
-        """The timeout is for each screen."""
         if not cases:
             return []
         with self.runners.borrow() as runner:
-            executions = runner.run_instrumented(cases, SCREEN_TIMEOUT_SCALE * self._max_test_seconds, BATCH_MAX_OUTPUT)
+            executions = runner.run_instrumented(cases, max_output=BATCH_MAX_TERMINAL_OUTPUT)
         if any(screen.fills_terminal for each in executions for screen in each.observation[-1].screens):
             self._timeout.expect_hangs()
         return executions

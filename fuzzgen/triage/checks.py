@@ -114,7 +114,7 @@ class SandboxTriage:
         if run.execution.observation != execution.observation:
             _require_same(runner, execution, run.execution, VARIATIONS[0])
         if execution.case.has_terminal:
-            syscall_policy.forbid_browsing(run.calls, run.bounds)
+            syscall_policy.forbid_unknown_surroundings(run.calls, run.bounds)
         bare = self._host_dependence.check(runner, run)
         programs = syscall_policy.programs_started(bare.calls, bare.bounds)
         forbid_pinned_messages(run, programs)
@@ -231,7 +231,7 @@ def _check_uninitialized_memory(runner: Runner, execution: Execution) -> None:
     if _timed_out(filled):
         raise Refusal(RefusalReason.SLOW, "it timed out twice on the build that fills uninitialized memory")
     difference = first_difference(execution.observation, filled.observation)
-    reruns = runner.run_gold([execution.case] * DIAGNOSIS_RUNS)
+    reruns = runner.run_gold([execution.case] * (1 if execution.case.has_terminal else DIAGNOSIS_RUNS))
     if any(rerun.observation != execution.observation for rerun in reruns):
         raise Refusal(RefusalReason.FLAKY, f"{VARIES}: {difference}")
     raise Refusal(RefusalReason.BUILD, f"it depends on memory that the program never set: {difference}", "unset memory")

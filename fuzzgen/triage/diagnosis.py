@@ -12,6 +12,7 @@ from fuzzgen.triage.host_leaks import forbid_host_leaks
 from fuzzgen.triage.refusal import Refusal, RefusalReason
 
 DIAGNOSIS_RUNS = 12  # a result that is a coin toss looks constant over these one time in 2,048
+RUNS_AT_TERMINAL = 2  # where each run that differs waits for the timeout
 VARIES = "it varies from run to run, as with random numbers, addresses or process ids"
 
 # What to tell the user when a change to one field of `Conditions` alone changes a result.
@@ -52,6 +53,7 @@ def require_no_harness_error(*executions: Execution) -> None:
 def diagnose(runner: Runner, expected: Execution, rerun: Execution, conditions: Conditions) -> Refusal:
     """Returns the refusal for a case whose `rerun` under `conditions` differed."""
     case = expected.case
+    runs = RUNS_AT_TERMINAL if case.has_terminal else DIAGNOSIS_RUNS
 
     def observe(changed: Conditions) -> Observation:
         return runner.run_gold([case], changed)[0].observation
@@ -59,7 +61,7 @@ def diagnose(runner: Runner, expected: Execution, rerun: Execution, conditions: 
     forbid_host_leaks(runner.target, case, expected.observation)  # or a ticking clock would be reported as a flake
     difference = first_difference(expected.observation, rerun.observation)
     flaky = Refusal(RefusalReason.FLAKY, f"{VARIES}: {difference}")
-    reruns = runner.run_gold([case] * DIAGNOSIS_RUNS)
+    reruns = runner.run_gold([case] * runs)
     require_no_harness_error(*reruns)
     baseline, *others = (run.observation for run in reruns)
     if any(other != baseline for other in others):
@@ -67,14 +69,14 @@ def diagnose(runner: Runner, expected: Execution, rerun: Execution, conditions: 
     if baseline != expected.observation:
         if runner.deterministic and observe(replace(BASELINE, clock=VARIATIONS[0].clock)) != baseline:
             return Refusal(RefusalReason.DATE, f"it depends on the date: {difference}", "the date")
-        if any(run.observation == baseline for run in runner.run_instrumented([case] * 3)):
+        if any(run.observation == baseline for run in runner.run_instrumented([case] * min(runs, 3))):
             return flaky  # the first result was the rare one
         causes = "the build's date or folder, the environment, or undefined behaviour"
         detail = f"the gold and instrumented binaries disagree, as with {causes}: {difference}"
         return Refusal(RefusalReason.BUILD, detail)
     for changed, (reason, cause) in _single_changes(conditions):
         with runner.temporary_worker(changed):
-            if all(observe(changed) != baseline for _ in range(DIAGNOSIS_RUNS)):
+            if all(observe(changed) != baseline for _ in range(runs)):
                 return Refusal(reason, f"it depends on {cause}: {difference}", cause)
     return flaky
 

@@ -21,6 +21,7 @@ ALTERED = Conditions(
 PLAIN_TRAITS = {"attributes": {"none"}, "characters": {"ASCII"}, "colours": {"white"}, "columns": {"even", "odd"}}
 
 Cell = tuple[str, str]  # its text and its look
+BLANK = (" ", "")
 
 
 def mask_what_varies(runner: Runner, execution: Execution) -> Observation:
@@ -55,9 +56,12 @@ def _stable_part(samples: Sequence[Screen]) -> Screen:
     differing = {place for grid in grids for place in grid if any(each.get(place) != grid[place] for each in grids)}
     cursor_varies = len({frame.cursor for frame in frames}) > 1
     if not first.moving:
-        masked = first.masked(Mask(tuple(_rests_of_rows(differing, grids[0])), cursor=cursor_varies))
-        if _text_size(masked) >= (1 - MAX_MASKED_SHARE) * _text_size(first):
-            return masked
+        other_text = {place for place in differing if len({grid.get(place, BLANK)[0] for grid in grids}) > 1}
+        rests = tuple(_rests_of_rows(other_text, grids[0]))
+        if _text_size(first.masked(Mask(rests))) >= (1 - MAX_MASKED_SHARE) * _text_size(first):
+            starts = {row: left for row, _, left, _ in rests}
+            other_look = [(row, column) for row, column in differing if column < starts.get(row, MAX_SIZE)]
+            return first.masked(Mask(tuple(sorted([*rests, *_spans(other_look)])), cursor=cursor_varies))
     fixed = list(_fixed_words(grids[0], differing))
     richest = max(samples, key=lambda each: sum(len(values) for _, values in traits_of(each.frame or each)))
     traits = tuple(_stable_traits(richest.frame or richest, frames, can_wait=first.moving))
@@ -89,17 +93,21 @@ def _rests_of_rows(differing: set[tuple[int, int]], grid: dict[tuple[int, int], 
     """A value of another width moves all that follows it, so a row is masked from the word that differs to its end."""
     for row, places in groupby(sorted(differing), lambda place: place[0]):
         _, column = next(places)
-        while grid.get((row, column - 1), (" ", ""))[0] != " ":
+        while grid.get((row, column - 1), BLANK)[0] != " ":
             column -= 1
         yield row, row + 1, column, MAX_SIZE
 
 
 def _fixed_words(grid: dict[tuple[int, int], Cell], differing: set[tuple[int, int]]) -> Iterator[Area]:
-    stable = sorted(place for place, (text, _) in grid.items() if place not in differing and text != " ")
-    for (row, _), group in groupby(enumerate(stable), lambda each: (each[1][0], each[1][1] - each[0])):
+    stable = [place for place, (text, _) in grid.items() if place not in differing and text != " "]
+    return (area for area in _spans(stable) if area[3] - area[2] >= MIN_STABLE_WORD)
+
+
+def _spans(places: list[tuple[int, int]]) -> Iterator[Area]:
+    """Joins the cells that are next to each other in a row."""
+    for (row, _), group in groupby(enumerate(sorted(places)), lambda each: (each[1][0], each[1][1] - each[0])):
         columns = [column for _, (_, column) in group]
-        if len(columns) >= MIN_STABLE_WORD:
-            yield row, row + 1, columns[0], columns[-1] + 1
+        yield row, row + 1, columns[0], columns[-1] + 1
 
 
 def _areas_around(kept: Sequence[Area]) -> Iterator[Area]:

@@ -26,7 +26,7 @@ _NO_PATHS = {
     "getsockopt",
     "sethostname",
 }
-_BY_DESCRIPTOR = {"mmap", "fchdir", "fchmod", "fchown", "fsetxattr"}
+_BY_DESCRIPTOR = {"mmap", "fchdir", "fchmod", "fchown", "fsetxattr", "getdents64"}
 
 
 @dataclass(frozen=True)

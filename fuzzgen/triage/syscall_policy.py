@@ -124,12 +124,26 @@ def forbid_escapes(calls: Sequence[Syscall], bounds: CaseBounds) -> None:
                 )
 
 
-def forbid_browsing(calls: Sequence[Syscall], bounds: CaseBounds) -> None:
-    """Refuses a case that lists a folder of the host. What its later keys do could depend on what a grader has."""
-    for call, operand in _host_lookups(without_helper_calls(calls, bounds), bounds):
-        if call.name.startswith("open") and "O_DIRECTORY" in call.arguments and not call.error:
+def forbid_unknown_surroundings(calls: Sequence[Syscall], bounds: CaseBounds) -> None:
+    """Refuses a case that lists a folder of the host, or that does not find a program which it wants to start.
+
+    On a grader, its later keys would act on whatever that machine has there.
+    """
+    started = set(map(posixpath.basename, filter(None, map(program_of, calls))))
+    for call in without_helper_calls(calls, bounds):
+        path = call.operands[0].path if call.name == "execve" and call.error and call.operands else ""
+        name = posixpath.basename(path)
+        if bounds.is_helper(path) and name not in started and not bounds.names(name):
+            raise Refusal(RefusalReason.HOST_FILE, f"it tries to start {name}, which a grader may have", name)
+    listed = _listed_folders(calls)
+    for _, operand in _host_lookups(without_helper_calls(calls, bounds), bounds):
+        if operand.path in listed:
             detail = f"it lists {_shown(operand)}, outside its own folders"
             raise Refusal(RefusalReason.ESCAPES, detail, "a folder outside its own")
+
+
+def _listed_folders(calls: Sequence[Syscall]) -> set[str]:
+    return {operand.path for call in calls if call.name == "getdents64" for operand in call.operands}
 
 
 def _has_a_path(call: Syscall) -> bool:
@@ -204,6 +218,7 @@ def _host_lookups(calls: Sequence[Syscall], bounds: CaseBounds) -> Iterator[tupl
         for operand in call.operands
     }
     not_by_tools = set(calls_outside(calls, bounds.is_listed_tool))
+    listed = _listed_folders(calls)
     for call, operand in ((each, operand) for each in calls for operand in each.operands if operand.written):
         path = operand.path
         if bounds.owns(path) or path == bounds.program or _DEVICES.fullmatch(path) or bounds.lists(path):
@@ -215,6 +230,7 @@ def _host_lookups(calls: Sequence[Syscall], bounds: CaseBounds) -> Iterator[tupl
         is_parent_lookup = is_parent and not call.name.startswith("open")  # as realpath does
         is_library = posixpath.basename(path).partition(".so")[0] in libraries
         is_routine = _READ_BY_RUNTIMES.fullmatch(path) and not _PROCESS_FIGURES.fullmatch(path)
+        is_routine = is_routine or (path == "/tmp" and path not in listed)  # every grader has it
         is_part_of_tool = call not in not_by_tools and (is_installed(path) or _INSTALLATION_FOLDER.fullmatch(path))
         is_expected = is_parent_lookup or is_library or is_routine or is_part_of_tool
         if not is_expected or _case_names_exact_path(operand.written, bounds):

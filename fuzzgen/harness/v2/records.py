@@ -9,8 +9,8 @@ from itertools import groupby
 from ..v1 import records as v1
 from ..v1.records import Json
 from .actions import Action, Keys, Mouse, Paste, Resize, Signal
-from .model import Case, Observation, Outcome, Step
 from .grid import cells_of
+from .model import Case, Observation, Outcome, Step
 from .screen import MAX_SIZE, Awaited, Mask, Run, Screen
 from .styles import look, parse_look
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from .activity import Activity
 from .emulator import SYNCHRONIZED_UPDATE
-from .screen import MASK_OF_ANIMATION, Awaited, Screen, traits_of
+from .screen import MASK_OF_ANIMATION, Awaited, Screen, Traits, traits_of
 from .terminal import Terminal
 
 SHORT_TIMER = 0.1  # seconds. A program that wakes this soon may not have finished drawing.
@@ -22,10 +22,10 @@ AMBIGUOUS_INPUT_SECONDS = 0.15  # that such input is given to take effect, as a 
 QUIET_SECONDS = 0.04  # for which the screen of a program with a short timer must not change
 QUIET_WAKEUPS = 2
 QUIET_SLEEPS = 4  # for a program that only sleeps, and polls its input in between
-MIN_FRAMES = 5  # after which a screen is taken to move, if its traits have stopped changing
-STEADY_FRAMES = 3
+MIN_FRAMES = 4  # after which a screen is taken to move, if its traits have stopped changing
+STEADY_FRAMES = 2
 MAX_FRAMES = 20
-AWAITED_FRAMES = 3  # that a moving screen must show in grading, each with the expected traits
+AWAITED_FRAMES = 2  # that a moving screen must show in grading, each with the expected traits
 BUSY_CPU_SECONDS = 0.15  # after which a program that never sleeps is observed all the same
 GIVE_UP_SECONDS = 0.3  # for which a program with the wrong screen must wait for nothing but input
 BUSY_INTERVAL = 0.02
@@ -66,21 +66,25 @@ class Waiter:
 
     def until_settled(self, is_ambiguous: bool = False) -> Screen:
         """Returns the screen once it has stopped changing, or its traits if it does not stop. Raises Overrun."""
-        last = self._terminal.screen()
+        before = last = self._terminal.screen()
         since = None  # the last change
         frames = 0
         steady_frames = 0
+        traits: Traits = ()
         for moment in self._moments():
             screen = self._terminal.screen()
             if screen != last:
                 frames += 1
-                steady_frames = steady_frames + 1 if frames > 1 and traits_of(screen) == traits_of(last) else 0
+                earlier_traits = traits
+                traits = traits_of(screen) if frames > 1 else ()
+                steady_frames = steady_frames + 1 if traits and traits == earlier_traits else 0
                 last = screen
                 since = moment
                 if frames >= MAX_FRAMES or (frames >= MIN_FRAMES and steady_frames >= STEADY_FRAMES):
                     return replace(screen, moving=True).masked(MASK_OF_ANIMATION)
             since = since or moment
-            if moment.activity.asleep and _is_quiet(since, moment, is_ambiguous, is_blank=not screen.lines):
+            may_follow = is_ambiguous and screen == before
+            if moment.activity.asleep and _is_quiet(since, moment, may_follow, is_blank=not screen.lines):
                 return screen
         if self._has_ended():
             return self._final_screen()
@@ -88,13 +92,17 @@ class Waiter:
 
     def until_shown(self, awaited: Awaited, is_ambiguous: bool = False) -> Screen:
         """Returns the screen under the awaited one's mask: when they match, or else when there is no more hope."""
+        before = self._terminal.screen()
         since = None  # the start of the match
         stuck_since = math.inf
         frames: list[Screen] = []  # in a row, that match
+        screen = None
         for moment in self._moments():
-            screen = self._terminal.screen()
-            masked = replace(screen, moving=awaited.moving).masked(awaited.mask)
-            if masked.digest() != awaited.digest:
+            if screen is not self._terminal.screen():
+                screen = self._terminal.screen()
+                masked = replace(screen, moving=awaited.moving).masked(awaited.mask)
+                matches = masked.digest() == awaited.digest
+            if not matches:
                 since = None
                 frames = []
                 activity = moment.activity
@@ -107,7 +115,8 @@ class Waiter:
                 frames.append(screen)
                 since = moment if awaited.mask.traits or since is None else since
             assert since
-            if len(frames) >= AWAITED_FRAMES if awaited.moving else _stays(since, moment, awaited, is_ambiguous):
+            may_follow = is_ambiguous and screen == before
+            if len(frames) >= AWAITED_FRAMES if awaited.moving else _stays(since, moment, awaited, may_follow):
                 return masked
         if self._has_ended():
             return self._final_screen().masked(awaited.mask)

@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from fuzzgen.case import case_id
 from fuzzgen.executor import Execution
 from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind, Claim
-from fuzzgen.harness import Case, Keys, Screen, describe_action
+from fuzzgen.harness import Action, Case, Keys, Screen, describe_action
 from fuzzgen.manual import files_below
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate, Verdict
@@ -21,13 +22,16 @@ from fuzzgen.proposers.search.mutation_context import MutationContext
 from fuzzgen.proposers.search.scheduler import ParentScheduler
 from fuzzgen.proposers.search.terminal.mutators import MAX_ACTIONS, TerminalMutator
 from fuzzgen.proposers.search.terminal.starts import find_starts
-from fuzzgen.proposers.search.terminal.sweeps import action_sweep, option_sweep, variable_sweep
+from fuzzgen.proposers.search.terminal.sweeps import action_sweep, option_sweep, variable_sweep, with_actions
 from fuzzgen.proposers.search.terminal.vocabulary import Vocabulary
 from fuzzgen.proposers.search.value_generator import ValueGenerator
+from fuzzgen.suite.stub import digest_of
 from fuzzgen.triage import RefusalReason
 
 BATCH = 8
 BATCH_IF_WAITING = 2
+CLAIM_CHANCE = 0.7  # that a batch has a case which is proposed again as a test
+MIN_EFFECTIVE = 4  # actions that must be known, for two random ones to make a test distinct
 MUTATION_SHARE = 0.35
 WAITING_SECONDS = 0.08  # a usual case that takes longer is taken to sleep for most of that
 SCREEN_TEST_SHARE = 0.4  # of the suite, for tests that have only a new key or a new kind of screen
@@ -61,6 +65,9 @@ class TerminalSearch:
         self._scheduler = ParentScheduler(len(context.target.build.points), self._rng)
         self._sweeps: list[_Sweep] = []
         self._to_claim: deque[Candidate] = deque()
+        self._to_extend: deque[Case] = deque()
+        self._effective: dict[Action, None] = {}  # the actions that change a start's screen, in order
+        self._results: set[bytes] = set()  # digests of what kept cases expect
         self._known_ids: set[str] = set()
         self._kinds: set[str] = set()
         self._transitions: set[tuple[str, str, str]] = set()
@@ -117,7 +124,8 @@ class TerminalSearch:
         self._learn_from_new_entries()
         with self._lock:
             self._scheduler.update_weights()
-            claimed = [(self._to_claim.popleft(), None)] if self._to_claim and self._rng.random() < 0.6 else []
+            claim = self._next_claim() if self._rng.random() < CLAIM_CHANCE else None
+            claimed = [(claim, None)] if claim else []
             batch = [*claimed, *(self._generate() for _ in range(count - len(claimed)))]
         batch = [(candidate, sweep) for candidate, sweep in batch if self._is_valid(candidate.case)]
         verdicts = yield [candidate for candidate, _ in batch]
@@ -205,8 +213,26 @@ class TerminalSearch:
         if can_go_on and (is_new_kind or (has_new_code and verdict.lines > 2)):
             expected = (2 if is_new_kind else 0.5) * (1 + min(verdict.lines, 30) / 10 if has_new_code else 0.25)
             self._sweeps.append(_Sweep(action_sweep(shortest.case, self._vocabulary), expected))
-        if not verdict.kept and self.share > PROMPT_SHARE:
-            self._claim_if_new(execution, kind, is_new_kind)
+        if len(actions) == 1 and last.running and last.screens[0] != last.screens[-1]:
+            self._effective[actions[0]] = None
+        if self.share > PROMPT_SHARE and self._context.suite_size:
+            if verdict.kept:
+                self._extend_if_repeated(verdict)
+            else:
+                self._claim_if_new(execution, kind, is_new_kind)
+
+    def _extend_if_repeated(self, verdict: Verdict) -> None:
+        """A case with new code may show nothing new. It is proposed again with actions that do, to take its place."""
+        is_repeated = digest_of(verdict.observation) in self._results
+        self._results.add(digest_of(verdict.observation))
+        if is_repeated and (verdict.lines or verdict.branches) and verdict.observation[-1].running:
+            self._to_extend.append(verdict.case)
+
+    def _next_claim(self) -> Candidate | None:
+        if self._to_extend and len(self._effective) >= MIN_EFFECTIVE:
+            case = with_actions(self._to_extend.popleft(), *self._rng.sample(list(self._effective), 2))
+            return policies.bulk(case, (Claim(Behaviour(BehaviourKind.SCREEN, "", "", case_id(case))),))
+        return self._to_claim.popleft() if self._to_claim else None
 
     def _claim_if_new(self, execution: Execution, kind: str, is_new_kind: bool) -> None:
         """Proposes a case again, as a test, if its last action has a new visible effect."""
@@ -227,7 +253,7 @@ class TerminalSearch:
             self._to_claim.append(policies.bulk(replace(execution.case, name=""), (Claim(behaviour),)))
 
 
-def _only_types(action: object, before: Screen, after: Screen) -> bool:
+def _only_types(action: Action, before: Screen, after: Screen) -> bool:
     """Whether a single character was typed, and merely appeared."""
     if not isinstance(action, Keys) or len(action.keys) != 1 or len(action.keys[0]) != 1:
         return False
