@@ -82,7 +82,7 @@ def _joined_runs(screen: Screen) -> Iterator[str]:
 
 
 def _split_runs(written: Sequence[str], lines: Sequence[str]) -> Iterator[Run]:
-    looks = {}
+    looks: dict[tuple[int, int], str] = {}
     for run in written:
         place, _, name = run.partition(" ")
         row, start, end = map(int, place.replace("-", ":").split(":"))

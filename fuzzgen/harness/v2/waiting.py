@@ -96,7 +96,7 @@ class Waiter:
         since = None  # the start of the match
         stuck_since = math.inf
         frames: list[Screen] = []  # in a row, that match
-        screen = None
+        screen = Screen()
         for moment in self._moments():
             if screen is not self._terminal.screen():
                 screen = self._terminal.screen()
