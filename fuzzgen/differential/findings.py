@@ -35,8 +35,14 @@ def confirm_groups(comparison: Comparison, workspace: Workspace, suite_ids: Coll
             if len(fair) >= wanted or tried - len(fair) >= MAX_REFUSED:
                 break
             case = example.execution.case
-            if case_id(case) in suite_ids or workspace.evaluator.evaluate_one(policies.trial(case, deflake=not fair)).kept:
+            if case_id(case) in suite_ids:
                 fair.append(example)
+                continue
+            verdict = workspace.evaluator.evaluate_one(policies.trial(case, deflake=not fair))
+            if verdict.kept and verdict.observation == example.execution.observation:
+                fair.append(example)
+            elif verdict.kept:  # triage has masked a part of it, which may be where the rewrite differed
+                fair += filter(None, [comparison.compare(verdict.execution, example.profile)])
         if fair and _reproduces(comparison, fair[0]):
             yield Finding(group, fair)
 

@@ -48,7 +48,7 @@ class Rewrite:
         timeout = self.program.timeout if is_patient else self._short_timeout(gold)
         program = replace(self.program, timeout=timeout, max_output=min(gold.ample_output, self.program.max_output))
         with self._workers.borrow() as worker:
-            (run,) = worker.replay(ReplayRequest(program, [gold.case]))
+            (run,) = worker.replay(ReplayRequest(program, [gold.as_test]))
         if run.harness_error:
             raise FuzzgenError(f"{self.name} could not be run: {run.harness_error}")
         if not run.observation[-1].fault:

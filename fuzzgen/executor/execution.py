@@ -24,6 +24,11 @@ class Execution:
     killed_parent: bool = False  # whether it killed the process that started it
 
     @property
+    def as_test(self) -> Case:
+        """The case, which at a terminal waits for these screens."""
+        return self.case.expecting(self.observation)
+
+    @property
     def ample_output(self) -> int:
         """A limit on the bytes that another binary writes for this case, past which it surely differs."""
         streams = sum(len(outcome.stdout) + len(outcome.stderr) for outcome in self.observation)

@@ -18,6 +18,7 @@ from fuzzgen.target import FuzzTarget
 
 MIN_FREE_DISK = 64 << 20  # with less, a case could fail for lack of space and be blamed for it
 FILLED_HEAP = {b"GLIBC_TUNABLES": b"glibc.malloc.perturb=165"}
+SCREEN_TIMEOUT_SHARE = 0.3  # of the task's timeout, for each screen. A wrong screen may cost all of that.
 FIXED_CLOCK = "@2025-01-01 00:00:00"
 
 
@@ -90,8 +91,7 @@ class Runner:
         """Runs the gold binary under strace, with the real clock. It is told that the `hidden` paths do not exist."""
         program = self._gold_program(conditions)
         (run,) = self._replay(conditions, ReplayRequest(program, [case], conditions.folder, trace=True, hidden=hidden))
-        root = f"{self._worker(conditions).scratch}/{conditions.folder}"
-        return Trace(self._execution(case, run), run.trace, root, os.fsdecode(program.path))
+        return Trace(self._execution(case, run), run.trace, run.root, os.fsdecode(program.path))
 
     @contextmanager
     def temporary_worker(self, conditions: Conditions) -> Iterator[None]:
@@ -120,6 +120,9 @@ class Runner:
 
     def _replay(self, conditions: Conditions, request: ReplayRequest) -> list[Run]:
         self.runs += len(request.cases)
+        if request.cases and all(case.has_terminal for case in request.cases):
+            timeout = min(request.program.timeout, SCREEN_TIMEOUT_SHARE * self.target.task.program.timeout)
+            request = replace(request, program=replace(request.program, timeout=timeout))
         return self._worker(conditions).replay(request)
 
     def _instrumented_program(self) -> Program:
