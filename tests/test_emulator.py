@@ -77,7 +77,10 @@ def test_input_is_encoded_for_the_modes_that_the_program_has_set():
 
 
 def random_output(seed):
-    """It leaves out what terminals disagree on: relative moves and edits just after the last column was written."""
+    """It leaves out what terminals disagree on: relative moves and edits just after the last column was written.
+
+    It also leaves out scrolling under a background colour, as tmux does not capture the blank cells that result.
+    """
     rng = random.Random(seed)
 
     def place():
@@ -100,7 +103,7 @@ def random_output(seed):
 
     makers = [
         lambda: text() + place(),
-        lambda: text() + "\r\n",
+        lambda: text() + "\x1b[m\r\n",
         lambda: f"\x1b[{rng.randint(1, 5)}{rng.choice('ABCDEFGd')}",
         lambda: f"\x1b[m\x1b[{rng.randint(1, COLUMNS // 2)}G\x1b[{rng.randint(1, 6)}{rng.choice('@PX')}",
         lambda: f"\x1b[m\x1b[{rng.choice('012')}K",

@@ -6,22 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzgen.case import parse_case
-from fuzzgen.harness import explain
-from fuzzgen.harness.v1.replay import (
-    ESCAPE,
-    FIXTURE_TIME,
-    FOLDER,
-    HOME,
-    MARK,
-    PROGRAM,
-    WORK,
-    Case,
-    Entry,
-    Outcome,
-    Program,
-    comparable,
-    conceal,
-)
+from fuzzgen.harness import FIXTURE_TIME, FOLDER, Case, Entry, Outcome, Program, explain
+from fuzzgen.harness.v1.replay import ESCAPE, HOME, MARK, PROGRAM, WORK, comparable, conceal
 from fuzzgen.sandbox import ReplayRequest, SandboxSpec, Worker
 
 ASSETS = {b"data/a": Entry(data=b"asset\n")}

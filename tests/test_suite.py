@@ -124,7 +124,7 @@ def test_the_candidate_runs_in_the_sandbox_and_cannot_see_the_suite(suite, tmp_p
             "json was edited",
         ),
         (lambda suite: (suite / "manifest.json").write_text("[]"), "damaged"),
-        (lambda suite: (suite / "manifest.json").write_text('{"format": 2}'), "upgrade fuzzgen"),
+        (lambda suite: (suite / "manifest.json").write_text('{"format": 99}'), "upgrade fuzzgen"),
     ],
 )
 def test_a_suite_that_was_changed_is_refused(result, suite, change, message):
