@@ -1,7 +1,5 @@
 """Parses and validates cases as people and models write them, and defines a case's id, size and limits."""
 
-import base64
-import binascii
 import hashlib
 import json
 import posixpath
@@ -20,10 +18,17 @@ from fuzzgen.harness import (
     MAX_DEPTH,
     Action,
     Case,
+    Datagram,
     Files,
+    Http,
     Keys,
     Paste,
+    Run,
+    Send,
+    Stdin,
     Step,
+    TerminalAction,
+    Write,
     decode_case,
     encode_inputs,
     from_name,
@@ -31,6 +36,15 @@ from fuzzgen.harness import (
     with_parents,
 )
 from fuzzgen.schema import Table, check_variable, describe
+from fuzzgen.service_schema import validate_service
+from fuzzgen.text_schema import (
+    validate_content,
+    validate_files,
+    validate_name,
+    validate_string,
+    validate_text,
+    validate_times,
+)
 
 MAX_STEPS = 64
 MAX_FILES = 1_000
@@ -59,20 +73,37 @@ def case_size(case: Case) -> int:
     """Returns the bytes of input plus one for each part, so that dropping anything makes a case smaller."""
     files = sum(len(name) + len(entry.data) + 1 for name, entry in case.files.items())
     actions = sum(len(str(action)) for step in case.steps for action in step.actions)
-    return files + actions + sum(_command_size(step) + len(step.stdin) + len(step.tty) + 1 for step in case.steps)
+    served = len(str(case.serve)) if case.serve else 0
+    return (
+        files + actions + served + sum(_command_size(step) + len(step.stdin) + len(step.tty) + 1 for step in case.steps)
+    )
 
 
 def input_text(case: Case) -> bytes:
     """Returns all of a case's inputs joined by NUL bytes, for substring searches."""
     steps = (text for step in case.steps for text in (*step.args, step.stdin, *step.env.values()))
-    typed = (_typed(action).encode() for step in case.steps for action in step.actions)
-    return b"\0".join([*steps, *typed, *case.files, *(entry.data for entry in case.files.values())])
+    sent = (text for step in case.steps for action in step.actions for text in _texts_of(action))
+    routes = case.serve.routes if case.serve else ()
+    served = (text for _, each in routes for text in (each.body, *(from_name(value) for _, value in each.headers)))
+    files = case.all_files
+    return b"\0".join([*steps, *sent, *served, *files, *(entry.data for entry in files.values())])
 
 
-def _typed(action: Action) -> str:
-    if isinstance(action, Keys):
-        return "".join(key if len(key) == 1 else "\0" for key in action.keys)
-    return action.text if isinstance(action, Paste) else ""
+def _texts_of(action: Action) -> tuple[bytes, ...]:
+    match action:
+        case Keys(keys):
+            return ("".join(key if len(key) == 1 else "\0" for key in keys).encode(),)
+        case Paste(text):
+            return (text.encode(),)
+        case Stdin(data) | Send(data) | Datagram(data):
+            return (data,)
+        case Write(files):
+            return tuple(text for file in files for text in file)
+        case Http(path, _, headers, body):
+            return from_name(path), body, *(from_name(value) for _, value in headers)
+        case Run(args, stdin):
+            return *args, stdin
+    return ()
 
 
 def _command_size(step: Step) -> int:
@@ -135,7 +166,7 @@ def check_files(files: Files) -> None:
 
 def check_case(case: Case) -> Case:
     """Raises ValueError for a case that is past a limit, cannot be run, or reaches outside its folders."""
-    if not 0 < len(case.steps) <= MAX_STEPS or len(case.files) > MAX_FILES or case_size(case) > MAX_CASE:
+    if not 0 < len(case.steps) <= MAX_STEPS or len(case.all_files) > MAX_FILES or case_size(case) > MAX_CASE:
         raise ValueError(f"a case may hold 1 to {MAX_STEPS} steps, {MAX_FILES:,} files and {MAX_CASE >> 20} MiB")
     for step in case.steps:
         if len(step.stdin) > MAX_FILE:
@@ -149,79 +180,40 @@ def check_case(case: Case) -> Case:
             raise ValueError(f"an argument may hold {MAX_ARGUMENT:,} bytes, and a command {MAX_COMMAND >> 20} MiB")
         if step.argv0 and (b"/" in step.argv0 or step.argv0 in (b".", b"..") or len(step.argv0) > MAX_NAME):
             raise ValueError("argv0 must be a plain file name, without /")
-        if step.actions and not step.terminal:
-            raise ValueError('actions need a terminal: add "terminal": [80, 24]')
-        if step.terminal and step.tty:
-            raise ValueError("terminal cannot stand beside tty, as it is one terminal for all streams: remove tty")
-        if len(step.actions) > MAX_ACTIONS:
-            raise ValueError(f"a step may hold {MAX_ACTIONS} actions")
+        _check_streams(step)
         for name in step.env:
             check_variable(to_name(name))
-    check_files(case.files)
+    check_files(case.all_files)
+    if case.times or case.hardlinks or case.fifos:
+        _check_named_files(case)
     return case
 
 
-def _validate_string(value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError("should be text: put it in quotes")
-    try:
-        from_name(value)
-    except UnicodeEncodeError:
-        raise ValueError('holds half of a surrogate pair: write bytes as {"base64": ...}') from None
-    return value
+def _check_streams(step: Step) -> None:
+    if len(step.actions) > MAX_ACTIONS:
+        raise ValueError(f"a step may hold {MAX_ACTIONS} actions")
+    if not step.terminal and any(isinstance(action, TerminalAction) for action in step.actions):
+        raise ValueError('keys, paste, mouse and resize need a terminal: add "terminal": [80, 24]')
+    if step.terminal and (step.stdout_to or any(isinstance(action, Stdin) for action in step.actions)):
+        raise ValueError("terminal cannot stand beside stdout_to or a stdin action: remove one")
+    if step.tty and (step.terminal or step.actions or step.stdout_to):
+        raise ValueError("tty cannot stand beside terminal, actions or stdout_to: remove tty")
+    if step.stdin and step.stdin_from:
+        raise ValueError("stdin cannot stand beside stdin_from: remove one")
+    if any(b"\0" in arg for action in step.actions if isinstance(action, Run) for arg in action.args):
+        raise ValueError("an argument cannot hold a NUL byte: use stdin or a file")
 
 
-def _validate_text(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return _validate_string(value)
-    if value.keys() != {"base64"}:
-        raise ValueError('should be text or {"base64": "..."}')
-    try:
-        base64.b64decode("".join(_validate_string(value["base64"]).split()), validate=True)
-    except (binascii.Error, ValueError) as error:
-        raise ValueError(f"is not valid base64 ({error})") from None
-    return value
-
-
-def _validate_content(value: Any) -> Any:
-    return [_validate_string(line) for line in value] if isinstance(value, list) else _validate_text(value)
-
-
-def _validate_files(value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ValueError('should map names to contents, such as {"a.txt": "hello"}')
-    files: dict[str, Any] = {}
-    for written, entry in value.items():
-        name = re.sub(r"^(\./)+(?!~(/|$))", "", _validate_string(written))
-        try:
-            if name in files or name.removesuffix("/") in files or f"{name}/" in files:
-                raise ValueError("is listed twice")
-            files[name] = _validate_entry(entry, folder=name.endswith("/"))
-        except ValueError as error:
-            raise ValueError(f"{written!r:.60} {error}") from None
-    return files
-
-
-def _validate_entry(entry: Any, folder: bool) -> Any:
-    if folder and not (isinstance(entry, dict) and entry.keys() <= {"mode"}):
-        raise ValueError('ends in / and so is a folder: give it {} or {"mode": "755"}')
-    if not isinstance(entry, dict):
-        return _validate_content(entry)
-    mode = entry.get("mode", "644")
-    if not isinstance(mode, str) or not re.fullmatch("[0-7]{1,4}", mode):
-        raise ValueError('needs its mode as octal digits in quotes, such as "755"')
-    match sorted(entry.keys() - {"mode"}):
-        case ["text"]:
-            _validate_content(entry["text"])
-        case ["base64"]:
-            _validate_text({"base64": entry["base64"]})
-        case ["symlink"] if "mode" not in entry:
-            _validate_text(entry["symlink"])
-        case [] if folder or entry:
-            pass
-        case _:
-            raise ValueError("needs one of text, base64 and symlink; to make a folder, end its name in /")
-    return entry
+def _check_named_files(case: Case) -> None:
+    """A setup may still make any file."""
+    files = with_parents(case.all_files)
+    made = [*case.fifos, *case.hardlinks]
+    for name in made:
+        if name in files or posixpath.dirname(name) not in (b"", b"~", *files) or made.count(name) > 1:
+            raise ValueError(f"{to_name(name)!r:.60} must be a new name, in a folder that files has")
+    for name in () if case.setup else (*case.times, *case.hardlinks.values()):
+        if name not in files and name not in made:
+            raise ValueError(f"{to_name(name)!r:.60} is in times or hardlinks, but not in files: add it there")
 
 
 _TEXT_SCHEMA = {"type": "string"}
@@ -231,7 +223,8 @@ _BYTES_SCHEMA = {
     "required": ["base64"],
     "additionalProperties": False,
 }
-_Text = Annotated[Any, PlainValidator(_validate_text)]
+_Text = Annotated[Any, PlainValidator(validate_text)]
+_Name = Annotated[Any, PlainValidator(validate_name)]
 _Stream = Literal["stdin", "stdout", "stderr"]
 
 
@@ -240,16 +233,18 @@ class _Step(Table):
 
     args: Annotated[list[_Text], WithJsonSchema({"type": "array", "items": _TEXT_SCHEMA})] = []
     stdin: Annotated[
-        Any, PlainValidator(_validate_content), WithJsonSchema({"anyOf": [_TEXT_SCHEMA, _BYTES_SCHEMA]})
+        Any, PlainValidator(validate_content), WithJsonSchema({"anyOf": [_TEXT_SCHEMA, _BYTES_SCHEMA]})
     ] = ""
     env: Annotated[
-        dict[Annotated[str, PlainValidator(_validate_string)], _Text],
+        dict[Annotated[str, PlainValidator(validate_string)], _Text],
         WithJsonSchema({"type": "object", "additionalProperties": _TEXT_SCHEMA}),
     ] = {}
     argv0: Annotated[_Text, WithJsonSchema(_TEXT_SCHEMA)] = ""
     tty: Annotated[
         list[_Stream], WithJsonSchema({"type": "array", "items": {"type": "string", "enum": list(get_args(_Stream))}})
     ] = []
+    stdin_from: Annotated[_Name, WithJsonSchema(_TEXT_SCHEMA)] = ""
+    stdout_to: Annotated[_Name, WithJsonSchema(_TEXT_SCHEMA)] = ""
     terminal: Annotated[Any, PlainValidator(validate_size), WithJsonSchema(SIZE_SCHEMA)] = None
     actions: Annotated[Any, PlainValidator(validate_actions), WithJsonSchema(ACTIONS_SCHEMA)] = []
 
@@ -263,7 +258,13 @@ STEP_PROPERTIES = {
 
 class _Case(_Step):
     name: str = ""
-    files: Annotated[Any, PlainValidator(_validate_files)] = {}
+    files: Annotated[Any, PlainValidator(validate_files)] = {}
+    serve: Annotated[Any, PlainValidator(validate_service)] = None
+    setup: Annotated[str, PlainValidator(validate_string)] = ""
+    fixture: Annotated[Any, PlainValidator(validate_files)] = {}
+    times: Annotated[Any, PlainValidator(validate_times)] = {}
+    hardlinks: dict[_Name, _Name] = {}
+    fifos: list[_Name] = []
     steps: list[_Step] = []
     origin: str = ""
     tags: list[str] = []
@@ -284,7 +285,7 @@ def parse_case(value: Any) -> Case:
         valid = _Case.model_validate(value)
     except ValidationError as error:
         raise ValueError(describe(error)) from None
-    return check_case(decode_case({**value, "files": valid.files}))
+    return check_case(decode_case({**value, "files": valid.files, "fixture": valid.fixture}))
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

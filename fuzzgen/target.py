@@ -35,6 +35,8 @@ from fuzzgen.task import Task
 
 MAX_ASSETS = 256 << 20
 _TERMINAL_CODE = re.compile(rb"tcsetattr|lib(ncurses|tinfo|readline|edit|slang|newt)|\[\?1049h|MakeRaw|tcell|termbox")
+_NETWORK_CODE = re.compile(rb"\0(listen|connect|sendto)\0|\0net\.\(\*(Dialer|ListenConfig)\)|libcurl")
+_WATCHING_CODE = re.compile(rb"inotify_add_watch|InotifyAddWatch")
 _FIND_STRACE = 'IFS=:; for folder in $PATH; do test -e "$folder/strace" && exit; done'
 _FIND_FAKETIME = (
     "for f in /usr/lib*/*/faketime /usr/lib*/faketime /usr/local/lib/faketime; do ls $f/libfaketime.so.1; done"
@@ -62,6 +64,14 @@ class TargetInfo:
     def may_be_interactive(self) -> bool:
         """Whether the gold binary seems to have code that controls a terminal."""
         return bool(_TERMINAL_CODE.search(self.build.gold.read_bytes()))
+
+    @cached_property
+    def may_use_network(self) -> bool:
+        return bool(_NETWORK_CODE.search(self.build.gold.read_bytes()))
+
+    @cached_property
+    def may_watch_files(self) -> bool:
+        return bool(_WATCHING_CODE.search(self.build.gold.read_bytes()))
 
     @property
     def program_names(self) -> list[str]:
@@ -93,7 +103,7 @@ class TargetInfo:
     def check_case(self, case: Case) -> None:
         """Raises ValueError if the case is past a limit, or cannot be laid out beside the assets."""
         check_case(case)
-        with_parents({**self.assets, **case.files})
+        with_parents({**self.assets, **case.all_files})
 
 
 @dataclass(frozen=True)

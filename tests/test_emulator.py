@@ -1,5 +1,6 @@
 """The terminal emulator, by itself and against tmux."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -15,7 +16,7 @@ from needs import need
 from fuzzgen.harness import Keys, Mouse, Paste
 from fuzzgen.harness.v2.actions import encode_key, encode_mouse, encode_paste
 from fuzzgen.harness.v2.emulator import Emulator
-from fuzzgen.harness.v2.records import decode_screen, encode_screen
+from fuzzgen.harness.v2.screen_records import decode_screen, encode_screen
 
 COLUMNS = 40
 ROWS = 12
@@ -183,15 +184,12 @@ def output_of(argv, keys):
     terminal.emulator.feed = lambda data: chunks.append(data) or feed(data)
     env = {b"TERM": b"xterm-256color", b"LANG": b"C.UTF-8", b"LESSHISTFILE": b"-", b"HOME": b"/nonexistent"}
     terminal.start(os.fsencode(shutil.which(argv[0])), list(map(os.fsencode, argv)), b"/", env, b"")
-    try:
+    with contextlib.closing(terminal), terminal.watch:
         waiter = Waiter(terminal, 20, 1 << 20)
         waiter.until_settled()
         for key in Keys.parse(keys).keys:
             terminal.send(encode_key(key, terminal.emulator.display.modes).encode())
             waiter.until_settled()
-    finally:
-        terminal.stop()
-        terminal.close()
     return b"".join(chunks)
 
 

@@ -12,8 +12,10 @@ from fuzzgen.differential.rewrite import Rewrite
 from fuzzgen.differential.spectrum import CaseQueue, Spectrum
 from fuzzgen.differential.symptom import SELF_EXPLANATORY, Kind, Symptom, find_symptom
 from fuzzgen.executor import Execution
+from fuzzgen.feedback.noise import may_differ_by_chance
 from fuzzgen.harness import Observation
 from fuzzgen.harness.formats import DEFAULT_HARNESS
+from fuzzgen.triage.host_leaks import holds_the_time
 
 MAX_FULL_TIMEOUTS = 2  # after which a run that exceeds the short timeout is taken to hang
 MINIMIZING_RUNS = 24
@@ -106,9 +108,16 @@ class Comparison:
         expected = DEFAULT_HARNESS.normalize(case, execution.observation, self.rewrite.program)
         actual = DEFAULT_HARNESS.normalize(case, actual, self.rewrite.program)
         symptom = find_symptom(case, expected, actual)
+        if symptom and self._may_differ_by_chance(execution, expected, actual):
+            symptom = None
         with self._lock:
             self._spectrum.record_result(profile, passed=symptom is None)
         return Mismatch(execution, profile, actual, symptom) if symptom else None
+
+    def _may_differ_by_chance(self, execution: Execution, expected: Observation, actual: Observation) -> bool:
+        """A case that has not been triaged has no masks yet. It is excused if the original printed the present time."""
+        is_triaged = any(outcome.rules for outcome in expected)
+        return not is_triaged and may_differ_by_chance(expected, actual) and holds_the_time(execution)
 
     def _minimized(self, mismatch: Mismatch) -> Mismatch:
         """Returns a smaller case with the same symptom. If a second run differs from the first, that is the symptom."""

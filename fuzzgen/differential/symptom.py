@@ -28,6 +28,8 @@ class Kind(StrEnum):
     SCREEN = "shows something else"
     STYLE = "shows other colours, attributes or a cursor elsewhere"
     TERMINAL = "leaves the terminal in another state"
+    REPLY = "answers a request differently"
+    REQUEST = "sends other requests"
     FILES = "leaves other files"
     FLAKY = "gives results that change from run to run"
     WARNING = "writes something else to stderr"
@@ -69,6 +71,12 @@ def _classify(expected: Outcome, actual: Outcome) -> tuple[Kind, bytes]:
             return _kind_of_screen(wanted, got), b""
     if expected.left != actual.left:
         return Kind.TERMINAL, b""
+    if expected.status == actual.status and expected.stopped != actual.stopped:
+        return Kind.ENDS, b""
+    if expected.replies != actual.replies and expected.status == actual.status:
+        return Kind.REPLY, b""
+    if expected.requests != actual.requests and expected.status == actual.status:
+        return Kind.REQUEST, b""
     if expected.status == 0 and actual.status != 0:
         return Kind.FAILS, _error_line(actual)
     if expected.status != actual.status:

@@ -25,13 +25,14 @@ class Execution:
 
     @property
     def as_test(self) -> Case:
-        """The case, which at a terminal waits for these screens."""
+        """The case with the guidance of this observation: what to wait for, and how to normalize the result."""
         return self.case.expecting(self.observation)
 
     @property
     def ample_output(self) -> int:
         """A limit on the bytes that another binary writes for this case, past which it surely differs."""
         streams = sum(len(outcome.stdout) + len(outcome.stderr) for outcome in self.observation)
+        streams += sum(each.max_size for outcome in self.observation for each in outcome.rules.encoded)
         files = sum(len(entry.data) for outcome in self.observation for entry in outcome.effects.values() if entry)
         return MIN_AMPLE_OUTPUT + 4 * (streams + files)
 

@@ -18,7 +18,7 @@ from fuzzgen.target import FuzzTarget
 
 MIN_FREE_DISK = 64 << 20  # with less, a case could fail for lack of space and be blamed for it
 FILLED_HEAP = {b"GLIBC_TUNABLES": b"glibc.malloc.perturb=165"}
-SCREEN_TIMEOUT_SHARE = 0.3  # of the task's timeout, for each screen. A wrong screen may cost all of that.
+LIVE_TIMEOUT_SHARE = 0.3  # of the task's timeout, for each action. A wrong result may cost all of that.
 FIXED_CLOCK = "@2025-01-01 00:00:00"
 
 
@@ -30,6 +30,7 @@ class Trace:
     log: bytes  # empty if strace failed, or wrote too much
     root: str  # the folder that holds the case's own folders, as the log shows it
     program: str  # the path of the executable, as the log shows it
+    ports: tuple[int, ...] = ()  # that the case was given
 
 
 class Runner:
@@ -83,15 +84,16 @@ class Runner:
         program = self.target.program(self.target.sandbox.locate(self._filled))
         return self._run(replace(program, env={**program.env, **FILLED_HEAP}), [case])[0]
 
-    def run_system_program(self, case: Case, path: str) -> Execution:
+    def run_system_program(self, case: Case, path: str, timeout: float | None = None) -> Execution:
         """Runs a case on a program such as /bin/cat, in place of the target."""
-        return self._run(self.target.program(path), [case])[0]
+        program = self.target.program(path)
+        return self._run(replace(program, timeout=timeout or program.timeout), [case])[0]
 
     def trace(self, case: Case, hidden: tuple[str, ...] = (), conditions: Conditions = BASELINE) -> Trace:
         """Runs the gold binary under strace, with the real clock. It is told that the `hidden` paths do not exist."""
         program = self._gold_program(conditions)
         (run,) = self._replay(conditions, ReplayRequest(program, [case], conditions.folder, trace=True, hidden=hidden))
-        return Trace(self._execution(case, run), run.trace, run.root, os.fsdecode(program.path))
+        return Trace(self._execution(case, run), run.trace, run.root, os.fsdecode(program.path), run.ports)
 
     @contextmanager
     def temporary_worker(self, conditions: Conditions) -> Iterator[None]:
@@ -120,8 +122,8 @@ class Runner:
 
     def _replay(self, conditions: Conditions, request: ReplayRequest) -> list[Run]:
         self.runs += len(request.cases)
-        if request.cases and all(case.has_terminal for case in request.cases):
-            timeout = min(request.program.timeout, SCREEN_TIMEOUT_SHARE * self.target.task.program.timeout)
+        if request.cases and all(case.is_live for case in request.cases):
+            timeout = min(request.program.timeout, LIVE_TIMEOUT_SHARE * self.target.task.program.timeout)
             request = replace(request, program=replace(request.program, timeout=timeout))
         return self._worker(conditions).replay(request)
 

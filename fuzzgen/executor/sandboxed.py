@@ -12,7 +12,7 @@ from fuzzgen.target import FuzzTarget
 
 BATCH_MAX_OUTPUT = 256 << 10
 DETERMINISTIC_TIMEOUT_SCALE = 10
-BATCH_MAX_TERMINAL_OUTPUT = 2 << 20
+BATCH_MAX_LIVE_OUTPUT = 2 << 20
 TIMEOUT_MARGIN = 5  # a test may use a fifth of the timeout, to allow for a busy machine
 
 
@@ -36,20 +36,21 @@ class SandboxExecutor:
         return sum(runner.runs for runner in self.runners.members)
 
     def run_batch(self, cases: Sequence[Case]) -> list[Execution]:
-        at_terminal = iter(self._run_at_terminal([case for case in cases if case.has_terminal]))
-        others = iter(self._run_without_terminal([case for case in cases if not case.has_terminal]))
-        return [next(at_terminal if case.has_terminal else others) for case in cases]
+        live = iter(self._run_live([case for case in cases if case.is_live]))
+        others = iter(self._run_to_end([case for case in cases if not case.is_live]))
+        return [next(live if case.is_live else others) for case in cases]
 
-    def _run_at_terminal(self, cases: Sequence[Case]) -> list[Execution]:
+    def _run_live(self, cases: Sequence[Case]) -> list[Execution]:
         if not cases:
             return []
         with self.runners.borrow() as runner:
-            executions = runner.run_instrumented(cases, max_output=BATCH_MAX_TERMINAL_OUTPUT)
-        if any(screen.fills_terminal for each in executions for screen in each.observation[-1].screens):
+            executions = runner.run_instrumented(cases, max_output=BATCH_MAX_LIVE_OUTPUT)
+        outcomes = [each.observation[-1] for each in executions]
+        if any(outcome.stopped or any(screen.fills_terminal for screen in outcome.screens) for outcome in outcomes):
             self._timeout.expect_hangs()
         return executions
 
-    def _run_without_terminal(self, cases: Sequence[Case]) -> list[Execution]:
+    def _run_to_end(self, cases: Sequence[Case]) -> list[Execution]:
         if not cases:
             return []
         timeout = self._timeout.seconds

@@ -37,7 +37,7 @@ class AdaptiveTimeout:
             self._from_median = max(MIN_SECONDS, MEDIAN_FACTOR * median) * self._scale
 
     def expect_hangs(self) -> None:
-        """A full-screen program seldom ends without a terminal, so no median may ever lower the first timeout."""
+        """A server or a full-screen program seldom ends by itself, so no median may ever lower the first timeout."""
         if self._from_median == self._task_timeout / 2:
             self._from_median = MIN_SECONDS * self._scale
 

@@ -7,11 +7,21 @@ from pathlib import Path
 from fuzzgen.export import runner
 from fuzzgen.export.renderer import render
 from fuzzgen.export.runner.digest import digest
-from fuzzgen.harness import Entry, Files, Json, decode_program, dumps, encode_awaited, encode_files, encode_inputs
+from fuzzgen.harness import (
+    Entry,
+    Files,
+    Json,
+    decode_program,
+    dumps,
+    encode_files,
+    encode_guidance,
+    encode_inputs,
+    split_fixture,
+)
 from fuzzgen.suite.folder import Suite
 
 # What is taken from the suite's folder as it is. Any other file there may quote an expectation.
-_COPIED = (b"assets/", b"upstream/", b"fuzzgen_harness/", b"pytest.ini")
+_COPIED = (b"assets/", b"fixtures/", b"upstream/", b"fuzzgen_harness/", b"pytest.ini")
 
 
 def digest_suite(suite: Suite, frozen: Files, branch: str) -> Files:
@@ -20,13 +30,12 @@ def digest_suite(suite: Suite, frozen: Files, branch: str) -> Files:
     contents = _runner_files(suite.harness.format)
     tests: dict[str, Json] = {}
     for test in suite.tests:
-        inputs = dumps(encode_inputs(test.case)) + b"\n"
+        inputs = dumps(split_fixture(encode_inputs(test.case))[0]) + b"\n"
         contents[f"inputs/{test.stem}.json"] = inputs
         expected = suite.harness.normalize(test.case, test.expected, program)
         tests[test.stem] = {"tags": list(test.case.tags), "digest": digest(inputs, expected)}
-        if test.case.has_terminal:
-            steps = test.case.expecting(expected).steps
-            tests[test.stem]["awaited"] = [list(map(encode_awaited, step.awaited)) for step in steps]
+        if any(outcome.guidance for outcome in expected):
+            tests[test.stem]["guidance"] = [encode_guidance(outcome.guidance) for outcome in expected]
     contents["index.json"] = dumps(_index(suite, tests), 1) + b"\n"
 
     files = {name: entry for name, entry in frozen.items() if name.startswith(_COPIED)}

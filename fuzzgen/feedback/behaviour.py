@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fuzzgen.case import case_id
 from fuzzgen.executor import Execution, Executor
+from fuzzgen.feedback.noise import may_differ_by_chance
 from fuzzgen.harness import Case, Observation, to_name
 from fuzzgen.interface import Command, Interface
 from fuzzgen.interface.help_text import reports_unknown_option
@@ -29,6 +30,7 @@ class BehaviourKind(StrEnum):
     OPTION_INPUT = "option-input"  # a class of input, with an option
     PAIR = "pair"  # two options together, including one that overrides the other
     SCREEN = "screen"  # an action at a terminal changes one kind of screen into another
+    EXCHANGE = "exchange"  # a kind of request, response or change to a file has a result of its own
     HIT_COUNT = "hit-count"  # a region of the code runs, or runs more often than before
 
 
@@ -70,8 +72,8 @@ class BehaviourFeedback:
             claim.behaviour
             for claim in claims
             if _ends_as_claimed(execution.observation, claim.behaviour.kind)
-            and all(self._observe(control) not in (None, execution.observation) for control in claim.differs_from)
-            and (claim.same_as is None or self._observe(claim.same_as) == execution.observation)
+            and all(self._is_same(execution, control) is False for control in claim.differs_from)
+            and (claim.same_as is None or self._is_same(execution, claim.same_as))
         )
 
     def claims_of(self, case: Case) -> Iterator[Claim]:
@@ -87,6 +89,19 @@ class BehaviourFeedback:
             without = (*args[: span.start], *args[span.stop :])
             control = replace(case, steps=(*case.steps[:-1], replace(case.steps[-1], args=without)))
             yield Claim(Behaviour(BehaviourKind.OPTION, owner.name, name), (control,))
+
+    def _is_same(self, execution: Execution, control: Case) -> bool | None:
+        """Returns None if the control could not be run. A difference that may be chance must be repeatable."""
+        observation = self._observe(control)
+        if observation is None:
+            return None
+        own = execution.observation
+        if observation != own and any(outcome.rules for outcome in own):
+            return self._executor.run(control.expecting(own)).observation == own
+        if observation == own or not may_differ_by_chance(observation, own):
+            return observation == own
+        before, again, after = (self._executor.run(each).observation for each in (control, execution.case, control))
+        return before != after or before == again
 
     def _observe(self, control: Case) -> Observation | None:
         """Returns None if the control could not be run, as it then proves nothing."""
@@ -113,6 +128,8 @@ def _ends_as_claimed(observation: Observation, kind: BehaviourKind) -> bool:
         return last.status != 0
     if kind is BehaviourKind.SCREEN:
         return bool(last.screens)
+    if kind is BehaviourKind.EXCHANGE:
+        return bool(last.messages or last.progress)
     if kind is BehaviourKind.OPTION:
         return (last.status == 0 or not last.stderr) and not reports_unknown_option(last.stderr)
     return is_clean_success(observation)

@@ -26,7 +26,6 @@ from fuzzgen.triage.checks import (
     TRIAGE_VERSION,
     Screening,
     Triage,
-    require_clean_end,
     require_no_screen_codes,
     require_no_simple_dummy,
 )
@@ -34,6 +33,7 @@ from fuzzgen.triage.minimize import NO_EFFORT, QUICK, Goal, minimize
 from fuzzgen.triage.naming import describe
 from fuzzgen.triage.packed_cases import require_not_packed
 from fuzzgen.triage.reads import suggested_reads
+from fuzzgen.triage.reruns import require_clean_end
 
 logger = logging.getLogger(__name__)
 
@@ -248,6 +248,15 @@ class Admission:
         is_only_for_behaviour = policy.bulk and not len(gain.features)
         features = self._feedback.features(execution) if is_only_for_behaviour else self._stable_features(execution)
         self._require_gain(features, gain, policy, otherwise="it does not reach the same code each time")
+        try:
+            screened, screening = self._screen_and_deflake(execution, deflake_now)
+        except Refusal as refusal:
+            if not refusal.may_be_masked:
+                raise
+            screened, screening = self._screen_and_deflake(execution, deflake_now)
+        return _Accepted(screened, features, gain, screening, deflake_now)
+
+    def _screen_and_deflake(self, execution: Execution, deflake_now: bool) -> tuple[Execution, Screening]:
         with self._times.measure("screen"):
             screening = self._triage.screen(execution)
         execution = replace(execution, observation=screening.observation or execution.observation)
@@ -256,7 +265,7 @@ class Admission:
                 (refusal,) = self._triage.deflake([execution])
             if refusal:
                 raise refusal
-        return _Accepted(execution, features, gain, screening, deflake_now)
+        return execution, screening
 
     def _store(self, accepted: _Accepted, policy: Policy) -> Verdict:
         execution = accepted.execution

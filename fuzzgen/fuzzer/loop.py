@@ -5,17 +5,20 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from fuzzgen.case import case_id
 from fuzzgen.corpus import Corpus
 from fuzzgen.executor import Execution, Executor
 from fuzzgen.feedback import Feedback
-from fuzzgen.feedback.behaviour import BehaviourFeedback
+from fuzzgen.feedback.behaviour import Behaviour, BehaviourFeedback, BehaviourKind, Claim
 from fuzzgen.fuzzer.admit import Admission, Gain, observed
 from fuzzgen.fuzzer.budget import CampaignBudget, StopReason
 from fuzzgen.harness import Case
-from fuzzgen.proposers.candidate import Candidate, Verdict
+from fuzzgen.proposers.candidate import Candidate, Policy, Verdict
 from fuzzgen.proposers.proposer import Proposals, Proposer
 from fuzzgen.timing import StageTimes
 from fuzzgen.triage import RefusalReason
+from fuzzgen.triage.minimize import NO_EFFORT
+from fuzzgen.triage.round_trips import decoding_cases
 
 T = TypeVar("T")
 
@@ -33,8 +36,10 @@ class Evaluator:
     admission: Admission
     check_case: Callable[[Case], None]  # raises ValueError for a case that cannot be run
     times: StageTimes
+    prepare: Callable[[Case], Case] = lambda case: case  # runs a setup. It raises ValueError if that fails.
 
     def evaluate(self, candidates: Sequence[Candidate]) -> list[Verdict]:
+        candidates = list(map(_alone_if_unprepared, candidates))
         bulk_cases = [candidate.case for candidate in candidates if candidate.policy.bulk]
         with self.times.measure("execute"):
             batch = iter(self.executor.run_batch(bulk_cases) if bulk_cases else ())
@@ -63,6 +68,7 @@ class Evaluator:
 
     def _run_and_judge(self, candidate: Candidate) -> Verdict:
         try:
+            candidate = replace(candidate, case=self.prepare(candidate.case))
             self.check_case(candidate.case)
         except ValueError as error:
             return Verdict(Execution(candidate.case), RefusalReason.INVALID, str(error))
@@ -85,7 +91,24 @@ class Evaluator:
         gain = Gain(new, behaviours)
         if policy.bulk and (verdict := self.admission.drop_early(execution, gain, policy)):
             return verdict
-        return self.admission.admit(execution, gain, policy)
+        verdict = self.admission.admit(execution, gain, policy)
+        if verdict.kept and policy.store and any(outcome.rules.encoded for outcome in verdict.observation):
+            self._add_decoding_test(verdict, policy)
+        return verdict
+
+    def _add_decoding_test(self, round_trip: Verdict, policy: Policy) -> None:
+        """A rewrite could pass a round trip with a format of its own, so it must also read what the original wrote."""
+        for case in decoding_cases(self.executor.run(round_trip.case), round_trip.observation):
+            claim = Claim(Behaviour(BehaviourKind.INPUT, "", "", f"the bytes of {case_id(round_trip.case)}"))
+            unminimized = Policy(effort=NO_EFFORT, defer_deflaking=policy.defer_deflaking, authored=policy.authored)
+            self._run_and_judge(Candidate(case, unminimized, (claim,)))
+
+
+def _alone_if_unprepared(candidate: Candidate) -> Candidate:
+    """A batch runs no setup."""
+    if candidate.case.setup and not candidate.case.fixture:
+        return replace(candidate, policy=replace(candidate.policy, bulk=False))
+    return candidate
 
 
 @dataclass(frozen=True)

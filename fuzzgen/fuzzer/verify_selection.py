@@ -7,7 +7,7 @@ from functools import partial
 from pyroaring import BitMap
 
 from fuzzgen.case import case_id
-from fuzzgen.corpus import CorpusEntry, MetadataKey
+from fuzzgen.corpus import CorpusEntry, MetadataKey, StaleCase
 from fuzzgen.feedback import to_bitmap, to_features
 from fuzzgen.fuzzer.loop import Evaluator
 from fuzzgen.harness import Case
@@ -147,11 +147,14 @@ def _options(case: Case) -> set[bytes]:
 
 
 def _replace(evaluator: Evaluator, failures: Failures) -> None:
-    """Withdraws the failed entries, and evaluates the backup cases that reach what was lost with them."""
+    """Withdraws the failed entries, tries them with masks, and evaluates the backups that reach what is still lost."""
     corpus = evaluator.corpus
     for entry, refusal in failures:
         evaluator.admission.withdraw(entry, refusal)
     corpus.reload()
+    for entry, refusal in failures:
+        if refusal.may_be_masked:
+            evaluator.evaluate_one(policies.stale(StaleCase(entry.case, entry.reason, entry.behaviours)))
     lost = corpus.novel(to_features(BitMap().union(*(entry.points for entry, _ in failures))))
     for case in corpus.store.backups(to_bitmap(lost)):
         corpus.store.remove(case_id(case))

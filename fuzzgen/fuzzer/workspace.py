@@ -13,6 +13,7 @@ from fuzzgen.corpus import Corpus, CorpusStore, MetadataKey
 from fuzzgen.corpus.blocked import REFUSAL_TALLIES, REFUSED_POINTS, Blocked, find_blocked
 from fuzzgen.corpus.history import HISTORY
 from fuzzgen.errors import InputError
+from fuzzgen.executor.fixtures import FixtureMaker
 from fuzzgen.executor.sandboxed import SandboxExecutor
 from fuzzgen.feedback import CoverageFeedback
 from fuzzgen.feedback.behaviour import BehaviourFeedback
@@ -134,7 +135,10 @@ def open_workspace(
                 deterministic=settings.deterministic,
             )
             stack.callback(admission.refusal_counter.save)
-            evaluator = Evaluator(executor, feedback, behaviour_feedback, corpus, admission, target.check_case, times)
+            fixtures = FixtureMaker(executor.runners)
+            evaluator = Evaluator(
+                executor, feedback, behaviour_feedback, corpus, admission, target.check_case, times, fixtures.prepare
+            )
             if settings.fresh:
                 _start_fresh(evaluator, target)
             revalidate(evaluator, task.retired, watcher.say)

@@ -35,6 +35,9 @@ def _behaviours(case: Case, expected: Observation) -> Iterator[str]:
             "warnings": outcome.status == 0 and outcome.stderr,
             "writing files": outcome.effects,
             "terminals": step.tty or step.terminal,
+            "requests to it": outcome.replies,
+            "requests from it": outcome.requests,
+            "changes while it runs": step.actions and not step.terminal and not outcome.replies,
             "output": outcome.status == 0,
         }
         yield from (behaviour for behaviour, present in conditions.items() if present)

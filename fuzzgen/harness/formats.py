@@ -42,5 +42,5 @@ DEFAULT_HARNESS = HARNESSES[2]  # the one that records new tests
 
 
 def harness_for(cases: Iterable[Case]) -> Harness:
-    """The oldest format that can express all of the cases."""
-    return HARNESSES[2 if any(case.has_terminal for case in cases) else 1]
+    """The oldest format that can express all of the cases. Those of tests must have their guidance."""
+    return HARNESSES[1 if all(case.fits_format_1 for case in cases) else 2]

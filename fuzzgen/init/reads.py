@@ -23,9 +23,10 @@ from fuzzgen.proposers.proposer import ProposerContext
 from fuzzgen.target import FuzzTarget
 from fuzzgen.timing import StageTimes
 from fuzzgen.triage import Refusal
-from fuzzgen.triage.checks import SandboxTriage, Screening, require_clean_end, require_no_simple_dummy
+from fuzzgen.triage.checks import SandboxTriage, Screening, require_no_simple_dummy
 from fuzzgen.triage.flake_risk import Risk
 from fuzzgen.triage.reads import suggested_reads
+from fuzzgen.triage.reruns import require_clean_end
 
 SEARCH = Settings(runs=2000, time=15, target=100, jobs=1)
 MAX_CASES_PER_CAUSE = 4  # a case may be unfair for another reason too, so a few are tried

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,8 +15,12 @@ from fuzzgen.harness import (
     Outcome,
     Resize,
     Step,
+    TerminalAction,
     command_line,
     describe_action,
+    dumps,
+    encode_action,
+    encode_inputs,
     ending,
     from_name,
     printable,
@@ -27,6 +32,7 @@ from fuzzgen.view import TaskView
 
 MAX_TEXT_BYTES = 4_000  # bytes of an input or output
 MAX_LINE_CHARS = 1_000
+_CASE_KEYS = ("serve", "times", "hardlinks", "fifos")
 MAX_FILES = 40  # of one case, or one step
 
 
@@ -79,6 +85,8 @@ def case_payload(case: Case, expected: Observation, invoked_as: bytes) -> dict[s
     for number, step in enumerate(case.steps):
         inputs = [("stdin", _printable_text(step.stdin))] if step.stdin else []
         inputs += [("on a terminal", ", ".join(step.tty))] if step.tty else []
+        sent = (action for action in step.actions if not isinstance(action, TerminalAction))
+        inputs += (("then", _json_text(encode_action(action))) for action in sent)
         steps.append({"command": command_line(step, invoked_as), "given": inputs})
         for outcome in expected[number : number + 1]:
             outputs = {"stdout": outcome.stdout, "stderr": outcome.stderr}
@@ -86,7 +94,24 @@ def case_payload(case: Case, expected: Observation, invoked_as: bytes) -> dict[s
             steps[-1] |= {"ending": ending(outcome), "expected": [*streams, *_file_entries(outcome.effects)]}
             steps[-1] |= {"screens": list(_screens(step, outcome))}
             steps[-1]["expected"] += [("not restored", ", ".join(outcome.left))] if outcome.left else []
-    return {"files": list(_file_entries(case.files)), "steps": steps}
+            steps[-1]["expected"] += _messages(outcome)
+    inputs_of_case = encode_inputs(replace(case, files={}, fixture={}))
+    others = [(key, _json_text(inputs_of_case[key])) for key in _CASE_KEYS if key in inputs_of_case]
+    setup = (
+        [(f"setup, which left {len(case.fixture):,} files", printable(case.setup, keep="\n"))] if case.fixture else []
+    )
+    return {"files": [*setup, *_file_entries(case.files), *others], "steps": steps}
+
+
+def _messages(outcome: Outcome) -> Iterator[tuple[str, str]]:
+    for kind, texts in (("reply", outcome.replies), ("request", outcome.requests)):
+        yield from ((f"{kind} {number}", _printable_text(text)) for number, text in enumerate(texts[:MAX_FILES], 1))
+    if outcome.rules.unordered:
+        yield "lines in any order", ", ".join(outcome.rules.unordered)
+
+
+def _json_text(value: Json) -> str:
+    return _printable_text(dumps(value))
 
 
 def _screens(step: Step, outcome: Outcome) -> Iterator[Json]:

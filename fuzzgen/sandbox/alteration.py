@@ -72,7 +72,7 @@ class AlteredMachine:
         self._alteration = alteration
         self._machine = LARGE if alteration.larger else SMALL
         self._delays = iter(DELAYS if "elapsed" in self._facts else ())
-        self._delay = step_number * sum(DELAYS) if "elapsed" in self._facts else 0
+        self._delay = step_number * (sum(DELAYS) + alteration.pause * SECOND) if "elapsed" in self._facts else 0
         self._last_clock: dict[int, int] = {}  # by thread
         self._pids: dict[int, int] = {}  # what each real id is shown as
         self._limits_set: set[int] = set()

@@ -18,7 +18,7 @@ Fact = Literal[
 ]
 _MESSAGE_MODULES = (
     __name__,
-    *(f"fuzzgen.harness.{name}" for name in ("v1.replay", "v2.model", "v2.actions", "v2.screen")),
+    *(f"fuzzgen.harness.{name}" for name in ("v1.replay", "v2.model", "v2.actions", "v2.screen", "v2.text_masks")),
 )
 PARENT_KILLED = "a program killed its parent process"  # what a worker's sandbox then writes to stderr
 
@@ -31,6 +31,7 @@ class Alteration:
     larger: bool = True  # whether amounts are those of a large machine, or of a small one
     go_runtime: bool = False  # whether the program is in Go, whose runtime reads the clock for itself
     little_cpu_time: bool = False  # whether CPU time grows by about a tenth of a second, and not by seconds
+    pause: int = 0  # further seconds that seem to pass between two steps, if "elapsed" is among the facts
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Run:
     lingered: bool = False  # whether a process outlived the case, and had to be killed
     harness_error: str = ""  # why fuzzgen could not run the case. The observation is then not the program's.
     killed_parent: bool = False  # whether the program killed the worker. The observation only says so.
+    ports: tuple[int, ...] = ()  # that the case was given
 
 
 @dataclass(frozen=True)

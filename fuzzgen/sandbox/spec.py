@@ -28,8 +28,10 @@ WORKER_PACKAGES = (
 )  # sent empty
 WORKER_MODULES = (  # each after those that it imports
     "harness.v1.replay",
-    *(f"harness.v2.{name}" for name in ("styles", "grid", "display", "screen", "emulator", "actions", "model")),
-    *(f"harness.v2.{name}" for name in ("activity", "terminal", "waiting", "replay")),
+    *(f"harness.v2.{name}" for name in ("styles", "grid", "display", "text_masks", "screen", "emulator", "actions")),
+    *(f"harness.v2.{name}" for name in ("model", "rules", "git_objects", "repository", "ports", "http_messages")),
+    *(f"harness.v2.{name}" for name in ("server", "peer", "file_actions", "activity", "terminal", "pipes", "waiting")),
+    *(f"harness.v2.{name}" for name in ("surroundings", "pipe_session", "terminal_session", "replay")),
     *(f"sandbox.{name}" for name in ("messages", "folders", "ptrace", "alteration", "strace_launcher", "worker")),
 )
 BUILD_LIMITS = Limits(memory=32 << 30, file_size=16 << 30, processes=8192)

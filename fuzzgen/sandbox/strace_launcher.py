@@ -26,7 +26,7 @@ FORMAT_OPTIONS = (
     "--quiet=all",
     "--signal=none",
     "--status=!detached",
-    "--verbose=connect,bind,sendto,openat2",
+    "--verbose=connect,bind,sendto,sendmsg,sendmmsg,openat2",
     "--raw=getrandom",
 )
 # Variables that strace, bash or their loader would act on, or warn about.
@@ -50,6 +50,8 @@ def under_strace(step: Step, program: Program, log: bytes, hidden: tuple[str, ..
     exports = "".join(f"export {shlex.quote(os.fsdecode(name + b'=' + value))}; " for name, value in withheld.items())
     script = f'{{ export -n _ LC_ALL SHELL; {exports}}} 2>/dev/null; exec -a "$0" "$@"'
     launcher = [strace, "-f", "--seccomp-bpf", *FORMAT_OPTIONS, *filter_options, "-Ao", os.fsdecode(log)]
+    if getattr(step, "actions", ()):  # the program itself must be the child that gets the signals and is waited for
+        launcher.append("--daemonize=session")
     launcher += [bash, "-pc", script]
     passed = {name: value for name, value in env.items() if name not in withheld}
     return replace(step, env=passed), replace(program, env=_LAUNCHER_ENV, launcher=tuple(map(os.fsencode, launcher)))

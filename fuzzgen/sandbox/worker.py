@@ -95,6 +95,7 @@ class WorkerServer:
         started = time.perf_counter()
         observation = self.stage.run_request(case, request, self.trace)
         seconds = time.perf_counter() - started
+        ports = self.stage.ports
         lingered = kill_descendants()
         if self.folders.repair() or lingered:
             self.stage = None  # it no longer knows what its folders hold
@@ -103,7 +104,7 @@ class WorkerServer:
             empty(self.folders.counters)
         trace = self._read_trace() if request.trace else b""
         self.folders.remove_strays()
-        return Run(observation, seconds, counters, trace, os.fsdecode(self.folders.root), lingered)
+        return Run(observation, seconds, counters, trace, os.fsdecode(self.folders.root), lingered, ports=ports)
 
     def _same_length(self, folder: str) -> str:
         """Another name for a folder, with which the root is as long as a screen shows it."""

@@ -23,8 +23,10 @@ from fuzzgen.harness import (
     encode_case,
     encode_files,
     encode_observation,
+    join_fixture,
     printable,
     read_assets,
+    split_fixture,
     with_parents,
     without_styles,
 )
@@ -86,7 +88,9 @@ def write_suite(suite: Suite, folder: Path, licences: Mapping[str, bytes]) -> No
     files |= {f"upstream/{name}": text for name, text in licences.items()}
     files |= {f"assets/{os.fsdecode(name)}": entry.data for name, entry in suite.assets.items() if entry.kind == "file"}
     for test in suite.tests:
-        record = {"id": test.id, "reason": test.reason, "case": encode_case(test.case, by_line=True)}
+        case, fixture_files = split_fixture(encode_case(test.case, by_line=True))
+        files |= fixture_files
+        record = {"id": test.id, "reason": test.reason, "case": case}
         files[f"tests/{test.stem}.json"] = dumps({**record, "expect": encode_observation(test.expected)}, 1) + b"\n"
     if suite.retired:
         files["retired.jsonl"] = b"".join(dumps(encode_case(case)) + b"\n" for case in suite.retired)
@@ -128,9 +132,7 @@ def read_suite(folder: Path) -> Suite:
         _BuildEnvironment.model_validate(manifest["build"])
         check_files(decode_files(manifest["assets"]))
         assets = read_assets(manifest["assets"], folder / "assets")
-        tests = [
-            _parse_test(_read_json(folder / name), assets) for name in sorted(present) if name.startswith("tests/")
-        ]
+        tests = [_read_test(folder, name, assets) for name in sorted(present) if name.startswith("tests/")]
         retired = list(read_cases(folder / "retired.jsonl")) if "retired.jsonl" in present else []
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{folder} is damaged, so restore it or freeze it again: {error!s:.300}") from error
@@ -145,11 +147,12 @@ def _read_json(path: Path) -> Json:
     return json.loads(path.read_bytes())
 
 
-def _parse_test(record: Json, assets: Files) -> Test:
-    case = parse_case(record["case"])
+def _read_test(folder: Path, name: str, assets: Files) -> Test:
+    record = _read_json(folder / name)
+    case = parse_case(join_fixture(record["case"], folder))
     expected = decode_observation(record["expect"])
-    if case.files:
-        with_parents({**assets, **case.files})
+    if case.all_files:
+        with_parents({**assets, **case.all_files})
     if len(expected) != len(case.steps) or record["id"] != case_id(case):
         raise ValueError(f"the test {record['id']!r} does not match its id or its steps")
     return Test(record["id"], case, expected, record["reason"])

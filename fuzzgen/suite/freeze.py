@@ -80,7 +80,7 @@ def write_draft(
     )
     manifest = {**_manifest(view, entries, coverage, provenance), "health": assess(tests, evidence).as_json()}
     retired_cases = [test.case for test in retired]
-    harness = harness_for([*(test.case for test in tests), *retired_cases])
+    harness = harness_for([*(test.case.expecting(test.expected) for test in tests), *retired_cases])
     suite = Suite(manifest, tests, target.assets, retired_cases, harness)
     shutil.rmtree(view.folder / DRAFT, ignore_errors=True)
     write_suite(suite, view.folder / DRAFT, _licences(target.build.source))

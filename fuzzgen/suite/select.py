@@ -21,7 +21,13 @@ MIN_STUB_PASSES = 10  # that are allowed all the same, or a small suite would lo
 MAX_STUB_SCORE_IF_SMALL = 0.1  # but only up to this share, as the suite must stay fit to grade
 
 ADDED = ("mutant", "challenge")  # the reasons of entries that are selected on top of the others
-_PLENTIFUL_KINDS = (BehaviourKind.OPTION_INPUT, BehaviourKind.PAIR, BehaviourKind.SCREEN, BehaviourKind.HIT_COUNT)
+_PLENTIFUL_KINDS = (
+    BehaviourKind.OPTION_INPUT,
+    BehaviourKind.PAIR,
+    BehaviourKind.SCREEN,
+    BehaviourKind.EXCHANGE,
+    BehaviourKind.HIT_COUNT,
+)
 _FIRST_KINDS = (BehaviourKind.COMMAND, BehaviourKind.OPTION)
 
 

@@ -2,15 +2,15 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from fuzzgen.case import input_text
 from fuzzgen.errors import InputError
-from fuzzgen.harness import Case, Files, Observation, Screen, Step, to_name
+from fuzzgen.harness import PLACEHOLDERS, Case, Files, Observation, Step, to_name
 from fuzzgen.interface import Interface
 
 DERIVED_TAGS = ("undocumented", "opaque", "argv0")
-TERMINAL_TAGS = ("terminal", "colour", "masked")
+FORMAT_2_TAGS = ("terminal", "colour", "masked", "unordered", "roundtrip", "network")
 CHALLENGE_TAG = "challenge"
 _DIGEST = re.compile(rb"(?<![0-9A-Za-z])(?:0x)?([0-9a-f]{16,}|[0-9A-F]{16,})(?![0-9A-Za-z])")
 _TEXT_BYTES = frozenset(b"\t\n\r\x1b" + bytes(range(0x20, 0x7F)))
@@ -27,16 +27,24 @@ def tags_for(case: Case, observation: Observation, interface: Interface, assets:
     frozen_before = case.origin in case.tags
     given = [tag for tag in case.tags if tag not in DERIVED_TAGS or not frozen_before]
     derived = [tag for tag in DERIVED_TAGS if found[tag]]
-    if case.has_terminal:
-        given = [tag for tag in given if tag not in TERMINAL_TAGS]
-        derived += _terminal_tags([screen for outcome in observation for screen in outcome.screens])
+    if not case.expecting(observation).fits_format_1:
+        given = [tag for tag in given if tag not in FORMAT_2_TAGS]
+        derived += _format_2_tags(case, observation)
     return tuple(dict.fromkeys([case.origin or "given", *given, *derived]))
 
 
-def _terminal_tags(screens: Sequence[Screen]) -> list[str]:
-    has_colour = any(screen.styles or "colours" in screen.mask.traits for screen in screens)
-    found = (True, has_colour, any(screen.mask.areas for screen in screens))
-    return [tag for tag, holds in zip(TERMINAL_TAGS, found, strict=True) if holds]
+def _format_2_tags(case: Case, observation: Observation) -> list[str]:
+    screens = [screen for outcome in observation for screen in outcome.screens]
+    rules = [outcome.rules for outcome in observation]
+    found = {
+        "terminal": case.has_terminal,
+        "colour": any(screen.styles or "colours" in screen.mask.traits for screen in screens),
+        "masked": any(each.mask.areas or each.mask.texts for each in screens) or any(each.masks for each in rules),
+        "unordered": any(each.unordered for each in rules),
+        "roundtrip": any(each.encoded for each in rules),
+        "network": bool(case.serve) or PLACEHOLDERS[0] in input_text(case),
+    }
+    return [tag for tag in FORMAT_2_TAGS if found[tag]]
 
 
 def _is_undocumented(step: Step, interface: Interface) -> bool:
@@ -52,7 +60,7 @@ def reject_misspelled_tags(tags: Iterable[str], tests: Iterable[Case]) -> None:
 
     Any word may be a tag, so a typo would otherwise exclude nothing, silently.
     """
-    known = (*DERIVED_TAGS, *TERMINAL_TAGS, CHALLENGE_TAG)
+    known = (*DERIVED_TAGS, *FORMAT_2_TAGS, CHALLENGE_TAG)
     for tag in set(tags).difference(known, *(case.tags for case in tests)):
         if close := difflib.get_close_matches(tag.lower(), known, cutoff=0.8):
             raise InputError(f"--without {tag!r}: did you mean {close[0]!r}?")
@@ -60,9 +68,10 @@ def reject_misspelled_tags(tags: Iterable[str], tests: Iterable[Case]) -> None:
 
 def is_opaque(case: Case, observation: Observation, assets: Files) -> bool:
     """Returns whether an output holds binary data or a digest that is not simply a copy of the input."""
-    given = input_text(case)
+    given = input_text(case) + b"\0".join(case.fixture).replace(b"/", b"")  # the names of git objects are their ids
     for outcome in observation:
-        for data in (outcome.stdout, *(entry.data for entry in outcome.effects.values() if entry)):
+        files = (entry.data for name, entry in outcome.effects.items() if entry and b".git/" not in name)
+        for data in (outcome.stdout, *outcome.messages, *files):
             opaque = _is_encoded(data, given) or any(_is_digest(digits, given) for digits in _DIGEST.findall(data))
             if opaque and not any(data in asset.data for asset in assets.values()):
                 return True

@@ -1,11 +1,10 @@
 """The checks that make a case a fair test.
 
-`require_clean_end` and `require_no_simple_dummy` look at one execution. `screen` takes a few runs of the gold
-binary, and refuses most unfair cases. `deflake` takes enough further runs to find a rare flake.
+`require_no_simple_dummy` looks at one execution. `screen` takes a few runs of the gold binary, and refuses most unfair
+cases. `deflake` takes enough further runs to find a rare flake.
 """
 
 import posixpath
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -15,18 +14,21 @@ from fuzzgen.executor import Execution
 from fuzzgen.executor.conditions import ALWAYS_ALTERED, BASELINE, VARIATIONS, Conditions, variation
 from fuzzgen.executor.runner import Runner
 from fuzzgen.executor.sandboxed import TIMEOUT_MARGIN
-from fuzzgen.harness import Observation, ending, excerpt, printable
+from fuzzgen.harness import Observation, Rules, printable
 from fuzzgen.pool import Pool
 from fuzzgen.sandbox import Alteration, Fact
 from fuzzgen.triage import questions, syscall_policy
-from fuzzgen.triage.diagnosis import DIAGNOSIS_RUNS, VARIES, diagnose, first_difference, require_no_harness_error
+from fuzzgen.triage.diagnosis import DIAGNOSIS_RUNS, VARIES, first_difference, require_no_harness_error
 from fuzzgen.triage.dummies import real_dummies_that_may_pass, simple_dummy_that_passes
 from fuzzgen.triage.flake_risk import EXPENSIVE_WORK, FlakeHistory, Risk
 from fuzzgen.triage.host_dependence import HostDependence, forbid_pinned_messages
-from fuzzgen.triage.host_leaks import forbid_host_leaks, output_text
+from fuzzgen.triage.host_leaks import forbid_host_leaks
+from fuzzgen.triage.masking import SLOWED, learn_rules, may_show_the_clock, recorded_with, with_learned_rules
 from fuzzgen.triage.refusal import Refusal, RefusalReason
+from fuzzgen.triage.reruns import Difference, require_same, timed_out
+from fuzzgen.triage.round_trips import round_trip_rules
 from fuzzgen.triage.screens import mask_what_varies
-from fuzzgen.triage.traced_run import run_traced
+from fuzzgen.triage.traced_run import TracedRun, run_traced
 
 # Stored with each corpus entry. Increment it when a check becomes stricter, and older entries are triaged again.
 TRIAGE_VERSION = 3
@@ -75,6 +77,7 @@ class SandboxTriage:
         self._history = FlakeHistory()
         self._host_dependence = HostDependence()
         self._random_sources: dict[str, questions.RandomSources | None] = {}  # of expensive cases, by id
+        self._late_rules: dict[str, list[Rules]] = {}  # that deflaking has found a case to need, by id
 
     def close(self) -> None:
         self._host_dependence.close()
@@ -89,15 +92,38 @@ class SandboxTriage:
             raise
 
     def _screen(self, runner: Runner, execution: Execution) -> Screening:
-        target = runner.target
+        """A case whose runs differ is checked once more, under rules that are learned from such runs."""
         _check_for_source(runner, execution)
         if execution.case.has_terminal:
             execution = replace(execution, observation=mask_what_varies(runner, execution))
             require_no_simple_dummy(execution)
-            execution = replace(execution, case=execution.as_test)
-        traced = self._check_trace(runner, execution, BASELINE) if target.tools.strace else _Traced()
+        execution = replace(execution, case=execution.as_test)
+        run = _trace_if_possible(runner, execution)
+        rules = self._late_rules.get(case_id(execution.case))
+        rules = rules or (round_trip_rules(execution, run.calls, run.bounds.root) if run else [])
+        if any(rules):
+            execution = recorded_with(runner, execution, rules)
+            run = _trace_if_possible(runner, execution)
+        try:
+            return self._check(runner, execution, run)
+        except Difference as difference:
+            asks_for_pid = run is not None and "pid" in questions.facts_asked(run.calls, run.bounds)
+            masked = with_learned_rules(runner, difference, asks_for_pid)
+            if masked is None:
+                raise difference.diagnose(runner) from None
+        try:
+            return self._check(runner, masked, _trace_if_possible(runner, masked))
+        except Difference as difference:
+            raise difference.diagnose(runner) from None
+
+    def _check(self, runner: Runner, execution: Execution, run: TracedRun | None) -> Screening:
+        """`run` is the case's trace under the baseline. Raises Refusal or Difference."""
+        target = runner.target
+        if target.tools.ptrace and may_show_the_clock(execution):
+            require_same(runner, execution, runner.run_gold([execution.case], SLOWED)[0], SLOWED)
+        traced = self._check_trace(runner, execution, run) if run else _Traced()
         if traced.may_differ_for_root and target.sandbox.isolates:
-            self._check_trace(runner, execution, VARIATIONS[0])
+            self._check_trace(runner, execution, run_traced(runner, execution.case, VARIATIONS[0]))
         seconds = _check_against_gold(runner, execution)  # this runs as root, so it must follow the trace check
         forbid_host_leaks(target, execution.case, execution.observation)
         if traced.facts and target.tools.ptrace:
@@ -108,11 +134,10 @@ class SandboxTriage:
             self._random_sources[case_id(execution.case)] = traced.random_sources
         return replace(traced.screening, seconds=seconds, observation=execution.observation)
 
-    def _check_trace(self, runner: Runner, execution: Execution, conditions: Conditions) -> _Traced:
+    def _check_trace(self, runner: Runner, execution: Execution, run: TracedRun) -> _Traced:
         """Checks the case's system calls."""
-        run = run_traced(runner, execution.case, conditions)
         if run.execution.observation != execution.observation:
-            _require_same(runner, execution, run.execution, VARIATIONS[0])
+            require_same(runner, execution, run.execution, VARIATIONS[0])
         if execution.case.has_terminal:
             syscall_policy.forbid_unknown_surroundings(run.calls, run.bounds)
         bare = self._host_dependence.check(runner, run)
@@ -143,16 +168,30 @@ class SandboxTriage:
                 due = [index for index, refusal in enumerate(refusals) if not refusal and number <= wanted[index]]
                 reruns = runner.run_gold([executions[index].case for index in due], conditions)
                 for index, rerun in zip(due, reruns, strict=True):
-                    try:
-                        _require_same(runner, executions[index], rerun, conditions)
-                    except Refusal as refusal:
-                        refusals[index] = refusal
-                        if refusal.reason is RefusalReason.FLAKY:
-                            self._history.record_flake(executions[index], sources[index], number)
+                    refusals[index] = refusal = self._judge_rerun(runner, executions[index], rerun, conditions)
+                    if refusal and refusal.reason is RefusalReason.FLAKY and not refusal.may_be_masked:
+                        self._history.record_flake(executions[index], sources[index], number)
         for index, execution in enumerate(executions):
             if not refusals[index]:
                 self._history.record_pass(execution, sources[index], wanted[index])
         return refusals
+
+    def _judge_rerun(
+        self, runner: Runner, execution: Execution, rerun: Execution, conditions: Conditions
+    ) -> Refusal | None:
+        """If a rule could allow what differs, it is remembered for when the case is screened again."""
+        try:
+            require_same(runner, execution, rerun, conditions)
+        except Refusal as refusal:
+            return refusal
+        except Difference as difference:
+            learned = learn_rules([execution.observation, difference.rerun.observation])
+            if learned is None:
+                return difference.diagnose(runner)
+            self._late_rules[case_id(execution.case)] = [outcome.rules for outcome in learned]
+            detail = f"{VARIES}: {first_difference(execution.observation, difference.rerun.observation)}"
+            return Refusal(RefusalReason.FLAKY, detail, may_be_masked=True)
+        return None
 
     def _sources_if_expensive(self, runner: Runner, execution: Execution) -> questions.RandomSources | None:
         """A case that another process screened is traced again, which costs less than the runs that it may save."""
@@ -165,21 +204,6 @@ class SandboxTriage:
             return questions.random_sources(run_traced(runner, execution.case).calls)
         except Refusal:
             return None
-
-
-def require_clean_end(execution: Execution) -> None:
-    """Refuses a case that hung, flooded, crashed or left a process running, or that fuzzgen failed to run."""
-    require_no_harness_error(execution)
-    if execution.killed_parent:
-        raise Refusal(RefusalReason.ESCAPES, "it kills its parent process, which on a grader is the test runner")
-    last = execution.observation[-1]
-    if last.fault:
-        raise Refusal(RefusalReason(last.fault), f"it {ending(last)}")
-    if execution.crash:
-        message = f": {excerpt(execution.crash.stderr)}" if execution.crash.stderr else ""
-        raise Refusal(RefusalReason.CRASH, f"it {ending(execution.crash)}{message}")
-    if execution.lingered:
-        raise Refusal(RefusalReason.LINGERS, "it leaves a process running, which would outlive the test")
 
 
 def require_no_simple_dummy(execution: Execution) -> None:
@@ -196,6 +220,10 @@ def require_no_screen_codes(execution: Execution) -> None:
         raise Refusal(RefusalReason.SCREEN_CODES, detail)
 
 
+def _trace_if_possible(runner: Runner, execution: Execution) -> TracedRun | None:
+    return run_traced(runner, execution.case) if runner.target.tools.strace else None
+
+
 def _check_for_source(runner: Runner, execution: Execution) -> None:
     if copied := runner.target.source_index.files_copied_in(input_text(execution.case).replace(b"\0", b"\n")):
         raise Refusal(RefusalReason.SOURCE, f"it holds much of the program's own source file {printable(copied[0])}")
@@ -204,7 +232,7 @@ def _check_for_source(runner: Runner, execution: Execution) -> None:
 def _check_against_gold(runner: Runner, execution: Execution) -> float:
     """Runs the gold binary once under changed conditions. Returns the seconds that it took."""
     (gold,) = runner.run_gold([execution.case], VARIATIONS[0])
-    _require_same(runner, execution, gold, VARIATIONS[0])
+    require_same(runner, execution, gold, VARIATIONS[0])
     waits = sum(1 + len(step.actions) for step in execution.case.steps)
     limit = runner.target.task.program.timeout * waits / TIMEOUT_MARGIN
     if gold.seconds > limit:
@@ -218,22 +246,22 @@ def _check_other_answers(runner: Runner, execution: Execution, facts: frozenset[
     for larger in (True, False):
         conditions = Conditions(alteration=Alteration(facts, larger))
         (rerun,) = runner.run_gold([execution.case], conditions)
-        _require_same(runner, execution, rerun, conditions)
+        require_same(runner, execution, rerun, conditions)
 
 
 def _check_uninitialized_memory(runner: Runner, execution: Execution) -> None:
     filled = runner.run_with_filled_memory(execution.case)
-    if filled and _timed_out(filled):  # the machine may have been busy
+    if filled and timed_out(filled):  # the machine may have been busy
         filled = runner.run_with_filled_memory(execution.case)
     if filled is None or filled.observation == execution.observation:
         return
     require_no_harness_error(filled)
-    if _timed_out(filled):
+    if timed_out(filled):
         raise Refusal(RefusalReason.SLOW, "it timed out twice on the build that fills uninitialized memory")
     difference = first_difference(execution.observation, filled.observation)
-    reruns = runner.run_gold([execution.case] * (1 if execution.case.has_terminal else DIAGNOSIS_RUNS))
-    if any(rerun.observation != execution.observation for rerun in reruns):
-        raise Refusal(RefusalReason.FLAKY, f"{VARIES}: {difference}")
+    reruns = runner.run_gold([execution.case] * (1 if execution.case.is_live else DIAGNOSIS_RUNS))
+    for rerun in reruns:
+        require_same(runner, execution, rerun, BASELINE)
     raise Refusal(RefusalReason.BUILD, f"it depends on memory that the program never set: {difference}", "unset memory")
 
 
@@ -241,28 +269,3 @@ def _check_real_dummies(runner: Runner, execution: Execution) -> None:
     for dummy in real_dummies_that_may_pass(execution.case, execution.observation):
         if runner.run_system_program(execution.case, dummy).observation == execution.observation:
             raise Refusal(RefusalReason.DUMMY, f"{dummy} would pass it")
-
-
-def _timed_out(execution: Execution) -> bool:
-    return execution.observation[-1].fault == "hang"
-
-
-def _differs_beyond_numbers(first: Execution, second: Execution) -> bool:
-    texts = {re.sub(rb"[\d. ]+", b"", output_text(execution.observation)) for execution in (first, second)}
-    return len(texts) > 1
-
-
-def _require_same(runner: Runner, expected: Execution, rerun: Execution, conditions: Conditions) -> None:
-    """A crash or a hang on altered answers is not a finding, as no real machine has given them."""
-    alteration = conditions.alteration
-    if alteration and "elapsed" in alteration.facts and _differs_beyond_numbers(expected, rerun):
-        # A progress meter appears after much CPU time, which a busy grader does not add to.
-        conditions = replace(conditions, alteration=replace(alteration, little_cpu_time=True))
-        (rerun,) = runner.run_gold([expected.case], conditions)
-    if not alteration:
-        require_clean_end(rerun)
-    elif _timed_out(rerun):
-        raise Refusal(RefusalReason.SLOW, "it times out when the clocks and the machine's figures are altered")
-    require_no_harness_error(rerun)
-    if rerun.observation != expected.observation:
-        raise diagnose(runner, expected, rerun, conditions)

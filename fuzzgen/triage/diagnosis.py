@@ -12,7 +12,7 @@ from fuzzgen.triage.host_leaks import forbid_host_leaks
 from fuzzgen.triage.refusal import Refusal, RefusalReason
 
 DIAGNOSIS_RUNS = 12  # a result that is a coin toss looks constant over these one time in 2,048
-RUNS_AT_TERMINAL = 2  # where each run that differs waits for the timeout
+LIVE_RUNS = 2  # for a case with actions, where each run that differs may wait for the timeout
 VARIES = "it varies from run to run, as with random numbers, addresses or process ids"
 
 # What to tell the user when a change to one field of `Conditions` alone changes a result.
@@ -53,7 +53,7 @@ def require_no_harness_error(*executions: Execution) -> None:
 def diagnose(runner: Runner, expected: Execution, rerun: Execution, conditions: Conditions) -> Refusal:
     """Returns the refusal for a case whose `rerun` under `conditions` differed."""
     case = expected.case
-    runs = RUNS_AT_TERMINAL if case.has_terminal else DIAGNOSIS_RUNS
+    runs = LIVE_RUNS if case.is_live else DIAGNOSIS_RUNS
 
     def observe(changed: Conditions) -> Observation:
         return runner.run_gold([case], changed)[0].observation

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from fuzzgen.case import input_text
+from fuzzgen.executor import Execution
 from fuzzgen.harness import Case, Observation
 from fuzzgen.target import FuzzTarget
 from fuzzgen.triage.refusal import Refusal, RefusalReason
@@ -29,6 +30,13 @@ def forbid_host_leaks(target: FuzzTarget, case: Case, observation: Observation) 
         suspect = text in output and text not in input_text(case)
         if suspect and re.search(rb"(?<![0-9A-Za-z])" + re.escape(text) + tail, output):
             raise Refusal(reason, f"its output holds {what} ({fact})", what)
+
+
+def holds_the_time(execution: Execution) -> bool:
+    """Whether a result that has just been recorded holds today's date, or the time of day."""
+    output = output_text(execution.observation)
+    now = datetime.now(UTC)
+    return any(now.strftime(form).encode() in output for form in (*_DATES, "%H:%M"))
 
 
 def _facts(target: FuzzTarget) -> Iterator[tuple[RefusalReason, str, str, bytes]]:

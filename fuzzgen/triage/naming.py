@@ -2,7 +2,7 @@
 
 import re
 
-from fuzzgen.harness import Case, Observation, Step, describe_action, to_name
+from fuzzgen.harness import Case, Observation, Step, describe_action, repository_folders, to_name, with_parents
 from fuzzgen.interface import Interface
 
 MAX_WORDS = 5
@@ -16,9 +16,11 @@ def describe(case: Case, observation: Observation, interface: Interface, program
     step = case.steps[-1]
     subject = " ".join([*map(to_name, list(step.env)[:1]), *command_words(step, interface, program)])
     last = observation[-1]
-    if step.terminal:
+    if step.terminal or step.actions:
         actions = " ".join(map(describe_action, step.actions))[:MAX_MESSAGE]
-        return f"{subject} on a screen" + (f", then {actions}" if actions else "")
+        return subject + (" on a screen" if step.terminal else "") + (f", then {actions}" if actions else "")
+    if last.requests:
+        return f"{subject} sends {_message(last.requests[0]) or 'data'}" + (" and fails" if last.status else "")
     if last.status:
         message = _message(last.stderr or last.stdout)
         return f"{subject} fails: {message}" if message else f"{subject} exits with {last.status}"
@@ -52,6 +54,8 @@ def _input(case: Case) -> str:
     if len(files) > 1:
         return f"{len(files)} files"
     data = files[0] if files else case.steps[-1].stdin
+    if not data and repository_folders(with_parents(case.fixture)):
+        return "a repository"
     if not data:
         return "an empty file" if files else ""
     quality = "gzipped " if data.startswith(b"\x1f\x8b") else "binary " if b"\0" in data else ""

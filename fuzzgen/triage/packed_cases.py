@@ -26,7 +26,7 @@ def require_not_packed(executor: Executor, feedback: Feedback, execution: Execut
     advice = "split it into cases that test one behaviour each"
     if len(execution.case.steps) > MAX_STEPS:
         raise Refusal(RefusalReason.PACKED, f"it needs more than {MAX_STEPS} steps: {advice}")
-    if execution.case.has_terminal:
+    if execution.case.is_live:
         return
     whole_output = execution.observation[-1].stdout
     for text, with_text in sorted(texts(execution.case), key=lambda found: -len(found[0]))[:MAX_TEXTS]:

@@ -45,7 +45,8 @@ def reduce_case(
         before = None
         while before is not reducer.best:
             before = reducer.best
-            if case.has_terminal:  # its files stay, as they are what its screens show
+            reducer.drop_routes()
+            if case.is_live:  # its files stay, as they are what it shows, serves or watches
                 reducer.drop_actions()
                 continue
             reducer.drop_parts()
@@ -76,16 +77,23 @@ class _Reducer:
 
     def drop_parts(self) -> None:
         self._delete(self.best.steps, lambda steps: replace(self.best, steps=tuple(steps)), at_least=1)
-        self._delete(sorted(self.best.files.items()), lambda files: replace(self.best, files=dict(files)))
+        if not (self.best.times or self.best.hardlinks or self.best.fifos):  # these refer to its files
+            self._delete(sorted(self.best.files.items()), lambda files: replace(self.best, files=dict(files)))
         for index in range(0 if self._preserve_intent else len(self.best.steps)):
             for field, nothing in (("stdin", b""), ("tty", ()), ("argv0", None)):
                 self._consider(self._with(index, field, nothing))
             self._delete(sorted(self.best.steps[index].env.items()), partial(self._with_env, index))
             self._drop_args(index)
 
+    def drop_routes(self) -> None:
+        if service := self.best.serve:
+            self._delete(service.routes, lambda kept: replace(self.best, serve=replace(service, routes=(*kept,))), 1)
+
     def drop_actions(self) -> None:
+        """A step without a terminal keeps one action, or it would have to end by itself."""
         for index in range(0 if self._preserve_intent else len(self.best.steps)):
-            self._delete(self.best.steps[index].actions, partial(self._with_actions, index))
+            step = self.best.steps[index]
+            self._delete(step.actions, partial(self._with_actions, index), at_least=0 if step.terminal else 1)
             self._delete(sorted(self.best.steps[index].env.items()), partial(self._with_env, index))
             self._drop_args(index)
             for position, action in enumerate(self.best.steps[index].actions):

@@ -38,13 +38,22 @@ FINDINGS = frozenset({RefusalReason.CRASH, RefusalReason.HANG, RefusalReason.FLO
 class Refusal(Exception):
     """Raised by a check that a case fails."""
 
-    def __init__(self, reason: RefusalReason, detail: str, subject: str = "", reads: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        reason: RefusalReason,
+        detail: str,
+        subject: str = "",
+        reads: tuple[str, ...] = (),
+        may_be_masked: bool = False,
+    ) -> None:
         """`subject` is the path, program, call or condition at fault, in the same words for every case.
 
-        `reads` are the host paths that the task would have to list in `program.reads`.
+        `reads` are the host paths that the task would have to list in `program.reads`. `may_be_masked` says that the
+        case may pass if it is screened again, as triage has since learned a rule for what varies.
         """
         super().__init__(f"{reason}: {detail}")
         self.reason = reason
         self.detail = detail
         self.subject = subject
         self.reads = reads
+        self.may_be_masked = may_be_masked

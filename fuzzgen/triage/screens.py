@@ -10,6 +10,7 @@ from fuzzgen.executor.conditions import VARIATIONS, Conditions
 from fuzzgen.executor.runner import Runner
 from fuzzgen.harness import MAX_SIZE, TRAITS, Area, Mask, Observation, Screen, cells_of, traits_of
 from fuzzgen.sandbox import SCRATCH, Alteration
+from fuzzgen.triage.masking import learn_masks
 from fuzzgen.triage.refusal import Refusal, RefusalReason
 
 MAX_MASKED_SHARE = 0.5  # of a still screen's text
@@ -52,6 +53,9 @@ def _stable_part(samples: Sequence[Screen]) -> Screen:
     if not first.moving and all(sample == first for sample in samples):
         return first
     frames = [sample.frame or sample for sample in samples]
+    typed = Mask(texts=learn_masks([[line.encode() for line in frame.lines] for frame in frames]))
+    if not first.moving and typed.texts and all(frame.masked(typed) == first.masked(typed) for frame in frames):
+        return first.masked(typed)
     grids = list(map(_cells, frames))
     differing = {place for grid in grids for place in grid if any(each.get(place) != grid[place] for each in grids)}
     cursor_varies = len({frame.cursor for frame in frames}) > 1

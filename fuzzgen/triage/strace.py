@@ -20,6 +20,7 @@ _NO_PATHS = {
     "send",
     "recv",
     "sendmsg",
+    "sendmmsg",
     "recvmsg",
     "recvfrom",
     "setsockopt",
@@ -45,7 +46,7 @@ class Syscall:
     operands: tuple[PathOperand, ...]
 
 
-def _text(hexadecimal: str) -> str:
+def unhex(hexadecimal: str) -> str:
     return to_name(bytes.fromhex(hexadecimal.replace("\\x", "")))
 
 
@@ -56,13 +57,13 @@ def read_trace(trace: bytes, program: set[str], work: str, links: Mapping[str, s
     folders: dict[str, str] = {}  # the working folder of each process
     last_folder = work
     launcher = next((arguments.partition(",")[0] for _, _, arguments, _, _ in lines), "")
-    launching = False
+    launching: set[str] = set()  # the shells that have yet to start the program
     pids = {result for _, name, _, result, _ in lines if name.startswith(("clone", "fork", "vfork"))}
     for pid, name, arguments, result, error in lines:
         if name == "execve" and pid not in pids and pid not in folders and arguments.startswith(launcher):
-            launching = True
+            launching.add(pid)
             last_folder = work
-        if launching and name != "execve":
+        if pid in launching and name != "execve":
             continue
         folder = folders.setdefault(pid, last_folder)
         links[to_name(WORKING_FOLDER)] = folder
@@ -73,21 +74,21 @@ def read_trace(trace: bytes, program: set[str], work: str, links: Mapping[str, s
         if name in ("connect", "bind", "sendto"):
             chosen = [("", path, "") for path in re.findall(rf'sun_path="({_HEX})"', arguments)]
         operands = tuple(_resolve(raw, folder, links) for raw in chosen)
-        if launching:
-            launching = not (operands and operands[0].written in program)
+        if pid in launching:
+            launching -= {pid} if operands and operands[0].written in program else set()
             continue
         if not error and operands:
             if name in ("chdir", "fchdir"):
                 folders[pid] = last_folder = operands[0].path
             elif name in _SYMLINKS:
-                links[operands[0].path] = _text(raw_operands[0][1])
+                links[operands[0].path] = unhex(raw_operands[0][1])
             elif name in _TWO_PATHS and len(operands) == 2:
                 links |= _moved(links, _resolve(chosen[0], folder, {}).path, operands[1].path)
         yield Syscall(int(pid), name, arguments, result, error or None, operands)
 
 
 def _resolve(raw: tuple[str, str, str], folder: str, links: Mapping[str, str]) -> PathOperand:
-    base, written, file = map(_text, raw)
+    base, written, file = map(unhex, raw)
     path = posixpath.join(file or base or folder, written)
     return PathOperand(
         written, resolve_symlinks(path, links) if path.startswith("/") else ""

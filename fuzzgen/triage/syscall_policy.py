@@ -27,7 +27,6 @@ _SYSTEM_WIDE = re.compile(
     r"|(shm|sem|msg)(get|ctl)|mq_open|io_uring_setup|ptrace|process_vm_writev"
 )
 _ACTS_ON_PROCESS = re.compile(r"t?g?kill|rt_(tg)?sigqueueinfo|prlimit64|setpriority")
-_NETWORK = re.compile(r"AF_(INET|PACKET|VSOCK|BLUETOOTH)|sun_path=@")
 _DEVICES = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|std(in|out|err)|(fd|pts)/\d+)|/proc/self/(exe|fd/\d+)")
 
 # What the loader, libc and the runtimes of Rust and Go read by themselves. These reads are allowed: the reruns under
@@ -36,7 +35,7 @@ _READ_BY_RUNTIMES = re.compile(
     r"/etc/(ld\.so\..*|nsswitch\.conf|passwd|group|localtime|locale\.alias|selinux/config)|(/var)?/run/nscd/socket"
     r"|/usr/(lib|share)/locale(-langpack)?(/.*)?|/usr/lib.*/gconv/.*|/usr/share/zoneinfo/(Etc/)?UTC|/(sys/fs/)?selinux"
     r"|/proc/(self|thread-self|\d+)(/.*)?|/sys/(devices/system/cpu|fs/cgroup|kernel/mm)(/.*)?"
-    r"|(/etc|(/usr)?/lib|/usr/share)/terminfo(/(x|78)(/xterm(-256color)?)?)?"
+    r"|(/etc|(/usr)?/lib|/usr/share)/terminfo(/(x|78)(/xterm(-256color)?)?)?|/proc/sys/net/core/somaxconn"
 )
 # The exceptions: figures that no rerun varies. A case that reads one is run again without it, as for any host file.
 _PROCESS_FIGURES = re.compile(r"/proc/(self|thread-self|\d+)/(stat|statm|status|limits|mounts|io|sched|smaps.*|oom_.*)")
@@ -97,8 +96,6 @@ def forbid_escapes(calls: Sequence[Syscall], bounds: CaseBounds) -> None:
     for call in calls:
         if _SYSTEM_WIDE.fullmatch(call.name):
             raise Refusal(RefusalReason.ESCAPES, f"it calls {call.name}, which reaches beyond the case", call.name)
-        if call.name in ("socket", "connect", "bind", "sendto") and _NETWORK.search(call.arguments):
-            raise Refusal(RefusalReason.ESCAPES, "it tries to use the network", "the network")
         by_id = _ACTS_ON_PROCESS.fullmatch(call.name) and not _acts_on_own_process(call, own_pids)
         # A descriptor for a process comes from starting it, from pidfd_open, or from opening its folder in /proc.
         by_descriptor = call.name == "pidfd_send_signal" and (opens_other_process or _has_a_path(call))

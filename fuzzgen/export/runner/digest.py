@@ -28,4 +28,6 @@ def _fields(outcome: Outcome) -> list[object]:
     fields: list[object] = [outcome.status, outcome.fault, outcome.stdout.hex(), outcome.stderr.hex(), effects]
     if getattr(outcome, "screens", ()):  # the harness of format 1 has no such field
         fields += [[screen.digest() for screen in outcome.screens], outcome.left]
+    if getattr(outcome, "running", False) or getattr(outcome, "replies", ()) or getattr(outcome, "requests", ()):
+        fields += [outcome.stopped, *([text.hex() for text in texts] for texts in (outcome.replies, outcome.requests))]
     return fields

@@ -62,7 +62,63 @@ class Signal:
     name: str
 
 
-Action = Keys | Paste | Mouse | Resize | Signal
+@dataclass(frozen=True)
+class Write:
+    files: tuple[tuple[bytes, bytes], ...]  # names and contents, in order of name
+
+
+@dataclass(frozen=True)
+class Remove:
+    name: bytes
+
+
+@dataclass(frozen=True)
+class Rename:
+    name: bytes
+    target: bytes
+
+
+@dataclass(frozen=True)
+class Chmod:
+    name: bytes
+    mode: int
+
+
+@dataclass(frozen=True)
+class Stdin:
+    data: bytes  # if it is empty, the input ends
+
+
+@dataclass(frozen=True)
+class Http:
+    path: str = "/"
+    method: str = "GET"
+    headers: tuple[tuple[str, str], ...] = ()  # in order of name
+    body: bytes = b""
+
+
+@dataclass(frozen=True)
+class Send:
+    data: bytes  # over a TCP connection that stays open
+
+
+@dataclass(frozen=True)
+class Datagram:
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Run:
+    """Runs the same program to its end, as a client."""
+
+    args: tuple[bytes, ...] = ()
+    stdin: bytes = b""
+
+
+TerminalAction = Keys | Paste | Mouse | Resize
+FileAction = Write | Remove | Rename | Chmod
+Request = Http | Send | Datagram | Run
+Action = TerminalAction | FileAction | Request | Signal | Stdin
 
 
 def encode_key(key: str, modes: Container[int]) -> str:

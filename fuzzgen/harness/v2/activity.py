@@ -1,12 +1,16 @@
-"""Tells from /proc whether the processes of a session are at work, or wait for something. See proc(5)."""
+"""Follows the processes of a step in /proc: whether they are at work or wait for something, and their end."""
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
 import math
 import os
 import re
+import signal
 import struct
+import subprocess
 import time
 from dataclasses import dataclass
 
@@ -22,6 +26,10 @@ _FUTEX = {"x86_64": {202: (3, _NS)}, "aarch64": {98: (3, _NS)}}
 _READS = {"x86_64": (0, 19), "aarch64": (63, 65)}
 FUTEX_WAIT_BITSET = 9
 MIN_WALL_TIME = 1e9  # no machine has been up for this many seconds
+PR_SET_CHILD_SUBREAPER = 36
+KILL_SECONDS = 2.0
+# A shell leaves some of these ignored in what it starts, and Ctrl-C would then do nothing.
+_RESET_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM, signal.SIGTSTP, signal.SIGUSR1)
 
 _STATUS = re.compile(rb"\nState:\s+(\w).*\nvoluntary_ctxt_switches:\s+(\d+)", re.DOTALL)
 
@@ -34,19 +42,70 @@ class Activity:
     only_sleeps: bool = False  # whether a thread sleeps, and none waits for input
     known: bool = True  # whether /proc showed what the threads wait for
 
+    @property
+    def is_stuck(self) -> bool:
+        """Whether only something from outside can wake the program."""
+        return self.asleep and self.known and self.timer == math.inf
+
+
+def reset_signals() -> None:
+    for number in _RESET_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+
 
 class SessionWatch:
-    def __init__(self, leader: int) -> None:
-        self._leader = leader
+    """Follows every process that this one starts from now on, and kills them when its context ends.
+
+    This process adopts their orphans, so a daemon is followed too.
+    """
+
+    def __init__(self) -> None:
+        _libc().prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        self.sent_signals: set[int] = set()
+        self._earlier = set(_children(os.getpid()))
+        self._leader: subprocess.Popen[bytes] | None = None
         machine = os.uname().machine
         self._sleeps = _SLEEPS.get(machine, {})
         self._polls = _POLLS.get(machine, {})
         self._futex = _FUTEX.get(machine, {})
         self._reads = _READS.get(machine, ())
 
-    def processes(self) -> list[int]:
-        """Those that are alive."""
-        return [pid for pid in self._members() if self._states([f"/proc/{pid}"])]
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        if self._leader:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._leader.pid, signal.SIGKILL)
+            self._leader.wait()
+        deadline = time.monotonic() + KILL_SECONDS
+        while (pids := self._members()) and time.monotonic() < deadline:
+            for pid in pids:
+                with contextlib.suppress(ProcessLookupError, PermissionError, ChildProcessError):
+                    os.kill(pid, signal.SIGKILL)
+                    os.waitpid(pid, os.WNOHANG)
+            time.sleep(0.0005)
+
+    def follow(self, leader: subprocess.Popen[bytes]) -> None:
+        """`leader` is the program, which has just been started in a session of its own."""
+        self._leader = leader
+
+    def status(self) -> int | None:
+        """None while the program runs. Death by a signal that the test sent is given as a shell gives it."""
+        status = self._leader.poll() if self._leader else None
+        return 128 - status if status and -status in self.sent_signals else status
+
+    def has_ended(self) -> bool:
+        """Whether the program has, and all that it started."""
+        return self.status() is not None and not self._states(self._threads())
+
+    def send_signal(self, number: int) -> None:
+        """It goes to the program's process group, or if the program has ended, to the daemons that it has left."""
+        assert self._leader
+        self.sent_signals.add(number)
+        for pid in [-self._leader.pid] if self.status() is None else self._orphans():
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, number)
 
     def cpu_seconds(self) -> float:
         ticks = 0
@@ -78,12 +137,15 @@ class SessionWatch:
         return Activity(True, wakeups, timer, only_sleeps, known=bool(calls and self._reads))
 
     def _members(self) -> list[int]:
-        members = []
-        with contextlib.suppress(OSError):
-            for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-                with contextlib.suppress(OSError):
-                    members += [pid] if os.getsid(pid) == self._leader else []
+        members = self._orphans()
+        for pid in members:
+            members += _children(pid)
         return members
+
+    def _orphans(self) -> list[int]:
+        """The program itself, and the processes whose parents have ended."""
+        new = {*_children(os.getpid())} - self._earlier
+        return sorted(new | ({self._leader.pid} if self._leader and self._leader.returncode is None else set()))
 
     def _threads(self) -> list[str]:
         threads: list[str] = []
@@ -120,6 +182,20 @@ class SessionWatch:
         if is_absolute_sleep or (call in self._futex and arguments[1] & 0x7F == FUTEX_WAIT_BITSET):
             return seconds - (time.time() if seconds > MIN_WALL_TIME else time.monotonic())
         return seconds
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+def _children(pid: int) -> list[int]:
+    children: list[int] = []
+    with contextlib.suppress(OSError):
+        for tid in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                children += map(int, _read(f"/proc/{pid}/task/{tid}/children").split())
+    return children
 
 
 def _read(path: str) -> bytes:

@@ -7,10 +7,10 @@ from itertools import zip_longest
 
 from ..v1 import mismatch as v1
 from ..v1.mismatch import printable
-from .actions import Action, Keys
+from .action_records import encode_action
+from .actions import Action, Http, Keys, Run, Write
 from .grid import cells_of
 from .model import Case, Observation, Outcome, Step
-from .records import encode_action
 from .screen import Screen
 
 IGNORED_CELL = "░"
@@ -23,15 +23,20 @@ def describe_action(action: Action) -> str:
     if isinstance(action, Keys):
         return printable(value).replace(" ", "<Space>") if not value.strip() else printable(value)
     words = value if isinstance(value, list) else [value]
-    return f"[{kind} {v1.excerpt(' '.join(map(str, words)).encode(), 40)}]"
+    if isinstance(action, Http):
+        words = [action.method, action.path, *(name for name, _ in action.headers)]
+    elif isinstance(action, (Run, Write)):
+        words = value.get("args", ()) if isinstance(action, Run) else list(value)
+    return f"[{kind} {v1.excerpt(' '.join(map(str, words)).encode(errors='replace'), 60)}]"
 
 
 def command_line(step: Step, invoked_as: bytes) -> str:
     command = v1.command_line(step, invoked_as)
-    if not step.terminal:
-        return command
-    actions = f", then {' '.join(map(describe_action, step.actions))}" if step.actions else ""
-    return f"{command}  # at a terminal of {step.terminal[0]}x{step.terminal[1]}{actions}"
+    command += f" < {printable(step.stdin_from)}" if step.stdin_from else ""
+    command += f" > {printable(step.stdout_to)}" if step.stdout_to else ""
+    notes = [f"at a terminal of {step.terminal[0]}x{step.terminal[1]}"] if step.terminal else []
+    notes += [f"then {' '.join(map(describe_action, step.actions))}"] if step.actions else []
+    return f"{command}  # {', '.join(notes)}" if notes else command
 
 
 def ending(outcome: Outcome) -> str:
@@ -57,9 +62,26 @@ def differences(expected: Outcome, actual: Outcome) -> Iterator[str]:
             yield from _screen_differences(wanted, got, moment, ending(actual))
             return
     yield from v1.differences(expected, actual)
-    if expected.left != actual.left and not actual.fault:
+    if actual.fault:
+        return
+    if expected.stopped != actual.stopped:
+        yield f"the program should {'still run' if expected.stopped else 'have ended'}, but it {ending(actual)}"
+    yield from _message_differences("reply", expected.replies, actual.replies)
+    yield from _message_differences("request", expected.requests, actual.requests)
+    if expected.rules.unordered and expected != actual:
+        yield f"the lines of {' and '.join(expected.rules.unordered)} may come in any order, and were sorted"
+    if expected.left != actual.left:
         wanted_left, got_left = (" and ".join(each.left) or "nothing" for each in (expected, actual))
         yield f"at its end the program should leave {wanted_left} unrestored, but left {got_left}"
+
+
+def _message_differences(kind: str, expected: tuple[bytes, ...], actual: tuple[bytes, ...]) -> Iterator[str]:
+    for number, (wanted, got) in enumerate(zip_longest(expected, actual), 1):
+        if wanted is None or got is None:
+            problem = "is missing" if got is None else "was not expected"
+            yield f"{kind} {number} {problem}: {v1.excerpt(wanted or got or b'')}"
+            return
+        yield from v1._diff(f"{kind} {number}", wanted, got)
 
 
 def drawn(screen: Screen) -> list[str]:

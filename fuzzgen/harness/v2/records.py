@@ -2,130 +2,140 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, replace
-from itertools import groupby
+import hashlib
+import json
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from pathlib import Path
 
 from ..v1 import records as v1
-from ..v1.records import Json
-from .actions import Action, Keys, Mouse, Paste, Resize, Signal
-from .grid import cells_of
-from .model import Case, Observation, Outcome, Step
-from .screen import MAX_SIZE, Awaited, Mask, Run, Screen
-from .styles import look, parse_look
+from ..v1.records import Json, decode_text, encode_text, from_name, to_name
+from .action_records import decode_action, decode_service, encode_action, encode_service, present
+from .model import Case, Encoded, Guidance, Observation, Outcome, Rules, Step
+from .screen_records import (
+    decode_awaited,
+    decode_screen,
+    decode_text_mask,
+    encode_awaited,
+    encode_screen,
+    encode_text_mask,
+)
 
-
-def encode_action(action: Action) -> dict[str, Json]:
-    if isinstance(action, Keys):
-        return {"keys": str(action)}
-    values = list(astuple(action))
-    return {type(action).__name__.lower(): values if len(values) > 1 else values[0]}
-
-
-def decode_action(value: Mapping[str, Json]) -> Action:
-    ((kind, argument),) = value.items()
-    if kind == "keys":
-        return Keys.parse(argument)
-    if kind in ("paste", "signal"):
-        return Paste(argument) if kind == "paste" else Signal(argument)
-    return Mouse(*argument) if kind == "mouse" else Resize(*argument)
+UTC = timezone.utc
 
 
 def encode_inputs(case: Case, by_line: bool = False) -> dict[str, Json]:
     inputs = v1.encode_inputs(case, by_line)
+    if case.fits_format_1:
+        return inputs
     for step, encoded in zip(case.steps, inputs.get("steps") or [inputs], strict=True):
-        if step.terminal:
-            encoded["terminal"] = list(step.terminal)
-        if step.actions:
-            encoded["actions"] = list(map(encode_action, step.actions))
-    return inputs
+        encoded |= present(
+            stdin_from=to_name(step.stdin_from or b""),
+            stdout_to=to_name(step.stdout_to or b""),
+            terminal=list(step.terminal or ()),
+            actions=list(map(encode_action, step.actions)),
+        )
+    return inputs | present(
+        serve=case.serve and encode_service(case.serve),
+        times={to_name(name): _encode_time(seconds) for name, seconds in sorted(case.times.items())},
+        hardlinks={to_name(name): to_name(target) for name, target in sorted(case.hardlinks.items())},
+        fifos=list(map(to_name, sorted(case.fifos))),
+        setup="" if case.fixture else case.setup,
+        fixture=v1.encode_files(case.fixture),
+    )
+
+
+def _encode_time(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None).isoformat()
+
+
+def decode_time(text: str) -> int:
+    """A time without an offset is in UTC. Raises ValueError."""
+    moment = datetime.fromisoformat(text)
+    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
 def encode_case(case: Case, by_line: bool = False) -> dict[str, Json]:
     encoded = v1.encode_case(case, by_line)
-    return {**encoded, **encode_inputs(case, by_line)} if case.has_terminal else encoded
+    return encoded if case.fits_format_1 else encoded | present(setup=case.setup) | encode_inputs(case, by_line)
 
 
 def decode_case(value: Mapping[str, Json]) -> Case:
     case = v1.decode_case(value)
-    steps = []
-    for step, encoded in zip(case.steps, value.get("steps") or [value], strict=True):
-        size = encoded.get("terminal")
-        actions = tuple(map(decode_action, encoded.get("actions", ())))
-        steps.append(Step(**vars(step), terminal=(size[0], size[1]) if size else None, actions=actions))
-    return Case(tuple(steps), case.files, case.name, case.origin, case.tags)
-
-
-def encode_mask(mask: Mask) -> dict[str, Json]:
-    fields = {"areas": list(map(list, mask.areas)), "cursor": mask.cursor, "styles": mask.styles}
-    return {key: value for key, value in {**fields, "traits": list(mask.traits)}.items() if value}
-
-
-def decode_mask(value: Mapping[str, Json]) -> Mask:
-    areas = tuple((top, bottom, left, right) for top, bottom, left, right in value.get("areas", ()))
-    return Mask(areas, value.get("cursor", False), value.get("styles", False), tuple(value.get("traits", ())))
-
-
-def _joined_runs(screen: Screen) -> Iterator[str]:
-    """A run goes on over blanks that show all that they can of its look, so that a test stays short enough to read."""
-    for row, runs in groupby(screen.styles, lambda run: run[0]):
-        looks = {column: name for _, start, end, name in runs for column in range(start, end)}
-        cells = _padded_cells(screen.lines, row, max(looks) + 1)
-        while looks:
-            start = last = min(looks)
-            name = looks.pop(start)
-            for column in range(start + 1, len(cells)):
-                if look(parse_look(name), cells[column] == " ") != looks.get(column, ""):
-                    break
-                last = column if looks.pop(column, "") else last
-            yield f"{row}:{start}-{last + 1} {name}"
-
-
-def _split_runs(written: Sequence[str], lines: Sequence[str]) -> Iterator[Run]:
-    looks: dict[tuple[int, int], str] = {}
-    for run in written:
-        place, _, name = run.partition(" ")
-        row, start, end = map(int, place.replace("-", ":").split(":"))
-        cells = _padded_cells(lines, row, min(end, MAX_SIZE))
-        looks |= {(row, at): look(parse_look(name), cells[at] == " ") for at in range(start, end)}
-    numbered = enumerate(sorted(item for item in looks.items() if item[1]))
-    for (row, _, name), group in groupby(numbered, lambda each: (each[1][0][0], each[1][0][1] - each[0], each[1][1])):
-        columns = [column for _, ((_, column), _) in group]
-        yield row, columns[0], columns[-1] + 1, name
-
-
-def _padded_cells(lines: Sequence[str], row: int, columns: int) -> list[str]:
-    cells = cells_of(lines[row]) if row < len(lines) else []
-    return cells + [" "] * (columns - len(cells))
-
-
-def encode_screen(screen: Screen) -> dict[str, Json]:
-    encoded = {
-        "lines": list(screen.lines),
-        "styles": list(_joined_runs(screen)),
-        "cursor": screen.cursor and list(screen.cursor),
-        "running": screen.running,
-    }
-    optional = {"moving": screen.moving, "mask": encode_mask(screen.mask), "traits": dict(screen.traits)}
-    return {**encoded, **{key: value for key, value in optional.items() if value}}
-
-
-def decode_screen(value: Mapping[str, Json]) -> Screen:
-    styles = _split_runs(value["styles"], value["lines"])
-    cursor = (value["cursor"][0], value["cursor"][1]) if value["cursor"] else None
-    traits = tuple((name, tuple(values)) for name, values in value.get("traits", {}).items())
-    mask = decode_mask(value.get("mask", {}))
-    return Screen(
-        tuple(value["lines"]), tuple(styles), cursor, value["running"], value.get("moving", False), mask, traits
+    steps = map(_decode_step, case.steps, value.get("steps") or [value])
+    return Case(
+        **{**vars(case), "steps": tuple(steps)},
+        serve=decode_service(value["serve"]) if value.get("serve") else None,
+        setup=value.get("setup", ""),
+        fixture=v1.decode_files(value.get("fixture", {})),
+        times={from_name(name): decode_time(text) for name, text in value.get("times", {}).items()},
+        hardlinks={from_name(name): from_name(target) for name, target in value.get("hardlinks", {}).items()},
+        fifos=tuple(sorted(map(from_name, value.get("fifos", ())))),
     )
 
 
-def encode_awaited(awaited: Awaited) -> dict[str, Json]:
-    return {"mask": encode_mask(awaited.mask), "moving": awaited.moving, "digest": awaited.digest}
+def _decode_step(step: object, value: Mapping[str, Json]) -> Step:
+    size = value.get("terminal")
+    return Step(
+        **vars(step),
+        terminal=(size[0], size[1]) if size else None,
+        actions=tuple(map(decode_action, value.get("actions", ()))),
+        stdin_from=from_name(value.get("stdin_from", "")) or None,
+        stdout_to=from_name(value.get("stdout_to", "")) or None,
+    )
 
 
-def decode_awaited(value: Mapping[str, Json]) -> Awaited:
-    return Awaited(decode_mask(value["mask"]), value["moving"], value["digest"])
+def split_fixture(encoded: Mapping[str, Json]) -> tuple[dict[str, Json], dict[str, bytes]]:
+    """Returns an encoded case that only names its fixture, and the file that holds it, so that tests can share that."""
+    if "fixture" not in encoded:
+        return dict(encoded), {}
+    data = v1.dumps(encoded["fixture"], 1) + b"\n"
+    name = hashlib.sha256(data).hexdigest()[:16]
+    return {**encoded, "fixture": name}, {f"fixtures/{name}.json": data}
+
+
+def join_fixture(encoded: Mapping[str, Json], suite: Path) -> dict[str, Json]:
+    if "fixture" not in encoded:
+        return dict(encoded)
+    path = suite / "fixtures" / f"{bytes.fromhex(encoded['fixture']).hex()}.json"
+    return {**encoded, "fixture": json.loads(path.read_bytes())}
+
+
+def _encode_rules(rules: Rules) -> dict[str, Json]:
+    return present(
+        masks=[{"in": place, **encode_text_mask(mask)} for place, mask in rules.masks],
+        unordered=list(rules.unordered),
+        encoded={
+            to_name(each.name): {"signature": each.signature_size, "size": [each.min_size, each.max_size]}
+            for each in rules.encoded
+        },
+        repositories=rules.repositories,
+    )
+
+
+def _decode_rules(value: Mapping[str, Json]) -> Rules:
+    encoded = value.get("encoded", {})
+    return Rules(
+        tuple((mask["in"], decode_text_mask(mask)) for mask in value.get("masks", ())),
+        tuple(value.get("unordered", ())),
+        tuple(Encoded(from_name(name), each["signature"], *each["size"]) for name, each in encoded.items()),
+        value.get("repositories", False),
+    )
+
+
+def encode_guidance(guidance: Guidance) -> dict[str, Json]:
+    return present(
+        screens=list(map(encode_awaited, guidance.screens)),
+        progress=list(map(list, guidance.progress)),
+        ends=guidance.ends,
+        rules=_encode_rules(guidance.rules),
+    )
+
+
+def decode_guidance(value: Mapping[str, Json]) -> Guidance:
+    screens = tuple(map(decode_awaited, value.get("screens", ())))
+    progress = tuple(map(tuple, value.get("progress", ())))
+    return Guidance(screens, progress, value.get("ends", False), _decode_rules(value.get("rules", {})))
 
 
 def encode_observation(observation: Observation) -> list[Json]:
@@ -133,12 +143,27 @@ def encode_observation(observation: Observation) -> list[Json]:
     for outcome, step in zip(observation, encoded, strict=True):
         if outcome.screens:
             step |= {"screens": list(map(encode_screen, outcome.screens)), "left": list(outcome.left)}
+        step |= present(
+            running=outcome.stopped,
+            replies=[encode_text(text, by_line=True) for text in outcome.replies],
+            requests=[encode_text(text, by_line=True) for text in outcome.requests],
+            progress=[" ".join(map(str, counts)) for counts in outcome.progress],
+            rules=outcome.rules and _encode_rules(outcome.rules),
+        )
     return encoded
 
 
 def decode_observation(value: list[Json]) -> Observation:
-    outcomes = []
-    for seen, step in zip(v1.decode_observation(value), value, strict=True):
-        screens = tuple(map(decode_screen, step.get("screens", ())))
-        outcomes.append(replace(Outcome(**vars(seen)), screens=screens, left=tuple(step.get("left", ()))))
-    return tuple(outcomes)
+    return tuple(
+        Outcome(
+            **vars(seen),
+            screens=tuple(map(decode_screen, step.get("screens", ()))),
+            left=tuple(step.get("left", ())),
+            stopped=step.get("running", False),
+            replies=tuple(map(decode_text, step.get("replies", ()))),
+            requests=tuple(map(decode_text, step.get("requests", ()))),
+            progress=tuple(tuple(map(int, counts.split())) for counts in step.get("progress", ())),
+            rules=_decode_rules(step.get("rules", {})),
+        )
+        for seen, step in zip(v1.decode_observation(value), value, strict=True)
+    )

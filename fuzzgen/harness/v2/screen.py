@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, field, replace
 
+from ..v1.replay import ESCAPE, MARK
 from .grid import cells_of
 from .styles import BACKGROUND, parse_look
+from .text_masks import TextMask, mask_texts
 
 MAX_SIZE = 1000  # columns or rows
 TRAITS = ("attributes", "characters", "colours", "columns")
@@ -28,6 +31,7 @@ class Mask:
     cursor: bool = False  # whether its position is ignored. Whether it is visible never is.
     styles: bool = False  # whether colours and attributes are ignored
     traits: tuple[str, ...] = ()  # of the whole screen, that are compared
+    texts: tuple[TextMask, ...] = ()  # from each of these to the end of its row, looks and the cursor are ignored
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,15 @@ class Screen:
         if mask == self.mask:
             return self
         whole = self.frame or self
-        lines = [_blank_out(line, row, mask.areas) for row, line in enumerate(whole.lines)]
+        typed, rests = _with_placeholders(whole.lines, () if whole.mask.texts else mask.texts)
+        lines = [_blank_out(line, row, mask.areas) for row, line in enumerate(typed)]
         while lines and not lines[-1]:
             lines.pop()
-        styles = () if mask.styles else tuple(part for run in whole.styles for part in _outside(run, mask.areas))
-        cursor = (0, 0) if mask.cursor and whole.cursor else whole.cursor
+        ignored = (*mask.areas, *rests)
+        styles = () if mask.styles else tuple(part for run in whole.styles for part in _outside(run, ignored))
+        cursor = whole.cursor
+        if cursor and (mask.cursor or any(top == cursor[1] and left <= cursor[0] for top, _, left, _ in rests)):
+            cursor = (0, 0)
         known = dict(self.traits if self.traits and not self.frame else traits_of(whole) if mask.traits else ())
         traits = tuple((name, known[name]) for name in mask.traits)
         return replace(self, lines=tuple(lines), styles=styles, cursor=cursor, mask=mask, traits=traits, frame=whole)
@@ -103,6 +111,16 @@ def traits_of(screen: Screen) -> Traits:
 
 def _script(char: str) -> str:
     return "ASCII" if char.isascii() else unicodedata.name(char, "UNNAMED").split()[0]
+
+
+def _with_placeholders(lines: tuple[str, ...], masks: tuple[TextMask, ...]) -> tuple[list[str], list[Area]]:
+    """Returns the masked lines, and the rest of each row that has changed, as another width would move all of that."""
+    if not masks:
+        return list(lines), []
+    masked = [line.decode() for line in mask_texts([line.encode().replace(MARK, ESCAPE) for line in lines], masks)]
+    changed = ((row, pair) for row, pair in enumerate(zip(lines, masked, strict=True)) if pair[0] != pair[1])
+    starts = {row: os.path.commonprefix(pair).rstrip() for row, pair in changed}  # noqa: RUF071 (these are not paths)
+    return masked, [(row, row + 1, len(cells_of(start)), MAX_SIZE) for row, start in starts.items()]
 
 
 def _blank_out(line: str, row: int, areas: tuple[Area, ...]) -> str:

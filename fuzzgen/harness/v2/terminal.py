@@ -6,7 +6,6 @@ import contextlib
 import fcntl
 import os
 import select
-import signal
 import struct
 import subprocess
 import termios
@@ -15,16 +14,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..v1.replay import UMASK
-from .activity import SessionWatch
+from .activity import SessionWatch, reset_signals
 from .display import CURSOR_VISIBLE
 from .emulator import MOUSE_MODES, Emulator
 from .screen import Screen
 
 IUTF8 = 0o40000
 COOKED = termios.ICANON | termios.ECHO | termios.ISIG
-KILL_SECONDS = 2.0
-# A shell leaves some of these ignored in what it starts, and Ctrl-C would then do nothing.
-_RESET_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM, signal.SIGTSTP, signal.SIGUSR1)
 
 
 class Terminal:
@@ -56,26 +52,14 @@ class Terminal:
 
         def prepare() -> None:
             fcntl.ioctl(1, termios.TIOCSCTTY, 0)
-            for number in _RESET_SIGNALS:
-                signal.signal(number, signal.SIG_DFL)
+            reset_signals()
 
+        self.watch = SessionWatch()
         self.process = subprocess.Popen(
             argv, 0, path, source, self._theirs, self._theirs, prepare,
             cwd=cwd, env=env, start_new_session=True, umask=UMASK,
         )  # fmt: skip
-        self.watch = SessionWatch(self.process.pid)
-
-    def stop(self) -> None:
-        """Kills what is left of the session, and waits until it has gone."""
-        deadline = time.monotonic() + KILL_SECONDS
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
-        while (pids := self.watch.processes()) and time.monotonic() < deadline:
-            for pid in pids:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, signal.SIGKILL)
-            time.sleep(0.0005)
+        self.watch.follow(self.process)
 
     def close(self) -> None:
         while self._open:
@@ -84,10 +68,6 @@ class Terminal:
     def send(self, data: bytes) -> None:
         self._unsent[self._ours] += data
         self._flush()
-
-    def send_signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, number)
 
     def resize(self, columns: int, rows: int) -> None:
         self.emulator.display.resize(columns, rows)

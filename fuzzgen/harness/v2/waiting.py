@@ -38,7 +38,7 @@ class Overrun(Exception):
 
 
 @dataclass(frozen=True)
-class _Moment:
+class Moment:
     time: float
     activity: Activity
     is_busy: bool  # whether it has used much CPU time in this wait
@@ -84,7 +84,7 @@ class Waiter:
                     return replace(screen, moving=True).masked(MASK_OF_ANIMATION)
             since = since or moment
             may_follow = is_ambiguous and screen == before
-            if moment.activity.asleep and _is_quiet(since, moment, may_follow, is_blank=not screen.lines):
+            if moment.activity.asleep and is_quiet(since, moment, may_follow, is_blank=not screen.lines):
                 return screen
         if self._has_ended():
             return self._final_screen()
@@ -105,9 +105,7 @@ class Waiter:
             if not matches:
                 since = None
                 frames = []
-                activity = moment.activity
-                is_stuck = activity.asleep and activity.known and activity.timer == math.inf
-                stuck_since = min(stuck_since, moment.time) if is_stuck else math.inf
+                stuck_since = min(stuck_since, moment.time) if moment.activity.is_stuck else math.inf
                 if moment.time - stuck_since > GIVE_UP_SECONDS:
                     break
                 continue
@@ -123,7 +121,7 @@ class Waiter:
         has_moved = len(frames) > 1
         return replace(self._terminal.screen(), moving=has_moved and bool(awaited.mask.traits)).masked(awaited.mask)
 
-    def _moments(self) -> Iterator[_Moment]:
+    def _moments(self) -> Iterator[Moment]:
         """Yields whenever the program is asleep with all its output read, or has been busy for long.
 
         It ends with the program, or at the time limit.
@@ -145,13 +143,13 @@ class Waiter:
             if SYNCHRONIZED_UPDATE in terminal.emulator.display.modes and now < started + self._timeout / 2:
                 continue
             if activity.asleep and not terminal.pump(0):
-                yield _Moment(now, activity, False, has_input and terminal.has_unread_input())
+                yield Moment(now, activity, False, has_input and terminal.has_unread_input())
             elif now >= checked + BUSY_INTERVAL:
                 checked = now
                 cpu = terminal.watch.cpu_seconds()
                 cpu_at_start = cpu if cpu_at_start is None else cpu_at_start
                 if cpu - cpu_at_start >= BUSY_CPU_SECONDS or (had_output and terminal.received > 1 << 16):
-                    yield _Moment(now, replace(activity, asleep=False), True, has_input)
+                    yield Moment(now, replace(activity, asleep=False), True, has_input)
 
     def _has_ended(self) -> bool:
         return self._terminal.process.poll() is not None
@@ -163,20 +161,20 @@ class Waiter:
         return replace(self._terminal.screen(), running=False)
 
 
-def _wakeups(earlier: _Moment, later: _Moment) -> int:
+def _wakeups(earlier: Moment, later: Moment) -> int:
     if not later.activity.known and not later.activity.wakeups:  # there is no /proc
         return int((later.time - earlier.time) / QUIET_SECONDS)
     return abs(later.activity.wakeups - earlier.activity.wakeups)
 
 
-def _may_go_on(moment: _Moment, is_ambiguous: bool) -> bool:
+def _may_go_on(moment: Moment, is_ambiguous: bool) -> bool:
     """Whether the program may do more without further input."""
     activity = moment.activity
     limit = AMBIGUOUS_INPUT_TIMER if is_ambiguous else SHORT_TIMER
     return moment.is_busy or activity.only_sleeps or activity.timer <= limit or not activity.known
 
 
-def _is_quiet(since: _Moment, now: _Moment, is_ambiguous: bool, is_blank: bool) -> bool:
+def is_quiet(since: Moment, now: Moment, is_ambiguous: bool, is_blank: bool) -> bool:
     seconds = now.time - since.time
     if is_ambiguous and seconds < AMBIGUOUS_INPUT_SECONDS:
         return False
@@ -188,7 +186,7 @@ def _is_quiet(since: _Moment, now: _Moment, is_ambiguous: bool, is_blank: bool) 
     return seconds >= QUIET_SECONDS and _wakeups(since, now) >= needed * (2 if is_blank else 1)
 
 
-def _stays(since: _Moment, now: _Moment, awaited: Awaited, is_ambiguous: bool) -> bool:
+def _stays(since: Moment, now: Moment, awaited: Awaited, is_ambiguous: bool) -> bool:
     """The program must have read the input, or the screen might be the one from before."""
     seconds = now.time - since.time
     if is_ambiguous and seconds < AMBIGUOUS_INPUT_SECONDS:

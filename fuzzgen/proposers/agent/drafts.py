@@ -1,17 +1,22 @@
 """Cases as a model writes them: the schema that it is given, and a parser that tolerates common mistakes."""
 
+import json
 import re
 import shlex
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, TypeGuard
 
+from fuzzgen.action_schema import ACTION_PROPERTIES, OBJECT_ACTIONS
 from fuzzgen.case import STEP_PROPERTIES, parse_case
 from fuzzgen.harness import Case, printable
 
 MAX_NAME = 100
 
 _TEXT = {"type": "string"}
+_JSON_TEXT = {"type": "string", "description": "write this object as JSON text"}
+_OBJECT_KEYS = ("serve", "times", "hardlinks")
+_OTHER_PROPERTIES = {"setup": _TEXT, "fifos": {"type": "array", "items": _TEXT}}
 # This only guides the model, and `parse_case` validates. It has no $ref, because some providers do not resolve them.
 CASE_SCHEMA = {
     "type": "object",
@@ -19,6 +24,8 @@ CASE_SCHEMA = {
         "name": _TEXT,
         **STEP_PROPERTIES,
         "files": {"type": "object", "additionalProperties": {"anyOf": [_TEXT, {"type": "object"}]}},
+        **{key: {"type": "object"} for key in _OBJECT_KEYS},
+        **_OTHER_PROPERTIES,
         "steps": {
             "type": "array",
             "items": {"type": "object", "properties": STEP_PROPERTIES, "additionalProperties": False},
@@ -35,18 +42,28 @@ def _list_of_named(*fields: str) -> dict[str, Any]:
 
 
 # For a model whose schemas cannot describe an object with free keys, and which would leave such an object empty.
-_STEP_WITH_LISTS = {**STEP_PROPERTIES, "env": _list_of_named("value")}
+_ACTION_WITH_TEXTS = {
+    "type": "object",
+    "properties": {**ACTION_PROPERTIES, **dict.fromkeys(OBJECT_ACTIONS, _JSON_TEXT)},
+}
+_STEP_WITH_LISTS = {
+    **STEP_PROPERTIES,
+    "env": _list_of_named("value"),
+    "actions": {"type": "array", "items": _ACTION_WITH_TEXTS},
+}
 CASE_SCHEMA_WITH_LISTS = {
     "type": "object",
     "properties": {
         "name": _TEXT,
         **_STEP_WITH_LISTS,
         "files": _list_of_named("text", "base64", "symlink", "mode"),
+        **dict.fromkeys(_OBJECT_KEYS, _JSON_TEXT),
+        **_OTHER_PROPERTIES,
         "steps": {"type": "array", "items": {"type": "object", "properties": _STEP_WITH_LISTS}},
     },
     "required": ["name"],
 }
-CASE_KEYS = frozenset({*STEP_PROPERTIES, "files", "steps"})
+CASE_KEYS = frozenset({*STEP_PROPERTIES, *_OBJECT_KEYS, *_OTHER_PROPERTIES, "files", "steps"})
 
 # Expectations come from the gold binary and labels from fuzzgen, so the model's own are dropped, as are its comments.
 _IGNORED_KEYS = re.compile(r"expect.*|stdout|stderr|status|exit.*|origin|tags|description|comment|reason|why")
@@ -71,10 +88,20 @@ def _file_entry(item: dict[str, Any]) -> Any:
     return entry if entry or item["name"].endswith("/") else ""
 
 
+def _with_objects(table: Any, keys: Collection[str]) -> Any:
+    """Reads the values of these keys, if they were written as JSON text."""
+    if not isinstance(table, dict):
+        return table
+    return table | {key: json.loads(table[key]) for key in keys if table.get(key) and isinstance(table[key], str)}
+
+
 def _normalize(draft: Any, program_names: Collection[str]) -> Any:
     if not isinstance(draft, dict):
         return draft
     normalized = {key: value for key, value in draft.items() if value is not None and not _IGNORED_KEYS.fullmatch(key)}
+    normalized = _with_objects(normalized, _OBJECT_KEYS)
+    if isinstance(normalized.get("actions"), list):
+        normalized["actions"] = [_with_objects(action, OBJECT_ACTIONS) for action in normalized["actions"]]
     args = normalized.get("args")
     if isinstance(args, str):
         args = shlex.split(args)

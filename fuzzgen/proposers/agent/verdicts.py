@@ -121,6 +121,7 @@ def _describe_screen(screen: Screen, width: int) -> str:
 
 def _describe_outcome(outcome: Outcome, width: int) -> str:
     printed = {"stderr": outcome.stderr, "stdout": outcome.stdout, "changed": b", ".join(outcome.effects)}
+    printed |= {"last reply": b"".join(outcome.replies[-1:]), "last request": b"".join(outcome.requests[-1:])}
     outputs = [
         f"{label}: {'binary data' if as_text(data) is None else excerpt(data.strip(), width)}"
         for label, data in printed.items()

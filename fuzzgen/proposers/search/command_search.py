@@ -22,7 +22,7 @@ from fuzzgen.interface.help_text import reports_unknown_option
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate, Verdict
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
-from fuzzgen.proposers.search.bases import Base, find_bases
+from fuzzgen.proposers.search.bases import Base, Quality, find_bases
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.directed import DirectedScheduler
 from fuzzgen.proposers.search.distinct_results import DistinctResults
@@ -113,6 +113,13 @@ class CommandSearch:
         self._known_points = BitMap()
         self._looked_for: dict[bytes, None] = {}  # the files that kept cases did not find, in order
         self.generated = 0
+        self.knows_interface = False
+        self.adapt: Callable[[Case], Case] = lambda case: case  # is applied to each case that claims nothing
+
+    @property
+    def has_real_use(self) -> bool:
+        """Whether some command is known to work on a plain input."""
+        return any(base.quality is Quality.REAL_USE and not base.execution.case.serve for base in self._bases)
 
     def propose(self) -> Proposals[str | None]:
         count = self._context.budget.take_runs(BATCH)
@@ -154,6 +161,7 @@ class CommandSearch:
         unknown = yield from probe_unknown_options(manual.options, help_texts)
         self._context.corpus.metadata.set(UNKNOWN_OPTIONS, unknown)
         self._dictionary.learn_interface(self._context.interface)
+        self.knows_interface = True
         setup = yield from find_setup(self._dictionary, self._looked_for)
         self._mutation = replace(self._mutation, setup=setup)
         yield from find_bases(self._dictionary, manual.text, setup, self._bases)
@@ -171,7 +179,7 @@ class CommandSearch:
         new_entries = list(itertools.takewhile(lambda entry: entry.id not in self._known_ids, newest_first))
         for entry in reversed(new_entries):
             self._known_ids.add(entry.id)
-            if entry.case.has_terminal:
+            if entry.case.is_live:
                 continue
             if self._recombiner:
                 self._recombiner.learn(entry.execution, self._context.interface)
@@ -202,6 +210,7 @@ class CommandSearch:
                 self._scheduler.update_weights()
                 self._directed.update_weights()
             generated = self._generate()
+            generated = generated if generated.claims else replace(generated, case=self.adapt(generated.case))
             if self._is_valid(generated.case):
                 return generated
             if generated.on_execution:
@@ -209,7 +218,7 @@ class CommandSearch:
 
     def _is_valid(self, case: Case) -> bool:
         try:
-            if case.files:  # `MutableCase` keeps everything else within the limits
+            if case.files or not case.fits_format_1:  # `MutableCase` keeps everything else within the limits
                 self._context.target.check_case(case)
         except ValueError:
             return False

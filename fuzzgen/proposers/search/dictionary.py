@@ -119,6 +119,12 @@ class Dictionary:
     def trees(self) -> list[dict[bytes, Entry]]:
         return formats.draw(formats.TREES, 20, self._seed)
 
+    @property
+    def mentions_repositories(self) -> bool:
+        """Most docs name git, to say how to get the source, but few speak of commits and branches."""
+        text = self.interface.documentation.text.lower()
+        return "git" in text and len(re.findall(r"\b(?:commits?|branch(?:es)?)\b", text)) > 2
+
     def options_of(self, command: Command, own_only: bool) -> list[Option]:
         """The options to try on a command: its own, or all. Those that it has called unknown are left out."""
         options = command.options.values() if own_only else self.options

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from typing import Any
 
 from fuzzgen.harness import Case, Entry, Step
 
@@ -10,6 +11,8 @@ MAX_ARG = 4_000
 MAX_ARGS = 24
 MAX_FILES = 16
 MAX_STEPS = 4
+
+SEARCH_LABELS: dict[str, Any] = {"name": "", "origin": "search", "tags": ()}
 
 # Where a text lies: None for stdin, a name for a file, a position for an argument.
 Slot = bytes | int | None
@@ -31,16 +34,20 @@ class MutableCase:
         self.terminal = last.terminal
         self.actions = list(last.actions)
         self.files = dict(case.files)
+        self.serve = case.serve
+        self._original = case
 
     def step(self) -> Step:
         args = tuple(arg[:MAX_ARG].replace(b"\0", b"") for arg in self.args[:MAX_ARGS])
         env = {name: value[:MAX_ARG].replace(b"\0", b"") for name, value in self.env.items()}
-        return Step(
-            args, self.stdin, env, self.argv0, () if self.terminal else self.tty, self.terminal, tuple(self.actions)
-        )
+        last = self._original.steps[-1]
+        tty = () if self.terminal or self.actions or last.stdout_to else self.tty
+        stdin_from = None if self.stdin else last.stdin_from
+        return Step(args, self.stdin, env, self.argv0, tty, self.terminal, (*self.actions,), stdin_from, last.stdout_to)
 
     def case(self) -> Case:
-        return Case((*self.earlier, self.step()), self.files, origin="search")
+        steps = (*self.earlier, self.step())
+        return replace(self._original, steps=steps, files=self.files, serve=self.serve, **SEARCH_LABELS)
 
     def slots(self) -> list[Slot]:
         """The places that hold text."""

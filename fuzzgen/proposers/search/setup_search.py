@@ -16,7 +16,8 @@ from pyroaring import BitMap
 from fuzzgen.executor import Execution
 from fuzzgen.feedback import CoverageFeedback, to_bitmap
 from fuzzgen.feedback.behaviour import is_clean_success
-from fuzzgen.harness import Case, Entry, Outcome
+from fuzzgen.feedback.noise import may_differ_by_chance
+from fuzzgen.harness import Case, Entry
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.formats import PLAIN_INPUTS
 from fuzzgen.proposers.search.setup import NO_SETUP, Setup, complaints, documented_calls
@@ -34,7 +35,6 @@ MAX_FOLDERS = 3
 MAX_FILES_IN_FOLDER = 4
 MIN_NEW_POINTS = 5
 
-_TIMESTAMP = re.compile(rb"\d\d:\d\d:\d\d|\b20\d\d-\d\d-\d\d|\b1[6-9]\d{8}")
 _PLAIN_PATH = re.compile(rb"\w[\w.-]{0,30}(/\w[\w.-]{0,30})?")
 
 
@@ -135,18 +135,12 @@ def _commonest_effects(executions: Sequence[Execution]) -> object:
 def _builds_state(execution: Execution, always_written: object) -> bool:
     last = execution.observation[-1]
     only_adds = bool(last.effects) and None not in last.effects.values()
-    return works(execution) and only_adds and last.effects != always_written and not _has_timestamp(last)
-
-
-def _has_timestamp(outcome: Outcome) -> bool:
-    """Triage would refuse every case that starts with such a step."""
-    texts = [outcome.stdout, outcome.stderr, *(entry.data for entry in outcome.effects.values() if entry)]
-    return any(map(_TIMESTAMP.search, texts))
+    return works(execution) and only_adds and last.effects != always_written
 
 
 def _is_repeatable(trial: _Trial) -> bool:
     first, *others = (execution.observation[: len(trial.setup.steps)] for execution in trial.executions)
-    return all(other == first for other in others)
+    return all(other == first or may_differ_by_chance(other, first) for other in others)
 
 
 def _add_files(

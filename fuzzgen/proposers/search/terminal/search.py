@@ -1,12 +1,10 @@
 """The loop of search at a terminal. Each new kind of screen gets a sweep of the keys, and kept cases are mutated."""
 
 import re
-import statistics
 import threading
 import zlib
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from fuzzgen.case import case_id
@@ -16,10 +14,10 @@ from fuzzgen.harness import Action, Case, Keys, Screen, describe_action
 from fuzzgen.manual import files_below
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate, Verdict
-from fuzzgen.proposers.observing import observe_only
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.proposers.search.mutation_context import MutationContext
-from fuzzgen.proposers.search.scheduler import ParentScheduler
+from fuzzgen.proposers.search.stock.repositories import repositories
+from fuzzgen.proposers.search.sweeping_search import Sweep, SweepingSearch, run_unstored
 from fuzzgen.proposers.search.terminal.mutators import MAX_ACTIONS, TerminalMutator
 from fuzzgen.proposers.search.terminal.starts import find_starts
 from fuzzgen.proposers.search.terminal.sweeps import action_sweep, option_sweep, variable_sweep, with_actions
@@ -28,12 +26,8 @@ from fuzzgen.proposers.search.value_generator import ValueGenerator
 from fuzzgen.suite.stub import digest_of
 from fuzzgen.triage import RefusalReason
 
-BATCH = 8
-BATCH_IF_WAITING = 2
 CLAIM_CHANCE = 0.7  # that a batch has a case which is proposed again as a test
 MIN_EFFECTIVE = 4  # actions that must be known, for two random ones to make a test distinct
-MUTATION_SHARE = 0.35
-WAITING_SECONDS = 0.08  # a usual case that takes longer is taken to sleep for most of that
 SCREEN_TEST_SHARE = 0.4  # of the suite, for tests that have only a new key or a new kind of screen
 MAX_SOURCE = 4 << 20  # bytes that are searched for keys
 # The share of search's time, for a program that is full-screen by default, in one mode, or only prompts for lines.
@@ -42,52 +36,26 @@ MODE_SHARE = 0.35
 PROMPT_SHARE = 0.05
 
 
-@dataclass(eq=False)
-class _Sweep:
-    candidates: Iterator[Candidate]
-    gains: float  # it starts with what is expected of it
-    tries: int = 0
-
-    @property
-    def weight(self) -> float:
-        return (self.gains / (8 + self.tries)) ** 2
-
-
-class TerminalSearch:
-    """Thread-safe. `lock` also guards what it shares with the rest of search: the dictionary and the random numbers."""
-
+class TerminalSearch(SweepingSearch):
     def __init__(self, context: ProposerContext, generator: ValueGenerator, lock: threading.Lock) -> None:
+        super().__init__(context, generator, lock)
         self.share = 0.0  # of search's time. It stays 0 unless the program is interactive.
-        self._context = context
-        self._generator = generator
-        self._rng = generator.rng
-        self._lock = lock
-        self._scheduler = ParentScheduler(len(context.target.build.points), self._rng)
-        self._sweeps: list[_Sweep] = []
         self._to_claim: deque[Candidate] = deque()
         self._to_extend: deque[Case] = deque()
         self._effective: dict[Action, None] = {}  # the actions that change a start's screen, in order
         self._results: set[bytes] = set()  # digests of what kept cases expect
-        self._known_ids: set[str] = set()
         self._kinds: set[str] = set()
         self._transitions: set[tuple[str, str, str]] = set()
-        self._durations = deque([0.0], maxlen=15)
 
-    @property
-    def mostly_waits(self) -> bool:
-        return statistics.median(self._durations.copy()) > WAITING_SECONDS
+    def owns(self, case: Case) -> bool:
+        return case.has_terminal
 
     def probe(self) -> Proposals[None]:
         """Finds out whether the program is interactive. Its few runs do not count against the budget."""
         dictionary = self._generator.dictionary
-        stage = find_starts(dictionary, self._context.manual.text, self._context.target.may_be_interactive)
-        try:
-            cases = next(stage)
-            while True:
-                verdicts = yield from observe_only(_run([each for each in cases if isinstance(each, Case)]))
-                cases = stage.send([verdict.execution for verdict in verdicts])
-        except StopIteration as end:
-            starts: list[Execution] = end.value
+        fixture = next(iter(repositories().values())) if dictionary.mentions_repositories else {}
+        stage = find_starts(dictionary, self._context.manual.text, self._context.target.may_be_interactive, fixture)
+        starts = yield from run_unstored(stage)
         if not starts:
             return
         best = starts[0]
@@ -96,43 +64,16 @@ class TerminalSearch:
         is_mode = bool(command.path) or any(arg.startswith(b"-") for arg in best.case.steps[-1].args)
         with self._lock:
             self._sweeps += [
-                _Sweep(iter([policies.bulk(start.case) for start in starts]), gains=100),
-                _Sweep(option_sweep(best.case, dictionary), gains=20),
-                _Sweep(variable_sweep(best.case, dictionary), gains=8),
+                Sweep(iter([policies.bulk(start.case) for start in starts]), gains=100),
+                Sweep(option_sweep(best.case, dictionary), gains=20),
+                Sweep(variable_sweep(best.case, dictionary), gains=8),
             ]
             for number, start in enumerate(starts):
                 self._scheduler.add(start)
                 self._kinds.add(self._kind(start.observation[-1].screens[-1]))
-                self._sweeps.append(_Sweep(action_sweep(start.case, self._vocabulary), gains=4 if number else 20))
+                self._sweeps.append(Sweep(action_sweep(start.case, self._vocabulary), gains=4 if number else 20))
                 self._durations.append(start.seconds)
         self.share = PROMPT_SHARE if not is_full_screen else MODE_SHARE if is_mode else FULL_SCREEN_SHARE
-
-    def add_parent(self, execution: Execution) -> None:
-        with self._lock:
-            self._scheduler.add(execution, weight=1.0 if execution.observation[-1].running else 0.2)
-
-    def mutate_some(self, parents: Sequence[Execution], count: int) -> list[Case]:
-        self._learn_from_new_entries()
-        with self._lock:
-            cases = [self._mutator.mutate(parent.case) for parent in self._rng.choices(parents, k=count)]
-        return list(filter(self._is_valid, cases))
-
-    def propose(self) -> Proposals[str | None]:
-        count = self._context.budget.take_runs(BATCH_IF_WAITING if self.mostly_waits else BATCH)
-        if not count:
-            return "runs"
-        self._learn_from_new_entries()
-        with self._lock:
-            self._scheduler.update_weights()
-            claim = self._next_claim() if self._rng.random() < CLAIM_CHANCE else None
-            claimed = [(claim, None)] if claim else []
-            batch = [*claimed, *(self._generate() for _ in range(count - len(claimed)))]
-        batch = [(candidate, sweep) for candidate, sweep in batch if self._is_valid(candidate.case)]
-        verdicts = yield [candidate for candidate, _ in batch]
-        with self._lock:
-            for (_, sweep), verdict in zip(batch, verdicts, strict=True):
-                self._observe(sweep, verdict)
-        return None
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -155,32 +96,8 @@ class TerminalSearch:
         text = b" ".join(self._generator.dictionary.literals.strings).decode(errors="replace")
         return frozenset(re.findall(r"[A-Za-z]{3,}", text))
 
-    def _learn_from_new_entries(self) -> None:
-        """Every kept case at a terminal becomes a parent, whoever proposed it."""
-        for entry in self._context.corpus.entries:
-            if entry.id not in self._known_ids:
-                self._known_ids.add(entry.id)
-                if entry.case.has_terminal:
-                    self.add_parent(entry.execution)
-
-    def _generate(self) -> tuple[Candidate, _Sweep | None]:
-        while self._sweeps and self._rng.random() >= MUTATION_SHARE:
-            (sweep,) = self._rng.choices(self._sweeps, [each.weight for each in self._sweeps])
-            if candidate := next(sweep.candidates, None):
-                sweep.tries += 1
-                return candidate, sweep
-            self._sweeps.remove(sweep)
-        self._generator.hints = []
-        parent = self._scheduler.pick()
-        parent.children += 1
-        return policies.bulk(self._mutator.mutate(parent.case)), None
-
-    def _is_valid(self, case: Case) -> bool:
-        try:
-            self._context.target.check_case(case)
-        except ValueError:
-            return False
-        return True
+    def _mutate(self, case: Case) -> Case:
+        return self._mutator.mutate(case)
 
     def _kind(self, screen: Screen) -> str:
         """Screens are of one kind if they show the same words of the program's own, in the same styles."""
@@ -189,12 +106,9 @@ class TerminalSearch:
         parts = (sorted(words), sorted(looks), screen.traits, screen.cursor is None, screen.moving, screen.running)
         return f"{zlib.crc32(repr(parts).encode()):08x}"
 
-    def _observe(self, sweep: _Sweep | None, verdict: Verdict) -> None:
+    def _observe(self, sweep: Sweep | None, verdict: Verdict) -> None:
         execution = verdict.unminimized or verdict.execution
         last = execution.observation[-1]
-        self._durations.append(execution.seconds)
-        if execution.coverage:
-            self._scheduler.record_coverage(execution.coverage)
         if not last.screens or verdict.reason not in (None, RefusalReason.NO_GAIN):
             return
         has_new_code = verdict.kept and bool(verdict.lines or verdict.branches)
@@ -212,7 +126,7 @@ class TerminalSearch:
         can_go_on = shortest.observation[-1].running and len(shortest.case.steps[-1].actions) < MAX_ACTIONS
         if can_go_on and (is_new_kind or (has_new_code and verdict.lines > 2)):
             expected = (2 if is_new_kind else 0.5) * (1 + min(verdict.lines, 30) / 10 if has_new_code else 0.25)
-            self._sweeps.append(_Sweep(action_sweep(shortest.case, self._vocabulary), expected))
+            self._sweeps.append(Sweep(action_sweep(shortest.case, self._vocabulary), expected))
         if len(actions) == 1 and last.running and last.screens[0] != last.screens[-1]:
             self._effective[actions[0]] = None
         if self.share > PROMPT_SHARE and self._context.suite_size:
@@ -229,6 +143,8 @@ class TerminalSearch:
             self._to_extend.append(verdict.case)
 
     def _next_claim(self) -> Candidate | None:
+        if self._rng.random() >= CLAIM_CHANCE:
+            return None
         if self._to_extend and len(self._effective) >= MIN_EFFECTIVE:
             case = with_actions(self._to_extend.popleft(), *self._rng.sample(list(self._effective), 2))
             return policies.bulk(case, (Claim(Behaviour(BehaviourKind.SCREEN, "", "", case_id(case))),))
@@ -259,7 +175,3 @@ def _only_types(action: Action, before: Screen, after: Screen) -> bool:
         return False
     has_moved_on = bool(before.cursor and after.cursor == (before.cursor[0] + 1, before.cursor[1]))
     return has_moved_on and after.text.count(action.keys[0]) != before.text.count(action.keys[0])
-
-
-def _run(cases: list[Case]) -> Proposals[list[Verdict]]:
-    return list((yield [policies.bulk(case) for case in cases]))

@@ -49,18 +49,26 @@ def is_interactive(execution: Execution) -> bool:
     return last.running and not last.fault and bool(last.shown.strip())
 
 
-def find_starts(dictionary: Dictionary, manual_text: str, may_be_interactive: bool) -> Stage[list[Execution]]:
-    """Returns the best first. A binary with no sign of terminal code is tried only without arguments."""
+def find_starts(
+    dictionary: Dictionary, manual_text: str, may_be_interactive: bool, repository: Files
+) -> Stage[list[Execution]]:
+    """Returns the best first. A binary with no sign of terminal code is tried only without arguments.
+
+    `repository` is a fixture to try as well, if the program may need one.
+    """
     if not may_be_interactive:
         return list(filter(is_interactive, (yield [_start()])))
     tried = list((yield [_start(), _start(files=TREE), *_with_inputs(dictionary, manual_text)]))
     if tried[0].observation == tried[1].observation:
         del tried[1]
+    if repository:
+        in_repository = replace(_start(), fixture=repository)
+        tried += yield [with_arguments(in_repository, words) for words in ([], *_first_words(dictionary))]
     if not any(map(is_interactive, tried)):
         with_input = [case for case in _with_inputs(dictionary, manual_text) if case.files][:2]
         forms = [_start(files=TREE), *with_input]
-        tried += yield [with_arguments(form, mode) for mode in _modes(dictionary)[:MAX_MODES] for form in forms]
-    return _best(list(filter(is_interactive, tried)))
+        tried += yield [with_arguments(form, mode) for mode in modes(dictionary)[:MAX_MODES] for form in forms]
+    return best_starts(list(filter(is_interactive, tried)))
 
 
 def with_arguments(case: Case, words: Sequence[bytes]) -> Case:
@@ -88,7 +96,14 @@ def _with_inputs(dictionary: Dictionary, manual_text: str) -> Iterator[Case]:
         yield _start(b"in" + suffix, files={b"in" + suffix: Entry(data=data)})
 
 
-def _modes(dictionary: Dictionary) -> list[list[bytes]]:
+def _first_words(dictionary: Dictionary) -> list[list[bytes]]:
+    """Each subcommand, whether the help lists it or only the docs' commands start with it."""
+    documented = [call.args[:1] for call in dictionary.examples.invocations if call.args[0].isalpha()]
+    paths = [tuple(map(from_name, command.path)) for command in dictionary.interface.subcommands]
+    return [list(words) for words in dict.fromkeys([*paths, *documented])][:MAX_MODES]
+
+
+def modes(dictionary: Dictionary) -> list[list[bytes]]:
     """Subcommands and flags. Those that the docs call interactive come first."""
     flags = [each for each in dictionary.options if not each.value and each.name not in (*HELP_FLAGS, "--version")]
     flags.sort(key=lambda each: not re.search(r"(?i)interact|tui|curses|watch", " ".join([each.name, *each.words])))
@@ -96,7 +111,7 @@ def _modes(dictionary: Dictionary) -> list[list[bytes]]:
     return [*commands, *([from_name(each.name)] for each in flags)]
 
 
-def _best(executions: list[Execution]) -> list[Execution]:
+def best_starts(executions: list[Execution]) -> list[Execution]:
     """The one that covers most, and then those that add most to it. An earlier one wins if it does almost as well."""
     features = CoverageFeedback().features
     chosen: list[Execution] = []

@@ -11,6 +11,7 @@ from fuzzgen.interface.help_text import HELP_FLAGS
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.mutable_case import SEARCH_LABELS
 from fuzzgen.proposers.search.option_values import Value, likely_values
 from fuzzgen.proposers.search.terminal.starts import NOTES
 from fuzzgen.proposers.search.terminal.vocabulary import OTHER_ACTIONS, Vocabulary, typed_line
@@ -22,7 +23,7 @@ FIRST_TEXTS = 2  # that are typed before any key is tried, as a screen may be a 
 
 def with_actions(case: Case, *actions: Action) -> Case:
     step = case.steps[-1]
-    return Case((*case.steps[:-1], replace(step, actions=(*step.actions, *actions))), case.files, origin="search")
+    return replace(case, steps=(*case.steps[:-1], replace(step, actions=(*step.actions, *actions))), **SEARCH_LABELS)
 
 
 def action_sweep(case: Case, vocabulary: Vocabulary) -> Iterator[Candidate]:
