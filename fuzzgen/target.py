@@ -74,6 +74,11 @@ class TargetInfo:
         return bool(_WATCHING_CODE.search(self.build.gold.read_bytes()))
 
     @property
+    def may_wait(self) -> bool:
+        """Whether the program may run until it is stopped."""
+        return self.may_be_interactive or self.may_use_network or self.may_watch_files
+
+    @property
     def program_names(self) -> list[str]:
         """What the program may be called in its docs and its help."""
         names = [self.task.build.executable, self.task.program.invoked_as, "executable"]

@@ -10,6 +10,7 @@ from mcp.server.stdio import stdio_server
 from mcp.types import CallToolRequestParams, CallToolResult, ListToolsResult, TextContent, Tool, ToolAnnotations
 
 from fuzzgen.fuzzer.mcp_service import Service
+from fuzzgen.proposers.agent.prompts import further_keys
 from fuzzgen.proposers.agent.tools import TOOLS
 
 POLL_SECONDS = 1.0  # between progress notifications
@@ -23,7 +24,7 @@ async def serve(service: Service) -> None:
             Tool(
                 name=name,
                 description=f"{tool.description()} {DATA_WARNING}",
-                input_schema=tool.parameters(),
+                input_schema=tool.parameters() | ({"description": further_keys()} if name == "try_cases" else {}),
                 annotations=ToolAnnotations(read_only_hint=not tool.tries_cases, open_world_hint=False),
             )
             for name, tool in TOOLS.items()

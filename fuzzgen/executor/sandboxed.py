@@ -44,15 +44,15 @@ class SandboxExecutor:
         if not cases:
             return []
         with self.runners.borrow() as runner:
-            executions = runner.run_instrumented(cases, max_output=BATCH_MAX_LIVE_OUTPUT)
-        outcomes = [each.observation[-1] for each in executions]
-        if any(outcome.stopped or any(screen.fills_terminal for screen in outcome.screens) for outcome in outcomes):
-            self._timeout.expect_hangs()
-        return executions
+            return runner.run_instrumented(cases, max_output=BATCH_MAX_LIVE_OUTPUT)
 
     def _run_to_end(self, cases: Sequence[Case]) -> list[Execution]:
         if not cases:
             return []
+        if self._timeout.is_initial and self._target.may_wait and len(cases) > 1:  # all of the batch may hang
+            first = self._run_to_end(cases[:1])
+            self._timeout.expect_hangs()
+            return first + self._run_to_end(cases[1:])
         timeout = self._timeout.seconds
         with self.runners.borrow() as runner:
             executions = runner.run_instrumented(cases, timeout, BATCH_MAX_OUTPUT)

@@ -30,6 +30,10 @@ class AdaptiveTimeout:
     def seconds(self) -> float:
         return min(max(self._from_median, self._from_slow_cases), self._task_timeout)
 
+    @property
+    def is_initial(self) -> bool:
+        return self._from_median == self._task_timeout / 2
+
     def record_batch(self, durations: Sequence[float], timeout: float) -> None:
         """Records a batch that ran under `timeout`."""
         median = statistics.median_low(durations)
@@ -38,7 +42,7 @@ class AdaptiveTimeout:
 
     def expect_hangs(self) -> None:
         """A server or a full-screen program seldom ends by itself, so no median may ever lower the first timeout."""
-        if self._from_median == self._task_timeout / 2:
+        if self.is_initial:
             self._from_median = MIN_SECONDS * self._scale
 
     def record_timeout(self) -> bool:

@@ -10,7 +10,7 @@ from fuzzgen.case import case_id
 from fuzzgen.corpus import CorpusEntry, MetadataKey, StaleCase
 from fuzzgen.feedback import to_bitmap, to_features
 from fuzzgen.fuzzer.loop import Evaluator
-from fuzzgen.harness import Case
+from fuzzgen.harness import Case, FileAction
 from fuzzgen.proposers import policies
 from fuzzgen.suite.select import select_tests
 from fuzzgen.triage import Refusal, RefusalReason
@@ -51,9 +51,14 @@ def select_verified_tests(
 
 
 def threads_for(tests: Sequence[CorpusEntry], jobs: int) -> int:
-    """A test of an animation mostly waits for frames, so several can share a job."""
-    moving = sum(any(screen.moving for each in test.observation for screen in each.screens) for test in tests)
-    return jobs * THREADS_IF_WAITING if moving > len(tests) / 4 else jobs
+    """Several tests that mostly wait can share a job."""
+    return jobs * THREADS_IF_WAITING if sum(map(_mostly_waits, tests)) > len(tests) / 4 else jobs
+
+
+def _mostly_waits(test: CorpusEntry) -> bool:
+    """As for the frames of an animation, or for a watcher's timer."""
+    is_watcher = any(isinstance(action, FileAction) for step in test.case.steps for action in step.actions)
+    return is_watcher or any(screen.moving for each in test.observation for screen in each.screens)
 
 
 class _Flakes:

@@ -28,6 +28,7 @@ FUTEX_WAIT_BITSET = 9
 MIN_WALL_TIME = 1e9  # no machine has been up for this many seconds
 PR_SET_CHILD_SUBREAPER = 36
 KILL_SECONDS = 2.0
+LONG_TIMER = 30  # seconds. No test waits for this long.
 # A shell leaves some of these ignored in what it starts, and Ctrl-C would then do nothing.
 _RESET_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM, signal.SIGTSTP, signal.SIGUSR1)
 
@@ -44,8 +45,8 @@ class Activity:
 
     @property
     def is_stuck(self) -> bool:
-        """Whether only something from outside can wake the program."""
-        return self.asleep and self.known and self.timer == math.inf
+        """Whether only something from outside can wake the program in time."""
+        return self.asleep and self.known and self.timer >= LONG_TIMER
 
 
 def reset_signals() -> None:

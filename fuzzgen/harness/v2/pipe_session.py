@@ -14,7 +14,7 @@ from .actions import Action, Stdin
 from .model import Outcome, Progress, Step
 from .pipes import Pipes
 from .surroundings import Surroundings
-from .waiting import GIVE_UP_SECONDS, MAX_NAP, MIN_NAP, Moment, Overrun, is_quiet
+from .waiting import GIVE_UP_SECONDS, MAX_NAP, MIN_NAP, Moment, Overrun, is_at_rest
 
 
 class PipeSession:
@@ -96,7 +96,7 @@ class PipeSession:
                 continue
             moment = Moment(now, activity, is_busy=False, has_input=False)
             since = since or moment
-            if is_reached and is_quiet(since, moment, is_ambiguous=False, is_blank=False):
+            if is_reached and is_at_rest(since, moment):
                 return True
             stuck_since = min(stuck_since, now) if activity.is_stuck else math.inf
             if awaited and now - stuck_since > GIVE_UP_SECONDS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 
 from ..v1.replay import Program
-from .actions import Action, Keys, Mouse, Paste, Resize, encode_key, encode_mouse, encode_paste
+from .actions import Action, Keys, Mouse, Paste, Resize, Signal, encode_key, encode_mouse, encode_paste
 from .model import Outcome, Step
 from .screen import Screen
 from .surroundings import Surroundings
@@ -58,8 +58,12 @@ class TerminalSession:
             terminal.send(encode_paste(action, modes))
         elif isinstance(action, Resize):
             terminal.resize(action.columns, action.rows)
-        else:
+        elif isinstance(action, Signal):
             self._surroundings.perform(action, terminal.watch)
+        else:
+            self._waiter.until_at_rest()
+            self._surroundings.perform(action, terminal.watch)
+            self._waiter.until_at_rest()
         return False
 
     def _type(self, keys: Keys) -> bool:

@@ -21,6 +21,7 @@ AMBIGUOUS_INPUT_TIMER = 0.3  # the same, after Esc or a click, where a program w
 AMBIGUOUS_INPUT_SECONDS = 0.15  # that such input is given to take effect, as a timed read does not show as a timer
 QUIET_SECONDS = 0.04  # for which the screen of a program with a short timer must not change
 QUIET_WAKEUPS = 2
+COLLECTING_SECONDS = 0.15  # the same, for the output of a program that reacts to files or requests
 QUIET_SLEEPS = 4  # for a program that only sleeps, and polls its input in between
 MIN_FRAMES = 4  # after which a screen is taken to move, if its traits have stopped changing
 STEADY_FRAMES = 2
@@ -64,6 +65,16 @@ class Waiter:
             if is_dealt_with and not (is_early and self._terminal.screen() == before):
                 return
 
+    def until_at_rest(self) -> None:
+        since = None  # the last output
+        received = -1
+        started = time.monotonic()
+        for moment in self._moments():
+            since = since if since and received == self._terminal.received else moment
+            received = self._terminal.received
+            if is_at_rest(since, moment) or moment.is_busy or moment.time - started > GIVE_UP_SECONDS:
+                return
+
     def until_settled(self, is_ambiguous: bool = False) -> Screen:
         """Returns the screen once it has stopped changing, or its traits if it does not stop. Raises Overrun."""
         before = last = self._terminal.screen()
@@ -84,7 +95,7 @@ class Waiter:
                     return replace(screen, moving=True).masked(MASK_OF_ANIMATION)
             since = since or moment
             may_follow = is_ambiguous and screen == before
-            if moment.activity.asleep and is_quiet(since, moment, may_follow, is_blank=not screen.lines):
+            if moment.activity.asleep and _is_quiet(since, moment, may_follow, is_blank=not screen.lines):
                 return screen
         if self._has_ended():
             return self._final_screen()
@@ -174,7 +185,7 @@ def _may_go_on(moment: Moment, is_ambiguous: bool) -> bool:
     return moment.is_busy or activity.only_sleeps or activity.timer <= limit or not activity.known
 
 
-def is_quiet(since: Moment, now: Moment, is_ambiguous: bool, is_blank: bool) -> bool:
+def _is_quiet(since: Moment, now: Moment, is_ambiguous: bool, is_blank: bool) -> bool:
     seconds = now.time - since.time
     if is_ambiguous and seconds < AMBIGUOUS_INPUT_SECONDS:
         return False
@@ -184,6 +195,12 @@ def is_quiet(since: Moment, now: Moment, is_ambiguous: bool, is_blank: bool) -> 
         return seconds > AMBIGUOUS_INPUT_TIMER
     needed = QUIET_SLEEPS if now.activity.only_sleeps or now.has_input else QUIET_WAKEUPS
     return seconds >= QUIET_SECONDS and _wakeups(since, now) >= needed * (2 if is_blank else 1)
+
+
+def is_at_rest(since: Moment, now: Moment) -> bool:
+    """Stricter than for a screen, as a watcher lets short timers run out before it acts on a change."""
+    may_be_collecting = _may_go_on(now, False) and now.time - since.time < COLLECTING_SECONDS
+    return not may_be_collecting and _is_quiet(since, now, is_ambiguous=False, is_blank=False)
 
 
 def _stays(since: Moment, now: Moment, awaited: Awaited, is_ambiguous: bool) -> bool:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fuzzgen.action_schema import KEYS_HELP
 from fuzzgen.harness import to_name
 from fuzzgen.manual import Manual
-from fuzzgen.proposers.agent.prompts import TRUNCATION_MARKER, clip, prompt
+from fuzzgen.proposers.agent.prompts import TRUNCATION_MARKER, clip, further_keys, prompt
 from fuzzgen.proposers.agent.tools import TOOLS, ToolContext, describe_untested, show_gaps
 
 DONE = "DONE"  # the reply with which a model gives up on the remaining gaps
@@ -43,8 +42,7 @@ class Briefer:
             max_asset_chars=self.max_result_chars // 8,
             max_result_chars=self.max_result_chars,
             batch=batch,
-            interactive=target.may_be_interactive,
-            key_names=KEYS_HELP,
+            further_keys=further_keys(target.may_be_interactive, target.may_use_network),
             tools=TOOLS if list_tools else None,
             documents=_join_documents(self._document_prefixes()),
         )

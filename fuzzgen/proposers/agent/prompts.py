@@ -1,6 +1,7 @@
 """Renders the prompts in templates/, and truncates and quotes the text that goes into them."""
 
-from fuzzgen.harness import printable
+from fuzzgen.action_schema import KEYS_HELP
+from fuzzgen.harness import PLACEHOLDERS, printable, to_name
 from fuzzgen.templating import Templates
 
 TRUNCATION_MARKER = "\n[cut short]"
@@ -22,3 +23,9 @@ def quoted(text: str) -> str:
 
 
 prompt = Templates("fuzzgen.proposers.agent", clip=clip, quoted=quoted).render
+
+
+def further_keys(interactive: bool = True, networked: bool = True) -> str:
+    """Describes the keys of a case that format 2 adds, without those that the program can have no use for."""
+    port = to_name(PLACEHOLDERS[0])
+    return prompt("further_keys", interactive=interactive, networked=networked, port=port, key_names=KEYS_HELP).strip()
