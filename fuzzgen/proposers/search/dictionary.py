@@ -23,7 +23,7 @@ from fuzzgen.schema import RESERVED_VARIABLE
 T = TypeVar("T")
 
 MAX_TERM = 80  # bytes
-_VARIABLE = re.compile(rb"(?=.*[A-Z]{3})[A-Z][A-Z0-9_]{2,40}")
+_VARIABLE = re.compile(rb"(?=.*[A-Z]{3})_?[A-Z][A-Z0-9_]{2,40}")
 _CALL = re.compile(r"(?<![\w.:$-])([A-Za-z_]\w*(?:[.:]\w+)*) ?\(([^()\n]{0,100})\)")
 _NAME = re.compile(rb"[$@.]?[A-Za-z_][\w.:-]*")
 
@@ -132,7 +132,7 @@ class Dictionary:
 
     def documented_variables(self) -> list[bytes]:
         """The environment variables that the docs name. They are known by an underscore, as a library may read them."""
-        words = dict.fromkeys(map(from_name, re.findall(r"\b[A-Z][A-Z0-9_]+\b", self.interface.documentation.text)))
+        words = dict.fromkeys(map(from_name, re.findall(r"\b_?[A-Z][A-Z0-9_]+\b", self.interface.documentation.text)))
         names = [word for word in words if b"_" in word and _VARIABLE.fullmatch(word)]
         allowed = [name for name in names if not RESERVED_VARIABLE.fullmatch(name.decode())]
         return sorted(allowed, key=lambda name: name not in self.variables.items)

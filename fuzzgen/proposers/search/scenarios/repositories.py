@@ -14,14 +14,15 @@ from fuzzgen.proposers.search.scenarios.scenario import Variant, with_last_step
 from fuzzgen.proposers.search.setup import documented_calls
 from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.stock.repositories import MAIN, REVISIONS, repositories
-from fuzzgen.target import TargetInfo
 
 MAX_CALLS = 40
+MAX_CONTENTS = 6  # of one settings file
+_SETTINGS_FILE = re.compile(rb"\.?\w[\w.-]*\.(toml|ya?ml|json|ini|cfg|conf)|\.\w+rc")
 _TAKES_REVISION = re.compile(r"(?i)commit|\brev|\bref|branch|\btag|from|\bto\b|since|hash|sha")
 
 
 class Repositories:
-    def __init__(self, target: TargetInfo, dictionary: Dictionary) -> None:
+    def __init__(self, dictionary: Dictionary) -> None:
         self._dictionary = dictionary
 
     def owns(self, case: Case) -> bool:
@@ -32,7 +33,8 @@ class Repositories:
             return []
         calls = [Case(origin="search"), Case((Step((b".",)),), origin="search"), *self._calls()]
         typical = next(iter(repositories().values()))
-        tried = yield [replace(call, fixture=typical) for call in calls]
+        tried = list((yield [replace(call, fixture=typical) for call in calls]))
+        tried += yield [replace(calls[0], fixture=typical, files=dict([file])) for file in self._settings()]
         working = [each for each in tried if each.observation[-1].succeeded and not each.observation[-1].fault]
         # The control has the same files, but they are no repository.
         plain = {name: entry for name, entry in typical.items() if not name.startswith(b".git/")}
@@ -75,6 +77,7 @@ class Repositories:
         return documented_calls(self._dictionary)[:MAX_CALLS]
 
     def _settings(self) -> list[tuple[bytes, Entry]]:
-        """The files that the docs show under a name that the source has too."""
-        files = self._dictionary.examples.files.items()
-        return [(name, Entry(data=data)) for name, data in files if name in self._dictionary.literals.strings]
+        """The settings files that the source names, each with the contents that the docs suggest."""
+        names = filter(_SETTINGS_FILE.fullmatch, self._dictionary.literals.strings)
+        contents = self._dictionary.inputs.all_for_file_name
+        return [(name, Entry(data=data)) for name in names for data in contents(name)[:MAX_CONTENTS]][:MAX_CALLS]

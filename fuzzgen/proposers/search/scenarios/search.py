@@ -17,6 +17,7 @@ from fuzzgen.proposers.search.scenarios.clients import Clients
 from fuzzgen.proposers.search.scenarios.repositories import Repositories
 from fuzzgen.proposers.search.scenarios.scenario import Scenario, with_last_step
 from fuzzgen.proposers.search.scenarios.servers import Servers
+from fuzzgen.proposers.search.scenarios.stores import Stores
 from fuzzgen.proposers.search.scenarios.watchers import Watchers
 from fuzzgen.proposers.search.sweeping_search import Sweep, SweepingSearch, run_unstored
 from fuzzgen.proposers.search.terminal.starts import best_starts
@@ -37,10 +38,16 @@ _COMMAND_MUTATORS = (
 class ScenarioSearch(SweepingSearch):
     def __init__(self, context: ProposerContext, generator: ValueGenerator, lock: threading.Lock) -> None:
         super().__init__(context, generator, lock)
-        arguments = (context.target, generator.dictionary)
-        self.clients = Clients(*arguments)
-        self._scenarios: list[Scenario] = [self.clients, Servers(*arguments), Watchers(*arguments)]
-        self._scenarios.append(Repositories(*arguments))
+        target = context.target
+        dictionary = generator.dictionary
+        self.clients = Clients(target, dictionary)
+        self._scenarios: list[Scenario] = [
+            self.clients,
+            Servers(target, dictionary),
+            Watchers(target, dictionary),
+            Repositories(dictionary),
+            Stores(dictionary),
+        ]
         self._starts: dict[Scenario, Case] = {}  # the best of each
         self._swept: set[object] = set()
 

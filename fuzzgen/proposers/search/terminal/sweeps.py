@@ -49,18 +49,20 @@ def option_sweep(start: Case, dictionary: Dictionary) -> Iterator[Candidate]:
     for name, value in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_option))):
         words = (from_name(name), value.text) if value else (from_name(name),)
         changed = replace(step, args=(*step.args[:position], *words, *step.args[position:]))
-        case = replace(start, steps=(changed,), files={**start.files, **(value.files if value else {})})
+        case = replace(
+            start, steps=(*start.steps[:-1], changed), files={**start.files, **(value.files if value else {})}
+        )
         yield policies.bulk(case, tuple(_claims(command.name, name, value, start)))
 
 
 def variable_sweep(start: Case, dictionary: Dictionary) -> Iterator[Candidate]:
     """Each variable that the docs name gets the values that they show, or else 1."""
-    step = start.steps[-1]
     for name in dictionary.documented_variables():
         pattern = re.escape(to_name(name)) + r"""=(?:'([^'\n]*)'|"([^"\n]*)"|([^\s'"]+))"""
         shown = ["".join(groups) for groups in re.findall(pattern, dictionary.interface.documentation.text)]
         for text in list(dict.fromkeys(shown))[:MAX_VALUES] or ["1"]:
-            case = replace(start, steps=(replace(step, env={**step.env, name: from_name(text)}),))
+            steps = tuple(replace(step, env={**step.env, name: from_name(text)}) for step in start.steps)
+            case = replace(start, steps=steps)
             yield policies.bulk(case, tuple(_claims("", to_name(name), Value(from_name(text)), start))[1:])
 
 
