@@ -5,9 +5,12 @@ import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from fuzzgen.executor import Execution
+from fuzzgen.feedback import CoverageFeedback
 from fuzzgen.harness import Case
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate, Verdict
@@ -16,9 +19,13 @@ from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.proposers.search.scheduler import ParentScheduler
 from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.value_generator import ValueGenerator
+from fuzzgen.triage import RefusalReason
 
 BATCH = 8
 BATCH_IF_WAITING = 2
+TRIES_PER_TRIAGE = 12
+LARGE_GAIN = 25  # lines, for which a case is triaged at once
+MAX_WAITING = 200
 MUTATION_SHARE = 0.35
 WAITING_SECONDS = 0.08  # a usual case that takes longer is taken to sleep for most of that
 
@@ -44,6 +51,10 @@ class SweepingSearch(ABC):
         self._lock = lock
         self._scheduler = ParentScheduler(len(context.target.build.points), self._rng)
         self._sweeps: list[Sweep] = []
+        self._start_cases: list[Case] = []
+        self._waiting: list[tuple[Verdict, Sweep | None]] = []  # cases with new code, that have yet to be triaged
+        self._refusals = np.zeros(len(context.target.build.points), np.int32)  # of the cases that reach each point
+        self._tries = 0  # since the last of those was
         self._known_ids: set[str] = set()
         self._durations = deque([0.0], maxlen=15)
 
@@ -83,19 +94,59 @@ class SweepingSearch(ABC):
         self._learn_from_new_entries()
         with self._lock:
             self._scheduler.update_weights()
+            best = self._take_best_waiting()
             claim = self._next_claim()
-            claimed = [(claim, None)] if claim else []
-            batch = [*claimed, *(self._generate() for _ in range(count - len(claimed)))]
+            batch = [*([best] if best else []), *([(claim, None)] if claim else [])]
+            tries = [self._generate() for _ in range(count - len(batch))]
+            self._tries += len(tries)
+        batch += [
+            (each if each.claims or each.case in self._start_cases else _only_run(each), by) for each, by in tries
+        ]
         batch = [(candidate, sweep) for candidate, sweep in batch if self._is_valid(candidate.case)]
         verdicts = yield [candidate for candidate, _ in batch]
         with self._lock:
-            for (_, sweep), verdict in zip(batch, verdicts, strict=True):
+            for (candidate, sweep), verdict in zip(batch, verdicts, strict=True):
                 execution = verdict.unminimized or verdict.execution
                 self._durations.append(execution.seconds)
                 if execution.coverage:
                     self._scheduler.record_coverage(execution.coverage)
+                if candidate.policy.observe_only and self._gain(execution):
+                    self._waiting.append((verdict, sweep))
+                    continue
+                if verdict.reason not in (None, RefusalReason.NO_GAIN):
+                    self._refusals[CoverageFeedback().features(execution)] += 1
                 self._observe(sweep, verdict)
         return None
+
+    def _add_starts(self, starts: Sequence[Execution]) -> None:
+        """Call it with the lock held."""
+        self._start_cases += (start.case for start in starts)
+        self._sweeps.append(Sweep(iter([policies.bulk(start.case) for start in starts]), gains=100))
+        for start in starts:
+            self._scheduler.add(start)
+            self._durations.append(start.seconds)
+
+    def _take_best_waiting(self) -> tuple[Candidate, Sweep | None] | None:
+        """Triage costs some twenty tries, so the case with most new code goes first, and may spare others."""
+        ranked = [(self._gain(verdict.execution), verdict, sweep) for verdict, sweep in self._waiting]
+        ranked.sort(key=lambda each: -each[0])
+        for gain, verdict, sweep in ranked:
+            if not gain:
+                self._observe(sweep, verdict)
+        self._waiting = [(verdict, sweep) for gain, verdict, sweep in ranked[:MAX_WAITING] if gain]
+        is_due = self._tries >= TRIES_PER_TRIAGE or self.mostly_waits
+        if not self._waiting or not (is_due or ranked[0][0] >= LARGE_GAIN):
+            return None
+        self._tries = 0
+        verdict, sweep = self._waiting.pop(0)
+        return policies.bulk(verdict.case), sweep
+
+    def _gain(self, execution: Execution) -> float:
+        """In lines. A branch counts for less. A case with the code of refused ones may well be refused too."""
+        coverage = self._context.corpus.coverage
+        new = coverage.novel(CoverageFeedback().features(execution))
+        lines, branches = coverage.count(new)
+        return (lines + branches / 4) / (1 + int(self._refusals[new].sum())) if len(new) else 0
 
     def _learn_from_new_entries(self) -> None:
         """Every kept case that it owns becomes a parent, whoever proposed it."""
@@ -135,6 +186,10 @@ def run_unstored(stage: Stage[list[Execution]]) -> Proposals[list[Execution]]:
     except StopIteration as end:
         executions: list[Execution] = end.value
         return executions
+
+
+def _only_run(candidate: Candidate) -> Candidate:
+    return replace(candidate, policy=replace(candidate.policy, observe_only=True))
 
 
 def _run(cases: list[Case]) -> Proposals[list[Verdict]]:

@@ -73,14 +73,12 @@ class ScenarioSearch(SweepingSearch):
             if not starts:
                 continue
             with self._lock:
+                self._add_starts(starts)
                 self._sweeps += [
-                    Sweep(iter([policies.bulk(start.case) for start in starts]), gains=100),
                     Sweep(option_sweep(starts[0].case, dictionary), gains=30),
                     Sweep(variable_sweep(starts[0].case, dictionary), gains=6),
                 ]
                 for number, start in enumerate(starts):
-                    self._scheduler.add(start)
-                    self._durations.append(start.seconds)
                     self._sweeps.append(Sweep(self._variants(scenario, start, None), gains=4 if number else 25))
                 self._starts[scenario] = starts[0].case
 

@@ -63,16 +63,14 @@ class TerminalSearch(SweepingSearch):
         command, _ = dictionary.interface.locate(best.case.steps[-1].args)
         is_mode = bool(command.path) or any(arg.startswith(b"-") for arg in best.case.steps[-1].args)
         with self._lock:
+            self._add_starts(starts)
             self._sweeps += [
-                Sweep(iter([policies.bulk(start.case) for start in starts]), gains=100),
                 Sweep(option_sweep(best.case, dictionary), gains=20),
                 Sweep(variable_sweep(best.case, dictionary), gains=8),
             ]
             for number, start in enumerate(starts):
-                self._scheduler.add(start)
                 self._kinds.add(self._kind(start.observation[-1].screens[-1]))
                 self._sweeps.append(Sweep(action_sweep(start.case, self._vocabulary), gains=4 if number else 20))
-                self._durations.append(start.seconds)
         self.share = PROMPT_SHARE if not is_full_screen else MODE_SHARE if is_mode else FULL_SCREEN_SHARE
 
     @cached_property
