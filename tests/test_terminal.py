@@ -30,7 +30,7 @@ def at_terminal(name, *args, actions=()):
 @pytest.mark.parametrize(
     ("case", "cause"),
     [
-        ({"actions": [{"keys": "q"}]}, "actions need a terminal"),
+        ({"actions": [{"keys": "q"}]}, "need a terminal"),
         ({"terminal": [80]}, "columns and rows"),
         ({"terminal": SIZE, "tty": ["stdout"]}, "remove tty"),
         ({"terminal": SIZE, "actions": [{"keys": "<Return>"}]}, "<Return> is not a key"),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from fuzzgen.case import case_id
 from fuzzgen.executor import Execution, Executor
 from fuzzgen.feedback.noise import may_differ_by_chance
-from fuzzgen.harness import Case, Observation, to_name
+from fuzzgen.harness import Case, Mask, Observation, Outcome, to_name
 from fuzzgen.interface import Command, Interface
 from fuzzgen.interface.help_text import reports_unknown_option
 
@@ -96,7 +96,7 @@ class BehaviourFeedback:
         if observation is None:
             return None
         own = execution.observation
-        if observation != own and any(outcome.rules for outcome in own):
+        if observation != own and any(map(_is_masked, own)):
             return self._executor.run(control.expecting(own)).observation == own
         if observation == own or not may_differ_by_chance(observation, own):
             return observation == own
@@ -121,6 +121,11 @@ class BehaviourFeedback:
         return observation
 
 
+def _is_masked(outcome: Outcome) -> bool:
+    """Whether triage has left out a part of it. An animation is masked in every run."""
+    return bool(outcome.rules) or any(screen.mask != Mask() and not screen.moving for screen in outcome.screens)
+
+
 def _ends_as_claimed(observation: Observation, kind: BehaviourKind) -> bool:
     """An option such as --verbose or --test may have its whole effect on stderr, or on the exit status."""
     last = observation[-1]
@@ -131,7 +136,7 @@ def _ends_as_claimed(observation: Observation, kind: BehaviourKind) -> bool:
     if kind is BehaviourKind.EXCHANGE:
         return bool(last.messages or last.progress)
     if kind is BehaviourKind.OPTION:
-        return (last.status == 0 or not last.stderr) and not reports_unknown_option(last.stderr)
+        return (last.status == 0 or not (last.stderr or last.screens)) and not reports_unknown_option(last.stderr)
     return is_clean_success(observation)
 
 
