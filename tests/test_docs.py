@@ -1,5 +1,6 @@
 """What the README, the guides and the notebooks tell a reader to run."""
 
+import json
 import os
 import re
 import signal
@@ -9,6 +10,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import kinds
 import pytest
 import tally
 from conftest import VERBS, invoke, write_tasks
@@ -65,7 +67,13 @@ def test_the_guides_in_turn(tmp_path):
     }
     for guide, expected in expectations.items():
         assert expected in run_script(commands(f"docs/guides/{guide}.md"), tmp_path)
-    assert {page.stem for page in ROOT.glob("docs/guides/*.md")} == {*expectations, "batch"}
+    assert {page.stem for page in ROOT.glob("docs/guides/*.md")} == {*expectations, "batch", "kinds"}
+
+
+def test_the_guide_to_kinds_shows_cases_that_are_tested():
+    shown = map(json.loads, re.findall(r"^```json\n(.*)", (ROOT / "docs/guides/kinds.md").read_text(), re.MULTILINE))
+    tested = [case for cases in kinds.CASES.values() for case in cases.values()]
+    assert [case.get("steps", case) in [each.get("steps", each) for each in tested] for case in shown] == [True] * 6
 
 
 @pytest.mark.slow
