@@ -25,7 +25,7 @@ test: .venv/installed
 	@scripts/install-packages gcc g++ libc6-dev bubblewrap strace faketime git dpkg-dev procps
 	@scripts/install-packages cmake meson autoconf automake libtool pkg-config debootstrap ccache lcov chromium
 	@scripts/install-packages libyaml-dev m4 bison flex apt-file git-lfs dropbear-bin openssh-client
-	@scripts/install-packages default-jdk-headless libncurses-dev tmux less vim-tiny
+	@scripts/install-packages default-jdk-headless libncurses-dev tmux less vim-tiny golang-github-pkg-errors-dev
 	@scripts/install-toolchains
 	PATH="$(CURDIR)/.tools/go/bin:$$PATH" $(BIN)/pytest -n $(JOBS) --dist loadscope --no-loadscope-reorder $(ARGS)
 

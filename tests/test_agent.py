@@ -226,7 +226,7 @@ def test_the_agent_gives_up_on_a_failing_provider_and_never_repeats_the_key(star
 
 
 @both_formats
-@pytest.mark.parametrize(("flags", "stop_reason"), [({"tokens": 20_000}, "tokens"), ({"cost": 0.05}, "cost")])
+@pytest.mark.parametrize(("flags", "stop_reason"), [({"tokens": 20_000}, "tokens"), ({"cost": 0.1}, "cost")])
 def test_budgets_are_used_and_never_passed_even_when_a_run_is_resumed(
     start_agent, monkeypatch, model, flags, stop_reason
 ):

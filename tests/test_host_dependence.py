@@ -178,9 +178,9 @@ def test_a_go_program_may_start_a_child(tmp_path):
     assert result.lines.covered == result.lines.total
 
 
-def test_no_case_that_prints_a_go_map_is_frozen(tmp_path):
+def test_no_case_that_prints_a_go_map_pins_its_order(tmp_path):
     need(bool(shutil.which("go")), "Go")
     folder = BUILDS / "go-map-order"
     result = fuzzgen.run(folder / "task.toml", corpus=[folder / "cases.jsonl"], time=0, jobs=1, out=tmp_path)
-    assert [test.case.name for test in read_suite(result.suite).tests] == ["bare"]
-    assert sum(cause.cases for cause in result.refusal_causes) == 60
+    assert [test.case.name for test in read_suite(result.suite).tests if "unordered" not in test.case.tags] == ["bare"]
+    assert result.tests > 50 and fuzzgen.check(result.suite, result.gold).resolved

@@ -145,7 +145,7 @@ def test_search_finds_the_surroundings_that_a_program_needs(name, tmp_path):
     task = kinds.task_for(tmp_path, name, DOCS[name].replace("fetch -L", "tool -L"))
     result = fuzzgen.run(task, out=tmp_path / "out", time=12, target=80, seed=1, minimal=True)
     assert result.lines.percent >= 70
-    assert any(test.case.has_ports or test.case.fixture for test in read_suite(result.suite).tests)
+    assert any(test.case.is_live or test.case.serve or test.case.fixture for test in read_suite(result.suite).tests)
 
 
 def test_a_model_is_told_of_servers_and_sees_the_reply(tmp_path):

@@ -134,7 +134,8 @@ def test_mutants_share_a_binary_and_fare_as_they_do_alone(tmp_path, sandbox, lan
     monkeypatch.setattr("fuzzgen.mutation_testing.schemata.find_anchor", lambda *_: None)
     alone = fuzzgen.mutate(task, out=copy, jobs=1)
     assert len(builds) > together.killed
-    assert together.killed == alone.killed and set(alone.survivors) <= set(together.survivors)
+    # Go refuses to compile one mutant alone, as it leaves a name unused.
+    assert together.killed - alone.killed == (language == "go") and set(alone.survivors) <= set(together.survivors)
 
 
 def test_an_error_is_found_in_each_compilers_output_and_a_warning_is_not():

@@ -141,7 +141,7 @@ def test_a_mutant_of_a_shared_library_is_linked_in(tmp_path, sandbox):
     rebuilder = Rebuilder(task, snapshot(task, tmp_path / "out/tool", print), tmp_path / "home", sandbox)
     with rebuilder.worker:
         rebuilder.prepare(print)
-        mutant = rebuilder.build_with_change("extra.c", b"int extra(void) { return 8; }\n")
+        mutant, _ = rebuilder.build_with_changes({"extra.c": b"int extra(void) { return 8; }\n"})
     (tmp_path / "mutant").write_bytes(mutant)
     (tmp_path / "mutant").chmod(0o755)
     assert output_of(tmp_path / "mutant") == "122 7 123\n"

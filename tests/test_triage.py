@@ -76,7 +76,6 @@ def test_fair_cases_are_kept(workspace, command):
         ("parent", "flaky", "process ids"),
         ("login", "user", "the user"),
         ("now|%A", "date", "the date"),
-        ("write|new|modified|new", "date", "today's date"),
         ("allocate|100000", "machine", "memory"),
         ("nap|600", "slow", "busy grader"),
         ("echo|this", "dummy", "prints its arguments"),
@@ -95,7 +94,13 @@ def test_cases_that_a_grader_could_see_differently_are_refused(workspace, comman
 
 
 def test_the_order_in_which_files_were_made_must_not_matter(workspace):
-    assert evaluate_command(workspace, "list|d", files={"d/a": "", "d/b": ""}).reason == "file-order"
+    (listing,) = evaluate_command(workspace, "list|d", files={"d/a": "", "d/b": ""}).observation
+    assert listing.rules.unordered == ("stdout",) and listing.stdout == b".\n..\na\nb\n"
+
+
+def test_the_date_of_a_new_file_is_masked(workspace):
+    (outcome,) = evaluate_command(workspace, "write|new|modified|new").observation
+    assert outcome.stdout.endswith(b"{{fuzzgen:date NNNN-N-N}}\n")
 
 
 def test_a_mode_that_root_would_ignore_must_not_matter(workspace):

@@ -17,6 +17,7 @@ from fuzzgen.harness import Observation
 from fuzzgen.harness.formats import DEFAULT_HARNESS
 from fuzzgen.triage.host_leaks import holds_the_time
 
+FAILURES_GROUPED_AT_ONCE = 3
 MAX_FULL_TIMEOUTS = 2  # after which a run that exceeds the short timeout is taken to hang
 MINIMIZING_RUNS = 24
 MINIMIZING_RUNS_FOR_MESSAGE = 6
@@ -41,6 +42,7 @@ class Comparison:
         self._queue = CaseQueue(self._spectrum)
         self._groups = Groups(self._spectrum)
         self._full_timeouts = 0
+        self._failed_tests = 0
         self._lock = threading.Lock()
 
     @property
@@ -60,13 +62,17 @@ class Comparison:
             self._queue.push(execution, profile)
 
     def grade(self, test: Execution) -> Mismatch | None:
-        """Runs a test of the suite. A failure is queued, so that it is grouped if there is time."""
+        """Runs a test of the suite. The first failures are grouped at once, and the others if there is time."""
         profile = self._profile(test)
         mismatch = self.compare(test, profile)
         self.passes[case_id(test.case)] = mismatch is None
         with self._lock:
             self._spectrum.record_run(profile)
-        if mismatch:
+            self._failed_tests += mismatch is not None
+            is_early = self._failed_tests <= FAILURES_GROUPED_AT_ONCE
+        if mismatch and is_early and mismatch.symptom.kind not in EXPENSIVE:
+            self._group(mismatch)
+        elif mismatch:
             self.offer(test, profile)
         return mismatch
 
@@ -84,13 +90,14 @@ class Comparison:
             self._spectrum.record_run(profile)
         mismatch = self.compare(execution, profile)
         self.passes[case_id(execution.case)] = mismatch is None
-        if mismatch is None:
-            return None, False
+        return (None, False) if mismatch is None else self._group(mismatch)
+
+    def _group(self, mismatch: Mismatch) -> tuple[Symptom, bool]:
         with self._lock:
             group = self._groups.find(mismatch)
             if group and not _is_due_for_check(group):
                 group.cases += 1
-                group.ids.add(case_id(execution.case))
+                group.ids.add(case_id(mismatch.execution.case))
                 return mismatch.symptom, False
         minimized = self._minimized(mismatch)
         with self._lock:

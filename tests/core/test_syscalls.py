@@ -5,6 +5,7 @@ import re
 import pytest
 
 from fuzzgen.triage import Refusal
+from fuzzgen.triage.network_policy import forbid_network
 from fuzzgen.triage.questions import facts_asked
 from fuzzgen.triage.strace import read_trace
 from fuzzgen.triage.syscall_policy import CaseBounds, forbid_escapes, helpers_started, host_files, programs_started
@@ -91,7 +92,6 @@ def test_a_pipe_has_no_path():
         (f'7 unlink("../../a") = {MISSING}', "escapes", "change ../../a"),
         (f'7 mkdir("{WORK}-other", 0777) = 0', "escapes", "outside its own folders"),
         (f'7 rename("a", "/srv/a") = {READ_ONLY}', "escapes", "change /srv/a"),
-        ("7 socket(AF_INET, SOCK_STREAM, IPPROTO_IP) = 3<socket:[9]>", "escapes", "network"),
         (f'7 connect(3<socket:[9]>, {{sa_family=AF_UNIX, sun_path="/srv/s"}}, 110) = {MISSING}', "escapes", "/srv/s"),
         ("7 kill(99, SIGTERM) = -1 ESRCH (No such process)", "escapes", "not its own"),
         ('7 sethostname("a", 1) = -1 EPERM (Operation not permitted)', "escapes", "sethostname"),
@@ -105,6 +105,32 @@ def test_an_attempt_to_reach_outside_the_case_is_refused_even_if_it_failed(line,
         forbid_escapes(calls(line), bounds())
     assert refused.value.reason == reason
     assert detail in refused.value.detail
+
+
+def addressed(call, host, port):
+    if ":" in host:
+        address = f'sa_family=AF_INET6, sin6_port=htons({port}), sin6_flowinfo=htonl(0), inet_pton(AF_INET6, "{host}")'
+    else:
+        address = f'sa_family=AF_INET, sin_port=htons({port}), sin_addr=inet_addr("{host}")'
+    return f"7 {call}(3<socket:[9]>, {{{address}}}, 16) = 0"
+
+
+@pytest.mark.parametrize(
+    ("line", "ports", "detail"),
+    [
+        ("7 socket(AF_INET, SOCK_STREAM, IPPROTO_IP) = 3<socket:[9]>", (), "network"),
+        ("7 socket(AF_INET, SOCK_RAW, IPPROTO_ICMP) = 3<socket:[9]>", (20_001,), "network"),
+        (addressed("connect", "192.0.2.1", 20_001), (20_001,), "not the case's own"),
+        (addressed("sendto", "127.0.0.1", 53), (20_001,), "not the case's own"),
+        (addressed("bind", "::", 20_001), (20_001,), "not loopback"),
+        (addressed("bind", "::1", 8080), (20_001,), "fixed port"),
+    ],
+)
+def test_a_case_may_use_only_its_own_ports_of_loopback(line, ports, detail):
+    allowed = [addressed("bind", "::ffff:127.0.0.1", 0), *(addressed("connect", "127.0.0.1", each) for each in ports)]
+    forbid_network(calls(*allowed[: 2 * len(ports)]), ports)
+    with pytest.raises(Refusal, match=f"escapes: .*{detail}"):
+        forbid_network(calls(line), ports)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..v1 import replay as v1
-from .actions import Action
+from .actions import Action, Request
 from .screen import Awaited, Screen
 from .text_masks import TextMask
 
@@ -147,7 +147,10 @@ class Case(v1.Case):
 
     @property
     def has_ports(self) -> bool:
-        return bool(self.serve) or any(step.actions for step in self.steps)
+        actions = [action for step in self.steps for action in step.actions]
+        if self.serve or any(isinstance(action, Request) for action in actions):
+            return True
+        return bool(actions) and "{{fuzzgen:port" in repr((self.steps, self.files))
 
     @property
     def fits_format_1(self) -> bool:

@@ -12,7 +12,7 @@ from .http_messages import MAX_BODY, encode_response, read_request
 from .model import Response, Service
 from .ports import LOOPBACK
 
-MAX_REQUESTS = 2_000  # in one step. Later connections are closed at once.
+MAX_REQUESTS = 2_000  # in one step. Later ones get no answer.
 FINISH_SECONDS = 0.2  # for a connection that is still open after its step
 NOT_FOUND = Response(404, (("Content-Type", "text/plain"),), b"not found\n")
 TLS_HANDSHAKE = b"\x16"
