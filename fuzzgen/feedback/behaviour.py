@@ -134,7 +134,7 @@ def _ends_as_claimed(observation: Observation, kind: BehaviourKind) -> bool:
     if kind is BehaviourKind.SCREEN:
         return bool(last.screens)
     if kind is BehaviourKind.EXCHANGE:
-        return bool(last.messages or last.progress)
+        return bool(last.messages or last.progress) or is_clean_success(observation)
     if kind is BehaviourKind.OPTION:
         return (last.status == 0 or not (last.stderr or last.screens)) and not reports_unknown_option(last.stderr)
     return is_clean_success(observation)
