@@ -65,6 +65,7 @@ SCREENS_CASES = [
     at_terminal("interrupted", "ask", actions=[{"keys": "<C-c>"}]),
     at_terminal("left running", "ask", actions=[{"keys": "A"}]),
     *(at_terminal(mode, mode) for mode in ("rain", "noise", "clock", "folder", "silent")),
+    {**at_terminal("piped rain", "rain"), "stdin": "input\n"},
     at_terminal("shell", "shell", actions=[{"keys": "<Enter>"}]),
     {"name": "codes", "args": ["codes"]},
 ]
@@ -111,7 +112,8 @@ def test_what_varies_is_masked_and_the_rest_is_kept(screens):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "reason"), [("noise", "flaky"), ("silent", "dummy"), ("codes", "screen-codes"), ("shell", "escapes")]
+    ("name", "reason"),
+    [("noise", "flaky"), ("piped rain", "flaky"), ("silent", "dummy"), ("codes", "screen-codes"), ("shell", "escapes")],
 )
 def test_an_unfair_case_is_refused(screens, name, reason):
     assert screens[2][name]["reason"] == reason

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import cache, partial
+from itertools import islice
 
 from fuzzgen.build import cache as build_cache
 from fuzzgen.build.sources import snapshot
@@ -13,6 +14,8 @@ from fuzzgen.fuzzer.workspace import Workspace
 from fuzzgen.mutation_testing.mutant_builder import Binary, MutantBuilder
 from fuzzgen.mutation_testing.mutant_runner import MutantRunner
 from fuzzgen.mutation_testing.mutants import Mutant
+
+MAX_FAILING_SHARE = 0.02
 
 
 class MutantPool:
@@ -30,18 +33,25 @@ class MutantPool:
         self._jobs = jobs
 
     def build_together(self, mutants: Iterable[Mutant]) -> None:
-        self.builder.build_together(mutants, lambda binary: self._first_failure(binary) is None)
+        self.builder.build_together(mutants, self._is_sound)
 
     def require_sound_build(self) -> None:
         """If the unchanged source failed a test, every mutant that is built alone would seem killed."""
-        if failed := self._first_failure(self.builder.unchanged()):
+        for failed in self._failures(self.builder.unchanged(), limit=1):
             message = f"the unchanged source, built again, fails the test {failed.id}: retire it, and run again"
             raise FuzzgenError(message)
 
-    def _first_failure(self, binary: Binary) -> CorpusEntry | None:
+    def _is_sound(self, binary: Binary) -> bool:
+        """A few tests may fail on a shared binary, as through undefined behaviour. They kill none of its mutants."""
+        allowed = int(MAX_FAILING_SHARE * len(self._tests))
+        failures = self._failures(binary, limit=allowed + 1)
+        self.runner.leave_out(binary, failures)
+        return len(failures) <= allowed
+
+    def _failures(self, binary: Binary, limit: int) -> list[CorpusEntry]:
         threads = ThreadPoolExecutor(self._jobs)
         try:
             results = threads.map(partial(self.runner.fails_unchanged, binary), self._tests)
-            return next((test for test, fails in zip(self._tests, results, strict=True) if fails), None)
+            return list(islice((test for test, fails in zip(self._tests, results, strict=True) if fails), limit))
         finally:
             threads.shutdown(cancel_futures=True)

@@ -30,6 +30,7 @@ class MutantRunner:
         spec = SandboxSpec((self._binaries, *target.reads), target.assets)
         self._workers = Pool(lambda: Worker(target.sandbox, spec))
         self._seconds: dict[str, float] = {}  # that each test takes with no mutant active, by id
+        self._left_out: set[tuple[str, str]] = set()  # the names of binaries, each with the id of a test
 
     def close(self) -> None:
         self._workers.close()
@@ -40,12 +41,16 @@ class MutantRunner:
         self._seconds[test.id] = max(seconds, self._seconds.get(test.id, 0))
         return differs
 
+    def leave_out(self, binary: Binary, tests: Iterable[CorpusEntry]) -> None:
+        self._left_out.update((binary.name, test.id) for test in tests)
+
     def timed(self, test: CorpusEntry) -> Execution:
         """A test that has not been timed is taken to be as slow as the slowest that has."""
         seconds = self._seconds.get(test.id) or max(self._seconds.values(), default=self._target.task.program.timeout)
         return replace(test.execution, seconds=seconds)
 
     def first_to_fail(self, binary: Binary, mutant: Mutant, tests: Iterable[CorpusEntry]) -> CorpusEntry | None:
+        tests = (test for test in tests if (binary.name, test.id) not in self._left_out)
         return next((test for test in tests if self.differs(binary, [mutant], self.timed(test))), None)
 
     def differs(self, binary: Binary, active: Collection[Mutant], expected: Execution, is_search: bool = False) -> bool:

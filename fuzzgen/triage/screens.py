@@ -30,6 +30,9 @@ def mask_what_varies(runner: Runner, execution: Execution) -> Observation:
 
     If anything but the cells of a screen differs, nothing is masked, and the later checks find the cause.
     """
+    if animates_piped_input(execution):
+        detail = "its screen moves while it reads piped input, so a busy grader may miss the state that was recorded"
+        raise Refusal(RefusalReason.FLAKY, detail, "a screen that varies")
     conditions = [*VARIATIONS[:2], ALTERED if runner.target.tools.ptrace else VARIATIONS[2]]
     samples = [execution.observation, *(runner.run_gold([execution.case], each)[0].observation for each in conditions)]
     if any(_outline(sample) != _outline(execution.observation) for sample in samples):
@@ -42,6 +45,11 @@ def mask_what_varies(runner: Runner, execution: Execution) -> Observation:
     if SCRATCH.encode() in shown and SCRATCH.encode() not in input_text(execution.case):
         raise Refusal(RefusalReason.PLACE, "a screen shows a part of the working folder's path", "the working folder")
     return observation
+
+
+def animates_piped_input(execution: Execution) -> bool:
+    pairs = zip(execution.case.steps, execution.observation, strict=False)
+    return any(step.stdin and screen.moving for step, outcome in pairs for screen in outcome.screens)
 
 
 def _outline(observation: Observation) -> list[object]:

@@ -13,6 +13,7 @@ from fuzzgen.interface.help_text import HELP_FLAGS
 from fuzzgen.proposers.search import stock
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.stages import Stage
+from fuzzgen.triage.screens import animates_piped_input
 
 SIZE = (80, 24)
 MAX_INPUTS = 12
@@ -68,7 +69,7 @@ def find_starts(
         with_input = [case for case in _with_inputs(dictionary, manual_text) if case.files][:2]
         forms = [_start(files=TREE), *with_input]
         tried += yield [with_arguments(form, mode) for mode in modes(dictionary)[:MAX_MODES] for form in forms]
-    return best_starts(list(filter(is_interactive, tried)))
+    return best_starts([each for each in tried if is_interactive(each) and not animates_piped_input(each)])
 
 
 def with_arguments(case: Case, words: Sequence[bytes]) -> Case:
