@@ -92,7 +92,8 @@ class Search:
         is_ready = share > PROMPT_SHARE or self._commands.generated > CASES_BEFORE_PROMPTS
         if is_ready and self._milliseconds[self._terminal] < share * total:
             return self._terminal
-        share = SECONDARY_SCENARIO_SHARE if self._commands.has_real_use else SCENARIO_SHARE
+        is_secondary = self._commands.has_real_use or self._scenarios.needs_only_a_store
+        share = SECONDARY_SCENARIO_SHARE if is_secondary else SCENARIO_SHARE
         is_due = self._milliseconds[self._scenarios] < share * (total - self._milliseconds[self._terminal])
         return self._scenarios if self._scenarios.is_active and is_due else self._commands
 

@@ -56,6 +56,11 @@ class ScenarioSearch(SweepingSearch):
         return bool(self._starts)
 
     @property
+    def needs_only_a_store(self) -> bool:
+        """The other commands of such a program work without any surroundings."""
+        return all(isinstance(scenario, Stores) for scenario in list(self._starts))
+
+    @property
     def is_client(self) -> bool:
         return self.clients in self._starts
 
