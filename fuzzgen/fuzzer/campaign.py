@@ -112,8 +112,8 @@ def _proposers(context: ProposerContext, agent: Agent | None, settings: Settings
     from fuzzgen.proposers.search import Search  # Hypothesis is slow to import
 
     search = Search(context)
-    may_wait = context.target.may_be_interactive or context.target.may_watch_files
-    helpers = search.helpers() if may_wait and not settings.deterministic else []
+    may_be_idle = context.target.may_be_interactive or context.target.may_watch_files
+    helpers = search.helpers() if may_be_idle and not settings.deterministic else []
     return [search, *helpers, *([agent] if agent else [])]
 
 

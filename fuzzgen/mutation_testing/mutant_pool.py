@@ -37,8 +37,9 @@ class MutantPool:
 
     def require_sound_build(self) -> None:
         """If the unchanged source failed a test, every mutant that is built alone would seem killed."""
-        for failed in self._failures(self.builder.unchanged(), limit=1):
-            message = f"the unchanged source, built again, fails the test {failed.id}: retire it, and run again"
+        failures = self._failures(self.builder.unchanged(), limit=1)
+        if failures:
+            message = f"the unchanged source, built again, fails the test {failures[0].id}: retire it, and run again"
             raise FuzzgenError(message)
 
     def _is_sound(self, binary: Binary) -> bool:

@@ -21,6 +21,7 @@ import zlib
 from functools import partial
 
 from fuzzgen.harness.v1.replay import UMASK, Outcome, Program, Step, empty
+from fuzzgen.harness.v2.activity import PR_SET_CHILD_SUBREAPER
 from fuzzgen.harness.v2.model import Case, Observation
 from fuzzgen.harness.v2.replay import SHOWN_ROOT, Stage
 from fuzzgen.sandbox.alteration import AlteredMachine
@@ -39,7 +40,6 @@ from fuzzgen.sandbox.messages import (
 from fuzzgen.sandbox.ptrace import PR_SET_DUMPABLE, run_traced, skip_call
 from fuzzgen.sandbox.strace_launcher import under_strace
 
-PR_SET_CHILD_SUBREAPER = 36
 ADDR_NO_RANDOMIZE = 0x40000
 MAX_TRACE_BYTES = 8 << 20
 # Signals that a program may send to its parent, and that would end the worker if it had no handler.

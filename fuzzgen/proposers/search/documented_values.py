@@ -1,6 +1,5 @@
 """The values that the docs and the examples give to each option."""
 
-import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from fuzzgen.harness import from_name
 from fuzzgen.options import Option
 from fuzzgen.proposers.search.examples import Invocation
+from fuzzgen.proposers.search.interleave import interleave
 
 MAX_VALUES = 16  # of one option
 MAX_STORED = 200
@@ -49,7 +49,7 @@ def _varied_first(values: Iterable[bytes]) -> list[bytes]:
     by_shape: dict[frozenset[int], list[bytes]] = defaultdict(list)
     for value in values:
         by_shape[frozenset(re.sub(rb"\w", b"", value))].append(value)
-    return [value for same_rank in itertools.zip_longest(*by_shape.values()) for value in same_rank if value]
+    return list(interleave(*by_shape.values()))
 
 
 def _in_command(args: Sequence[bytes]) -> Iterator[tuple[bytes, bytes]]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from fuzzgen.executor import Execution
 from fuzzgen.harness import Case, Entry, Response, Service, Step, Turn, from_name, to_name
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.interleave import interleave
 from fuzzgen.proposers.search.mutable_case import SEARCH_LABELS, MutableCase
 from fuzzgen.proposers.search.mutation_context import MutationContext, random_input
 from fuzzgen.proposers.search.scenarios.scenario import ADDRESS, HOST, PORT, Variant, with_last_step
@@ -107,7 +108,7 @@ class Clients:
         yield "a body on stdin", with_last_step(case, stdin=_JSON, tty=())
         options = tuple(itertools.takewhile(lambda arg: PORT not in arg, case.steps[-1].args))
         by_call = (self._with_options(call, options, case) for call in self._documented())
-        yield from filter(None, itertools.chain.from_iterable(itertools.zip_longest(by_response, by_call)))
+        yield from interleave(by_response, by_call)
 
     def mutate(self, mutable: MutableCase, context: MutationContext) -> None:
         rng = context.rng

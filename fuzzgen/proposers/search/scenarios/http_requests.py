@@ -2,7 +2,6 @@
 
 import base64
 import html
-import itertools
 import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, urljoin
@@ -10,6 +9,7 @@ from urllib.parse import quote, urljoin
 from fuzzgen.executor import Execution
 from fuzzgen.harness import Http, to_name, with_parents
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.interleave import interleave
 
 MAX_ROUTES = 40
 MAX_LINKS = 24
@@ -54,7 +54,7 @@ def requests_for(execution: Execution, known_routes: Iterable[str]) -> Iterator[
         [Http(path, headers=(header,)) for header in HEADERS for path in (FILE, "/")],
         [with_method(Http(path), method) for method in METHODS for path in (FILE, "/")],
     ]
-    requests = dict.fromkeys(filter(None, itertools.chain.from_iterable(itertools.zip_longest(*groups))))
+    requests = dict.fromkeys(interleave(*groups))
     credentials = _credentials(case.steps[-1].args)
     for request in requests:
         headers = dict(credentials) | dict(request.headers)

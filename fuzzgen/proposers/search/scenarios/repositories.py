@@ -1,6 +1,5 @@
 """Programs that work on a git repository."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,6 +7,7 @@ from dataclasses import replace
 from fuzzgen.executor import Execution
 from fuzzgen.harness import Case, Entry, Step, from_name, to_name
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.interleave import interleave
 from fuzzgen.proposers.search.mutable_case import SEARCH_LABELS, MutableCase
 from fuzzgen.proposers.search.mutation_context import MutationContext
 from fuzzgen.proposers.search.scenarios.scenario import Variant, with_last_step
@@ -61,7 +61,7 @@ class Repositories:
             if len(args) == start
             else [],
         )
-        return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*groups)))
+        return interleave(*groups)
 
     def mutate(self, mutable: MutableCase, context: MutationContext) -> None:
         values = [at for at, arg in enumerate(mutable.args) if at and not arg.startswith(b"-")]

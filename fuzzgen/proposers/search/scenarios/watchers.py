@@ -22,6 +22,7 @@ from fuzzgen.harness import (
     to_name,
 )
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.interleave import interleave
 from fuzzgen.proposers.search.mutable_case import MutableCase
 from fuzzgen.proposers.search.mutation_context import MutationContext
 from fuzzgen.proposers.search.scenarios.scenario import Variant, with_last_step
@@ -101,8 +102,7 @@ class Watchers:
             if step.args[-len(COMMAND) :] == COMMAND
         )
         by_list = ((to_name(each), with_last_step(case, stdin=each)) for each in LISTS if step.stdin)
-        for each in itertools.zip_longest(by_actions, by_command, by_list, self._at_terminal(case)):
-            yield from filter(None, each)
+        return interleave(by_actions, by_command, by_list, self._at_terminal(case))
 
     def mutate(self, mutable: MutableCase, context: MutationContext) -> None:
         rng = context.rng

@@ -13,6 +13,7 @@ from fuzzgen.interface.help_text import HELP_FLAGS
 from fuzzgen.options import Option
 from fuzzgen.proposers.candidate import Candidate
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.interleave import interleave
 from fuzzgen.proposers.search.mutable_case import MAX_TEXT
 from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.sweep.errors import ErrorFilter
@@ -287,7 +288,7 @@ def _propose(candidates: Iterable[Candidate]) -> Stage[None]:
 
 
 def _alternate(*groups: Iterable[Candidate]) -> Iterator[Candidate]:
-    return (candidate for same_rank in itertools.zip_longest(*groups) for candidate in same_rank if candidate)
+    return interleave(*groups)
 
 
 def _output(execution: Execution) -> bytes:

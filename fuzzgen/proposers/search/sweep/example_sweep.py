@@ -13,6 +13,7 @@ from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.examples import Invocation
 from fuzzgen.proposers.search.forms import Form
 from fuzzgen.proposers.search.inputs import Input
+from fuzzgen.proposers.search.interleave import interleave
 from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.sweep.input_classes import whole_input_classes, with_varied_lines
 from fuzzgen.proposers.search.sweep.variant import Use, Variant, run_variants
@@ -43,7 +44,7 @@ def example_claims(
             ]
             rng.shuffle(changed)
             claims.append([example.claim(BehaviourKind.VALUE, example.uses[0].label), *changed])
-    return (candidate for same_rank in itertools.zip_longest(*claims) for candidate in same_rank if candidate)
+    return interleave(*claims)
 
 
 def _examples(plain: Variant, invocations: Sequence[Invocation]) -> Iterator[Variant]:

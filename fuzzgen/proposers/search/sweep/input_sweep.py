@@ -13,6 +13,7 @@ from fuzzgen.proposers.candidate import Candidate
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.forms import Place, Word
 from fuzzgen.proposers.search.inputs import Input, samples_of
+from fuzzgen.proposers.search.interleave import interleave
 from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.sweep import input_classes
 from fuzzgen.proposers.search.sweep.errors import ErrorFilter
@@ -96,7 +97,7 @@ class InputSweep:
         plain = self._plain
         whole = [plain.reading(data, name) for name, data in input_classes.whole_input_classes(plain.input.data)]
         groups = [whole, [replace(plain, terminal=True), *self._other_forms()], list(self._samples())]
-        variants = _rotated([each for same in itertools.zip_longest(*groups) for each in same if each], limit, offset)
+        variants = _rotated(list(interleave(*groups)), limit, offset)
         executions = yield from run_variants(variants)
         controls = yield from run_variants([each.reading(b"", "") for each in variants if each.form != plain.form])
         without_input = iter(controls)
@@ -155,7 +156,7 @@ class InputSweep:
         mixtures = list(self._mixtures(working))
         mixed = zip(mixtures, (yield from run_variants(mixtures)), strict=True)
         effective = [(variant, execution) for variant, execution in mixed if self._has_effect(execution)]
-        self.accepted = [each for pair in itertools.zip_longest(self.accepted, effective) for each in pair if each]
+        self.accepted = list(interleave(self.accepted, effective))
         return distinct, others
 
     def table_words(self) -> Stage[list[Candidate]]:

@@ -11,6 +11,7 @@ from fuzzgen.interface.help_text import HELP_FLAGS
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.interleave import interleave
 from fuzzgen.proposers.search.mutable_case import SEARCH_LABELS
 from fuzzgen.proposers.search.option_values import Value, likely_values
 from fuzzgen.proposers.search.terminal.starts import NOTES
@@ -28,7 +29,7 @@ def with_actions(case: Case, *actions: Action) -> Case:
 
 def action_sweep(case: Case, vocabulary: Vocabulary) -> Iterator[Candidate]:
     lines = list(map(typed_line, vocabulary.texts[: len(OTHER_ACTIONS)]))
-    others = (each for pair in itertools.zip_longest(OTHER_ACTIONS, lines[FIRST_TEXTS:]) for each in pair if each)
+    others = interleave(OTHER_ACTIONS, lines[FIRST_TEXTS:])
     actions: list[Action] = [*lines[:FIRST_TEXTS]]
     for number, key in enumerate(vocabulary.keys(), 1):
         actions.append(Keys((key,)))
@@ -46,7 +47,7 @@ def option_sweep(start: Case, dictionary: Dictionary) -> Iterator[Candidate]:
             continue
         values = likely_values(option, NOTES, dictionary)[:MAX_VALUES] if option.value else [None]
         by_option.append([(option.name, value) for value in values])
-    for name, value in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_option))):
+    for name, value in interleave(*by_option):
         words = (from_name(name), value.text) if value else (from_name(name),)
         changed = replace(step, args=(*step.args[:position], *words, *step.args[position:]))
         case = replace(
