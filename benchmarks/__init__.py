@@ -5,11 +5,26 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-TASKS = Path(__file__).parent.parent / "instrumented_builds"
+ROOT = Path(__file__).parent.parent
+TASKS = ROOT / "instrumented_builds"
 FUZZGEN = [sys.executable, "-m", "fuzzgen"]
+
+
+@dataclass
+class Table:
+    """What one part has measured. `raw` has the figures behind the rows, for the raw result."""
+
+    headings: Sequence[str]
+    rows: list[Sequence[object]] = field(default_factory=list)
+    raw: dict[str, Any] = field(default_factory=dict)
+
+    def markdown(self) -> str:
+        lines = [f"| {' | '.join(map(str, row))} |" for row in (self.headings, *self.rows)]
+        return "\n".join([lines[0], "|---" * len(self.headings) + "|", *lines[1:]])
 
 
 def timed_json(command: Sequence[object]) -> tuple[dict[str, Any], float]:

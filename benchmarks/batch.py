@@ -6,14 +6,13 @@ import subprocess
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 from distributed import LocalCluster
 
-from benchmarks import FUZZGEN, timed_json
+from benchmarks import FUZZGEN, Table, timed_json
 
 PROGRAM = '#include <stdio.h>\nint main(int n, char **argv) {\n    printf("task %d: %%d\\n", n);\n}\n'
 TASK = 'name = "t{0}"\nlanguage = "c"\nsource.path = "t{0}"\nbuild = {{command = "cc -o t t.c", executable = "t"}}\n'
@@ -21,7 +20,7 @@ FLAGS = ["--runs", "10", "--json"]
 ALONE = 20  # tasks that are timed one command each
 
 
-def measure(options: Namespace) -> Iterator[str]:
+def measure(options: Namespace) -> Table:
     home, cores = options.out / "batch", len(os.sched_getaffinity(0))
     shutil.rmtree(home, ignore_errors=True)
     for number in range(options.tasks):
@@ -35,9 +34,10 @@ def measure(options: Namespace) -> Iterator[str]:
     with ThreadPoolExecutor(cores) as pool:
         times = list(pool.map(alone, sorted(home.glob("tasks/*.toml"))[:ALONE]))
     baseline = sum(times) / len(times)
-    yield f"One command a task, {cores} at a time: {baseline:.2f} s a task"
+    table = Table([f"{options.tasks} one-line programs at `--runs 10`", "Seconds of a core, each", "Coordinator, MiB"])
+    table.rows.append(["One command each", f"{baseline:.1f}", ""])
 
-    def batch(place: str, *flags: object) -> str:
+    def batch(place: str, *flags: object) -> list[str]:
         started, memory = time.perf_counter(), []
         command = list(map(str, [*FUZZGEN, "run", home / "tasks", *FLAGS, "--out", home / place, *flags]))
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
@@ -45,9 +45,10 @@ def measure(options: Namespace) -> Iterator[str]:
         if process.returncode:
             sys.exit(f"the batch ended with status {process.returncode}, after {len(memory)} tasks")
         each = (time.perf_counter() - started) * cores / len(memory)
-        sizes = f"{memory[len(memory) // 10]} MiB after a tenth of them and {memory[-1]} MiB after all"
-        return f"{len(memory)} tasks, {place}: {each:.2f} s a task ({each - baseline:+.2f}); coordinator: {sizes}"
+        return [f"{each:.1f}", f"{memory[len(memory) // 10]} after a tenth of them, {memory[-1]} after all"]
 
-    yield batch("here")
+    table.rows.append(["A batch", *batch("here")])
     with LocalCluster(n_workers=cores, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as dask:
-        yield batch("cluster", "--cluster", dask.scheduler_address, "--jobs", 1)
+        on_cluster = batch("cluster", "--cluster", dask.scheduler_address, "--jobs", 1)
+    table.rows.append(["A batch on a Dask cluster that shares the same cores", *on_cluster])
+    return table

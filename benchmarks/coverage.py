@@ -1,4 +1,4 @@
-"""Line coverage with no model, beside AFL++'s. Each run has one core, and the yardstick scores them all."""
+"""What search reaches with no model, beside AFL++, and how fit its suites are. Each run has one core."""
 
 import os
 import statistics
@@ -6,55 +6,84 @@ import subprocess
 import sys
 import tomllib
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any
 
-from benchmarks import FUZZGEN, TASKS, timed_json, yardstick
+from benchmarks import FUZZGEN, TASKS, Table, timed_json, yardstick
+from fuzzgen.demo import DEMO
+
+GRADED = {name: TASKS / f"{name}.toml" for name in ("figlet", "gron", "hexyl")} | {"The demo": DEMO / "tally.toml"}
 
 
-def measure(options: Namespace) -> Iterator[str]:
-    cores: SimpleQueue[int] = SimpleQueue()
-    for core in os.sched_getaffinity(0):
-        cores.put(core)
+def measure(options: Namespace) -> Table:
     for program in options.programs:  # one at a time, as they share apt's lock
         yardstick.build(tomllib.loads((TASKS / f"{program}.toml").read_text()))
 
-    def on_a_core(program: str) -> str:
+    def runs_of(program: str, pinned: list[str]) -> dict[str, Any]:
+        path = TASKS / f"{program}.toml"
+        seeds = []
+        for seed in range(1, options.seeds + 1):
+            run = search(path, pinned, options, "--seed", seed, "--no-examples")
+            seeds.append(run | {"scored": score(tomllib.loads(path.read_text()), Path(run.pop("suite")))})
+            print(program, seeds[-1], file=sys.stderr, flush=True)
+        afl, _ = timed_json([*pinned, sys.executable, yardstick.__file__, "afl", path, options.seconds])
+        return {"seeds": seeds, "afl": afl}
+
+    table = Table(["Program", "AFL++, % of lines", "fuzzgen, % of lines", "Each seed", "Cases tried", "Freezing, s"])
+    table.raw = on_one_core_each(runs_of, options.programs)
+    for program, runs in sorted(table.raw.items()):
+        scored, cases, freezing = ([run[key] for run in runs["seeds"]] for key in ("scored", "cases", "freezing"))
+        medians = f"{statistics.median(cases):,.0f}", f"{statistics.median(freezing):.0f}"
+        each_seed = ", ".join(map(str, scored))
+        table.rows.append([program, runs["afl"]["line_percent"], statistics.median(scored), each_seed, *medians])
+    return table
+
+
+def measure_grading(options: Namespace) -> Table:
+    def runs_of(name: str, pinned: list[str]) -> dict[str, Any]:
+        runs = {size: search(GRADED[name], pinned, options, "--seed", 1, size) for size in ("--tests=800", "--minimal")}
+        return {size: {key: value for key, value in run.items() if key != "suite"} for size, run in runs.items()}
+
+    table = Table(["Program", "Tests", "Lines, %", "With `--minimal`, %", "Success share, %", "Stub score, %"])
+    table.raw = on_one_core_each(runs_of, list(GRADED))
+    for name, runs in table.raw.items():
+        full, minimal = runs.values()
+        shares = f"{100 * full['success_share']:.0f}", f"{100 * full['stub_score']:.1f}"
+        table.rows.append([name, full["tests"], full["reported"], minimal["reported"], *shares])
+    return table
+
+
+def on_one_core_each(work: Callable[[str, list[str]], Any], names: Sequence[str]) -> dict[str, Any]:
+    """`work` is given a name, and the words that pin a command to a core of its own."""
+    cores: SimpleQueue[int] = SimpleQueue()
+    for core in os.sched_getaffinity(0):
+        cores.put(core)
+
+    def on_a_core(name: str) -> Any:
         core = cores.get()
         try:
-            return row(program, ["taskset", "-c", str(core)], options)
+            return work(name, ["taskset", "-c", str(core)])
         finally:
             cores.put(core)
 
-    yield "| Program | AFL++ | fuzzgen | Each seed | With examples | Tests | Freezing, s | Whole run, s |"
-    yield "|---|---|---|---|---|---|---|---|"
     with ThreadPoolExecutor(cores.qsize()) as pool:
-        yield from pool.map(on_a_core, options.programs)
+        return dict(zip(names, pool.map(on_a_core, names), strict=True))
 
 
-def row(program: str, pinned: list[str], options: Namespace) -> str:
-    path = TASKS / f"{program}.toml"
-    task = tomllib.loads(path.read_text())
-    run = [*pinned, *FUZZGEN, "run", path, "--out", options.out, "--jobs", 1, "--fresh", "--json"]
-    timed_json([*run, "--runs", 32])  # builds, so that every seed starts alike
-
-    def attempt(*flags: object) -> tuple[float, int, float, float]:
-        result, seconds = timed_json([*run, "--time", options.seconds, *flags])
-        scored = score(task, Path(result["suite"]))
-        reported = 100 * result["lines"]["covered"] / result["lines"]["total"]
-        times = f"froze in {result['freezing_seconds']} s, {seconds:.0f} s in all"
-        print(program, *flags, f"reported {reported:.1f}, scored {scored}, {times}", file=sys.stderr, flush=True)
-        return scored, result["tests"], result["freezing_seconds"], seconds
-
-    with_examples = attempt("--seed", 1)[0] if task["program"].get("examples") else "none"
-    attempts = [attempt("--seed", seed, "--no-examples") for seed in range(1, options.seeds + 1)]
-    lines, tests, freezing, whole = map(statistics.median, zip(*attempts, strict=True))
-    afl, _ = timed_json([*pinned, sys.executable, yardstick.__file__, "afl", path, options.seconds])
-    each = ", ".join(str(scored) for scored, *_ in attempts)
-    cells = (program, afl["line_percent"], lines, each, with_examples, tests, f"{freezing:.0f}", f"{whole:.0f}")
-    return f"| {' | '.join(map(str, cells))} |"
+def search(task: Path, pinned: list[str], options: Namespace, *flags: object) -> dict[str, Any]:
+    run = [*pinned, *FUZZGEN, "run", task, "--out", options.out, "--jobs", 1, "--fresh", "--json"]
+    result, _ = timed_json([*run, "--time", options.seconds, *flags])
+    return {
+        "suite": result["suite"],
+        "reported": round(100 * result["lines"]["covered"] / result["lines"]["total"], 1),
+        "tests": result["tests"],
+        "cases": result["executions"],
+        "freezing": result["freezing_seconds"],
+        **{key: result["health"][key] for key in ("fit", "success_share", "stub_score")},
+    }
 
 
 def score(task: dict, suite: Path) -> float:

@@ -9,14 +9,13 @@ import sys
 import time
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
 
-from benchmarks import FUZZGEN
+from benchmarks import FUZZGEN, Table
 from fuzzgen.corpus.salvage import copy_database, open_verified
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.fuzzer.workspace import claim_folder
@@ -115,7 +114,7 @@ def _has_corpus_open(pid: int) -> bool:
     return False
 
 
-def measure(options: Namespace) -> Iterator[str]:
+def measure(options: Namespace) -> Table:
     trial = Trial(options.out / "kills")
     draw = random.Random(0)
     seconds = {name: trial.run(name) for name in COMMANDS}
@@ -131,7 +130,6 @@ def measure(options: Namespace) -> Iterator[str]:
     for name in COMMANDS:
         trial.run(name)
         lost += trial.losses()
-    yield (
-        f"{options.kills} kills lost {lost['cases']} kept cases and {lost['suites']} suites. The corpus grew from "
-        f"{first_cases} to {len(trial.seen_cases)} cases, and {len(trial.seen_suites)} suites were installed"
-    )
+    headings = ["Kills", "Kept cases lost", "Suites lost", "Cases kept meanwhile", "Suites installed"]
+    row = [options.kills, lost["cases"], lost["suites"], len(trial.seen_cases) - first_cases, len(trial.seen_suites)]
+    return Table(headings, [row])

@@ -1,21 +1,19 @@
 """Holds each toolchain's fast reader against its official tool, case by case.
 
-    python benchmarks/readers.py [--cases N] [--out DIR] [gcc clang rust go]
-
 Cases come from seeded mutation: of the words of a program's docs, of its examples, and of earlier cases that reached a
-new set of lines. The exit status is 1 if a reader missed any line.
+new set of lines.
 """
 
-import argparse
 import os
 import random
 import re
 import statistics
 import sys
 import time
+from argparse import Namespace
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from benchmarks import ROOT, Table
 from fuzzgen.build import Build, prepare
 from fuzzgen.coverage.model import Coverage
 from fuzzgen.coverage.reader import CalibratedReader
@@ -23,7 +21,6 @@ from fuzzgen.harness import Case, Entry, Program, Step
 from fuzzgen.sandbox import Mount, ReplayRequest, Sandbox, SandboxSpec, Worker, open_sandbox
 from fuzzgen.task import Task, load_task
 
-ROOT = Path(__file__).parent.parent
 TASKS = {
     "gcc": "fuzzgen/demo/tally.toml",
     "clang": "fuzzgen/demo/tally.toml",
@@ -32,9 +29,6 @@ TASKS = {
 }
 VALUES = [b"input", b"-", b"0", b"1", b"2", b"8", b"-3", b"0x10", b"2KiB", b"never", b"always", b""]
 SAMPLE_SIZE = 2000
-HEADING = """\
-| Toolchain | Program | Cases | Line sets | Lines reached | Missed | Surplus | Reader | Official tool | Counters |
-|---|---|---|---|---|---|---|---|---|---|"""
 
 
 @dataclass(frozen=True)
@@ -73,8 +67,8 @@ def breeder_for(task: Task, build: Build) -> Breeder:
     return Breeder(sorted(options), sorted(set(words)), samples)
 
 
-def compare(task: Task, build: Build, sandbox: Sandbox, cases: int) -> int:
-    """Prints a row of the table, and returns how many lines were missed."""
+def compare(task: Task, build: Build, sandbox: Sandbox, cases: int) -> list[object]:
+    """Returns a row of the table."""
     reader = build.reader
     assert isinstance(reader, CalibratedReader) and not reader.calibration.fallback_reason, (
         "the fast reader is not in use"
@@ -87,7 +81,7 @@ def compare(task: Task, build: Build, sandbox: Sandbox, cases: int) -> int:
     tried: set[str] = set()
     seen: set[frozenset[int]] = set()
     fast: list[float] = []
-    slow, sizes, missed, surplus = [], [], 0, 0
+    slow, missed, surplus = [], 0, 0
     with Worker(sandbox, SandboxSpec((executable,))) as worker:
         env = {key.encode(): value.encode() for key, value in reader.environment(worker.counters_folder).items()}
         program = Program(os.fsencode(sandbox.locate(executable)), timeout=1, env=env)
@@ -103,35 +97,22 @@ def compare(task: Task, build: Build, sandbox: Sandbox, cases: int) -> int:
                 continue
             fast.append(between - started)
             slow.append(time.perf_counter() - between)
-            sizes.append(sum(map(len, run.counters.values())))
             missed, surplus = missed + len(theirs - lines(ours)), surplus + len(lines(ours) - theirs)
             if theirs not in seen:
                 seen.add(theirs)
                 breeder.pool.append(case.steps[0])
-    reached = f"{len(frozenset().union(*seen))} of {sum(point.branch is None for point in reader.points)}"
-    costs = [f"{1000 * statistics.median(fast):.2f} ms", f"{1000 * statistics.median(slow):.0f} ms"]
-    row = [build.toolchain, task.name, cases, len(seen), reached, missed, surplus, *costs]
-    print("|", " | ".join(map(str, row)), f"| {statistics.median(sizes) / 1024:.1f} KiB |", flush=True)
-    return missed
+    costs = [f"{1000 * statistics.median(fast):.2f}", f"{1000 * statistics.median(slow):.0f}"]
+    return [f"{cases:,}", missed, surplus, *costs]
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("toolchains", nargs="*", default=list(TASKS))
-    parser.add_argument("--cases", type=int, default=1000)
-    parser.add_argument("--out", type=Path, default=Path("fuzzgen-out"))
-    options = parser.parse_args()
-    sandbox, missed = open_sandbox("auto"), 0
-    print(HEADING)
-    for name in options.toolchains:
-        task = load_task(ROOT / TASKS[name])
+def measure(options: Namespace) -> Table:
+    sandbox = open_sandbox("auto")
+    table = Table(["Toolchain", "Cases", "Lines missed", "Lines added", "The reader, ms", "The official tool, ms"])
+    for name, path in TASKS.items():
+        task = load_task(ROOT / path)
         if name == "clang":
             settings = task.build.model_copy(update={"compiler": name})
             task = task.model_copy(update={"name": f"{task.name}-clang", "build": settings})
         build = prepare(task, options.out / task.name, sandbox, lambda news: print(news, file=sys.stderr))
-        missed += compare(task, build, sandbox, options.cases)
-    return int(missed > 0)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        table.rows.append([name, *compare(task, build, sandbox, options.cases)])
+    return table

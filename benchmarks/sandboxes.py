@@ -1,10 +1,9 @@
-"""Search's runs a second under Docker and under bubblewrap: python benchmarks/sandboxes.py [TASK]
+"""The harness's runs a second under Docker and under bubblewrap.
 
-Both sandboxes scout the same cases in turn, so that the machine's load affects them alike. FUZZGEN_IMAGE names Docker's
-base; without it, the tests' base is made. Exits 1 if Docker falls short of its goal.
+Both run the same cases in turn, so that the machine's load affects them alike. FUZZGEN_IMAGE names Docker's base.
+Without it, the tests' base is made.
 """
 
-import argparse
 import os
 import random
 import statistics
@@ -12,18 +11,21 @@ import subprocess
 import sys
 import tempfile
 import time
+from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from benchmarks import ROOT, Table
 from fuzzgen.build import prepare
+from fuzzgen.demo import DEMO
 from fuzzgen.executor.runner import Runner
 from fuzzgen.harness import Case, Step
 from fuzzgen.sandbox import SystemRequirements, open_sandbox
 from fuzzgen.target import find_triage_tools, make_target
 from fuzzgen.task import Task, load_task
 
-ROOT = Path(__file__).parent.parent
-GOAL = 0.7
+ROUNDS = 100
 BATCH = 32
 
 
@@ -42,7 +44,7 @@ def draw_case(draw: random.Random) -> Case:
     return Case((Step(tuple(args), stdin=bytes(draw.choices(b"abc 0123-.\n", k=draw.randrange(200)))),))
 
 
-def measure(runners: dict[str, Runner], rounds: int) -> dict[str, list[float]]:
+def rates_of(runners: dict[str, Runner], rounds: int) -> dict[str, list[float]]:
     """Each sandbox's runs a second in each round. A first round, which starts the workers, is left out."""
     draw = random.Random(0)
     rates: dict[str, list[float]] = {name: [] for name in runners}
@@ -55,24 +57,17 @@ def measure(runners: dict[str, Runner], rounds: int) -> dict[str, list[float]]:
     return {name: series[1:] for name, series in rates.items()}
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", nargs="?", type=Path, default=ROOT / "fuzzgen/demo/tally.toml")
-    parser.add_argument("--rounds", type=int, default=100)
-    options = parser.parse_args()
+def measure(options: Namespace) -> Table:
     if "FUZZGEN_IMAGE" not in os.environ:
         os.environ["FUZZGEN_IMAGE"] = subprocess.check_output([ROOT / "scripts/make-base-image"], text=True).strip()
-    task = load_task(options.task)
+    task = load_task(DEMO / "tally.toml")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         runners = {name: stack.enter_context(closing(runner_in(name, task, folder))) for name in ("bwrap", "docker")}
-        rates = {name: statistics.harmonic_mean(series) for name, series in measure(runners, options.rounds).items()}
-    for name, rate in rates.items():
-        print(f"{name:8}{rate:6.0f} runs a second")
-    share = rates["docker"] / rates["bwrap"]
-    print(f"Docker reaches {share:.0%} of bubblewrap; the goal is {GOAL:.0%}")
-    return int(share < GOAL)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        rates = {name: statistics.harmonic_mean(series) for name, series in rates_of(runners, ROUNDS).items()}
+    driver = subprocess.check_output(["docker", "info", "--format={{.Driver}}"], text=True).strip()
+    rows: list[Sequence[object]] = [
+        ["bubblewrap", f"{rates['bwrap']:.0f}"],
+        [f"Docker, with `{driver}`", f"{rates['docker']:.0f}"],
+    ]
+    return Table(["Sandbox", "Runs a second"], rows, rates)

@@ -2,16 +2,16 @@
 
 import json
 import subprocess
+import tempfile
 import time
 from argparse import Namespace
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 import fuzzgen
-from benchmarks import FUZZGEN, TASKS
+from benchmarks import FUZZGEN, TASKS, Table
 from fuzzgen.case import case_id
 from fuzzgen.corpus import CorpusEntry
 from fuzzgen.demo import DEMO
@@ -23,33 +23,57 @@ from fuzzgen.fuzzer.workspace import open_workspace
 from fuzzgen.harness import Case, Step
 from fuzzgen.task import load_task
 
+SAMPLE_SECONDS = 0.5
 TALLY = DEMO / "tally.toml"
 
 
-def measure(options: Namespace) -> Iterator[str]:
-    out = options.out / "scale"
-    result, peak = watched(TASKS / "sqlite.toml", out, "--time", "60s")
+def measure_sqlite(options: Namespace) -> Table:
+    result, peak = watched(TASKS / "sqlite.toml", options.out, "--time", "10m", "--seed", "1")
     lines = fuzzgen.Share(**result["lines"])
-    yield f"sqlite3 for 60 s: {result['tests']} tests, {lines} of lines, frozen in {result['freezing_seconds']} s"
-    yield f"  fuzzgen's own processes, at their peak: {peak} MiB"
+    raw = {key: result[key] for key in ("lines", "branches", "tests", "executions", "freezing_seconds", "health")}
+    fit = "yes" if result["health"]["fit"] else "no"
+    row = ["sqlite3", lines, f"{result['tests']:,}", fit, f"{result['freezing_seconds']:.0f}", f"{peak:,}"]
+    return Table(["Program", "Lines", "Tests", "Fit", "Freezing, s", "Peak memory, MiB"], [row], raw | {"peak": peak})
+
+
+def measure(options: Namespace) -> Table:
+    out = options.out / "scale"
+    table = Table(["On the demo's program", "Cost"])
     for runs in (10_000, 100_000):
-        yield f"The demo for {runs:,} runs: {watched(TALLY, out, '--runs', str(runs))[1]} MiB"
+        table.rows.append([f"Peak memory in {runs:,} runs", f"{watched(TALLY, out, '--runs', str(runs))[1]} MiB"])
     for tests in (500, 5_000):
         freezing, checking = freeze_and_check(tests, out)
-        yield f"{tests:,} tests: frozen in {freezing:.1f} s, checked in {checking:.2f} s"
+        table.rows.append([f"Freezing {tests:,} tests", f"{freezing:.0f} s"])
+        table.rows.append([f"Checking {tests:,} tests", f"{checking:.1f} s"])
+    return table
 
 
 def watched(task: Path, out: Path, *flags: str) -> tuple[dict, int]:
-    """A run's result, and the most that it, its workers and gcovr held together. Compilers and programs don't count."""
-    command, peak = [*FUZZGEN, "run", str(task), "--out", str(out), "--fresh", "--json", *flags], 0
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    """A run's result, and its peak memory in MiB."""
+    printed, peak = with_peak_memory([*FUZZGEN, "run", str(task), "--out", str(out), "--fresh", "--json", *flags])
+    return json.loads(printed), peak
+
+
+def with_peak_memory(command: list[str]) -> tuple[str, int]:
+    """What a command printed, and the most MiB that it, its jobs, its workers and gcovr held together.
+
+    Compilers and programs do not count. A page that several processes share counts once.
+    """
+    peak = 0
+    with tempfile.TemporaryFile("w+") as printed, subprocess.Popen(command, stdout=printed) as process:
         root = psutil.Process(process.pid)
         while process.poll() is None:
             with suppress(psutil.Error):
-                family = [each for each in (root, *root.children(recursive=True)) if "python" in each.name()]
-                peak = max(peak, sum(each.memory_info().rss for each in family))
-            time.sleep(0.2)
-        return json.loads(process.communicate()[0]), peak >> 20
+                peak = max(peak, sum(map(_own_memory, (root, *root.children(recursive=True)))))
+            time.sleep(SAMPLE_SECONDS)
+        printed.seek(0)
+        return printed.read(), peak >> 20
+
+
+def _own_memory(process: psutil.Process) -> int:
+    with suppress(psutil.Error):
+        return int(process.memory_full_info().pss) if "python" in process.name() else 0
+    return 0
 
 
 def freeze_and_check(tests: int, out: Path) -> tuple[float, float]:

@@ -10,25 +10,32 @@ import time
 import tomllib
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks import TASKS, yardstick
+import psutil
+
+from benchmarks import TASKS, Table, timed_json, yardstick
 from fuzzgen.fuzzer.budget import CampaignBudget
-from fuzzgen.fuzzer.progress import Watcher
+from fuzzgen.fuzzer.campaign import run_campaign
+from fuzzgen.fuzzer.progress import Status, Watcher
+from fuzzgen.fuzzer.request import CampaignRequest
 from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.fuzzer.workspace import Workspace, open_workspace
 from fuzzgen.harness import Case
 from fuzzgen.harness.v1.replay import Stage
 from fuzzgen.proposers.search import Search
+from fuzzgen.proposers.search.command_search import BATCH
 from fuzzgen.sandbox import Command, Mount, SandboxSpec, Worker
 from fuzzgen.sandbox.spec import HOST_PYTHON
 from fuzzgen.target import FuzzTarget
 from fuzzgen.task import load_task
 
 FIGLET = TASKS / "figlet.toml"
-WARM_UP, STEPS, ROUNDS = 200, 40, 5
+WARM_UP, STEPS, ROUNDS = 400, 40, 5
+AFL_SECONDS = 20
+TWO_JOBS_SECONDS = 60  # of which the second half is measured
 
 # Folders and inputs are ready before the clock starts, output goes nowhere, and no counter is read.
 BARE_LOOP = """
@@ -45,25 +52,72 @@ print(time.perf_counter() - started)
 """
 
 
-def measure(options: Namespace) -> Iterator[str]:
-    settings = Settings(out=options.out / "speed", fresh=True)
-    with open_workspace(load_task(FIGLET), settings, Watcher(), exclusive=True) as workspace:
-        search = Search(workspace.proposer_context(CampaignBudget(settings, workspace.corpus.metadata), 1, False))
-        for _ in range(WARM_UP):
-            workspace.evaluator.evaluate_proposals(search.propose())
-        workspace.corpus.coverage.wanted[:] = False  # from here on, nothing is new
+def measure(options: Namespace) -> Table:
+    with searching(FIGLET, options.out, WARM_UP) as (search, workspace):
+        cores = os.sched_getaffinity(0)
+        pin_descendants({min(cores)})
         rounds = [one_round(search, workspace) for _ in range(ROUNDS)]
-        step, bare = (
-            1000 * sum(each[column] for each in rounds) / sum(each[0] for each in rounds) for column in (1, 2)
-        )
-        rate(search, workspace, 2)  # starts the second job's worker
-        scaling = statistics.median(rate(search, workspace, 2) / rate(search, workspace, 1) for _ in range(ROUNDS))
-    with_gcovr = bare + gcovr_milliseconds()
-    yield f"A step that finds nothing new: {step:.2f} ms a case"
-    yield f"A bare posix_spawn loop: {bare:.2f} ms; the step runs at {bare / step:.2f} of its speed"
-    yield f"gcovr after each case: {with_gcovr:.0f} ms; the step is {with_gcovr / step:.0f} times as fast"
-    yield f"Two jobs: {scaling:.2f} times one"
-    yield f"fuzzgen --help: {help_seconds():.2f} s"
+        pin_descendants(cores)
+    cases, in_search, in_bare_loop = map(sum, zip(*rounds, strict=True))
+    task = tomllib.loads(FIGLET.read_text())
+    afl, _ = timed_json(["taskset", "-c", min(cores), sys.executable, yardstick.__file__, "afl", FIGLET, AFL_SECONDS])
+    rates = {
+        "Search": cases / in_search,
+        "A bare `posix_spawn` loop": cases / in_bare_loop,
+        "AFL++, on its own inputs and an optimized build": afl["executions"] / AFL_SECONDS,
+        "That loop with gcovr after each case": 1 / (in_bare_loop / cases + gcovr_seconds(task)),
+    }
+    rows: list[Sequence[object]] = [
+        [name, f"{rate:,.0f}", f"{rates['Search'] / rate:.2f}"] for name, rate in rates.items()
+    ]
+    two_jobs, parent_share = in_two_jobs(options.out)
+    rows.append([f"Search in two jobs, whose parent uses {parent_share:.0%} of a core", f"{two_jobs:,.0f}", ""])
+    raw = {"rounds": rounds, "rates": rates, "two jobs": two_jobs, "parent": parent_share, "help": help_seconds()}
+    return Table(["On figlet", "Cases a second", "Search's relative speed"], rows, raw)
+
+
+@contextmanager
+def searching(task: Path, out: Path, warm_up: int) -> Iterator[tuple[Search, Workspace]]:
+    """Yields a search that has made `warm_up` batches. It still checks for new coverage, but none is wanted."""
+    settings = Settings(out=out, fresh=True)
+    with open_workspace(load_task(task), settings, Watcher(), exclusive=True, may_fork=True) as workspace:
+        search = Search(workspace.proposer_context(CampaignBudget(settings, workspace.corpus.metadata), 1, False))
+        for _ in range(warm_up):
+            workspace.evaluator.evaluate_proposals(search.propose())
+        workspace.corpus.coverage.wanted[:] = False
+        yield search, workspace
+
+
+def step_milliseconds(search: Search, workspace: Workspace) -> float:
+    """The median of several rounds."""
+    times = []
+    for _ in range(ROUNDS):
+        started = time.perf_counter()
+        for _ in range(STEPS):
+            workspace.evaluator.evaluate_proposals(search.propose())
+        times.append(1000 * (time.perf_counter() - started) / (STEPS * BATCH))
+    return statistics.median(times)
+
+
+def pin_descendants(cores: set[int]) -> None:
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.Error):
+            process.cpu_affinity(list(cores))
+
+
+def in_two_jobs(out: Path) -> tuple[float, float]:
+    """Returns the cases a second, and the share of a core that the parent uses, once a real run has settled."""
+    samples = []
+
+    class Sampler(Watcher):
+        def show(self, status: Status) -> None:
+            if status.phase == "exploring":
+                samples.append((time.perf_counter(), status.runs, time.process_time()))
+
+    settings = Settings(out=out, fresh=True, jobs=2, time=TWO_JOBS_SECONDS, minimal=True, seed=1, examples=False)
+    run_campaign(CampaignRequest.of(load_task(FIGLET), settings), Sampler())
+    seconds, runs, cpu = (last - middle for middle, last in zip(samples[len(samples) // 2], samples[-1], strict=True))
+    return runs / seconds, cpu / seconds
 
 
 def one_round(search: Search, workspace: Workspace) -> tuple[int, float, float]:
@@ -109,26 +163,13 @@ def bare_seconds(target: FuzzTarget, cases: Sequence[Case]) -> float:
             return float(worker.run(Command([HOST_PYTHON, "-I", "-c", BARE_LOOP])).stdout)
 
 
-def rate(search: Search, workspace: Workspace, jobs: int, seconds: float = 4) -> float:
-    runs, started = workspace.executor.runs, time.perf_counter()
-
-    def work(_: int) -> None:
-        while time.perf_counter() < started + seconds:
-            workspace.evaluator.evaluate_proposals(search.propose())
-
-    with ThreadPoolExecutor(jobs) as pool:
-        list(pool.map(work, range(jobs)))
-    return (workspace.executor.runs - runs) / (time.perf_counter() - started)
-
-
-def gcovr_milliseconds() -> float:
-    task = tomllib.loads(FIGLET.read_text())
+def gcovr_seconds(task: dict) -> float:
     work = yardstick.fresh_work(task, yardstick.HOME / "figlet/replay")
     yardstick.sh(*yardstick.boxed(work, work.with_name("gcov"), yardstick.build(task), "hello"))
     started = time.perf_counter()
     for _ in range(ROUNDS):
         yardstick.score(task)
-    return 1000 * (time.perf_counter() - started) / ROUNDS
+    return (time.perf_counter() - started) / ROUNDS
 
 
 def help_seconds() -> float:

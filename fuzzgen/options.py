@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 MAX_WORDS = 80
 MAX_DESCRIPTION = 1_200  # characters
 
-_OPTION = re.compile(r"(?<![\w/-])(--(?:\[no-?\])?[A-Za-z0-9][\w-]*|-[A-Za-z0-9?][\w-]*)")
+_OPTION = re.compile(r"(?<![\w/-])(--(?:\[no-?\])?[A-Za-z0-9][\w-]*|-[A-Za-z0-9?][\w-]*(?:\.\w+(?==))?)")
 # What follows an option that takes a value: "=N", " <file>", "#", " FILE", " 50]", or a word that ends the column.
 _VALUE = re.compile(
     r"\[?=(\S+)|[ =]?\[?<([^>\n]+)>|(#)| (\{[^}\n]+\})| (\d+)\]"
@@ -16,7 +16,8 @@ _VALUE = re.compile(
 )
 # One spelling in a definition such as "-o FILE, --output=FILE", with the separator that follows it.
 _SPELLING = re.compile(
-    r"(--?[A-Za-z0-9?][\w-]*)(?:\[?[ =]?(?:<[^>\n]+>|[A-Z_]+\b|#)\]?|[ =][a-z]+(?=,))?( ?[,|/] *| +|$)"
+    r"(--?[A-Za-z0-9?][\w-]*)(?:\[?[ =]?(?:<[^>\n]+>|[A-Z_]+\b|#)\]?|[ =][a-z]+(?=,)|=[^\s,]+)?"
+    r"( ?[,|/] *| +|$)"
 )
 _LISTED_VALUES = re.compile(
     r"(?i)(?:values|one of|choices):? [^]\n]*(?:,\s+[^]\n]*)*"

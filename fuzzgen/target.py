@@ -91,9 +91,15 @@ class TargetInfo:
 
     @cached_property
     def key(self) -> str:
-        """A hash of everything about the target that a stored verdict depends on."""
-        parts = [self.build.key, self.settings, encode_files(self.assets), self.checks]
-        return hashlib.sha256(dumps(parts)).hexdigest()
+        """A hash of everything about the target that a stored verdict depends on.
+
+        It is that of the JSON list of the build's key, the settings, the assets and the checks, one asset at a time.
+        """
+        digest = hashlib.sha256(dumps([self.build.key, self.settings])[:-1] + b", {")
+        for number, name in enumerate(sorted(self.assets)):
+            digest.update((b", " if number else b"") + dumps(encode_files({name: self.assets[name]}))[1:-1])
+        digest.update(b"}, " + dumps(self.checks) + b"]")
+        return digest.hexdigest()
 
     def interface(self, help_texts: Mapping[str, str], unknown_options: Sequence[str]) -> Interface:
         """Parses the help texts with the manual. The last result is cached."""
@@ -108,7 +114,12 @@ class TargetInfo:
     def check_case(self, case: Case) -> None:
         """Raises ValueError if the case is past a limit, or cannot be laid out beside the assets."""
         check_case(case)
-        with_parents({**self.assets, **case.all_files})
+        if not self._top_level_assets.isdisjoint(name.partition(b"/")[0] for name in case.all_files):
+            with_parents({**self.assets, **case.all_files})
+
+    @cached_property
+    def _top_level_assets(self) -> frozenset[bytes]:
+        return frozenset(name.partition(b"/")[0] for name in self.assets)
 
 
 @dataclass(frozen=True)

@@ -84,14 +84,20 @@ class ProgramSettings(Table):
 
 class CoverageSettings(Table):
     exclude: tuple[SourcePath, ...] = ()
+    include: tuple[SourcePath, ...] = ()  # if there are any, all other files are left out too
 
     def counts(self, file: str) -> bool:
-        """Returns whether a file is measured: no `exclude` pattern matches it or a folder above it.
+        """Returns whether a file is measured. The path is relative to the source's root."""
+        return not self.excludes(file) and (not self.include or _matches(file, self.include))
 
-        The path is relative to the source's root.
-        """
-        path = PurePosixPath(file)
-        return not any(fnmatchcase(str(part), pattern) for part in (path, *path.parents) for pattern in self.exclude)
+    def excludes(self, file: str) -> bool:
+        return _matches(file, self.exclude)
+
+
+def _matches(file: str, patterns: tuple[str, ...]) -> bool:
+    """Whether a pattern matches the file, or a folder above it."""
+    path = PurePosixPath(file)
+    return any(fnmatchcase(str(part), pattern) for part in (path, *path.parents) for pattern in patterns)
 
 
 class Task(Table):

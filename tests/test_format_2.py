@@ -79,6 +79,9 @@ def test_a_model_may_write_an_object_as_json_text():
         ("date", ["Thu, 31 Dec 2026", "Mon, 5 May 2031"], ["31 Dec 2026", "Thu, 31 Dog 2026"]),
         ("time", ["07:02:38", "23:59:01.250"], ["07:02", "25:61:00", "7 s"]),
         ("duration", ["0.003s", "12 ms", "1h 20m", "<1m", "3 minutes"], ["12", "fast", "12 MB"]),
+        ("rate", ["1.5 MB/s", "300 requests/sec"], ["1.5 MB", "fast"]),
+        ("measurement", ["0.001", "12.5"], ["12", "1.2.3", "fast"]),
+        ("progress", ["\r[=>  ] 10%\r[====] 100%", "\r5 kB 1 kB/s"], ["[====] 100%", "\rdone"]),
         ("temporary name", ["/tmp/a/tmp/x.1", "/var/one more/tmp/y"], ["/home/a", "x"]),
     ],
 )
@@ -99,6 +102,22 @@ def test_lines_that_only_swap_places_keep_their_dates_and_random_text_gets_no_ru
     (learned,) = learn_rules([(Outcome(0, b"2020-01-02\n2021-03-04\n"),), (Outcome(0, b"2021-03-04\n2020-01-02\n"),)])
     assert learned.rules.unordered == ("stdout",) and not learned.rules.masks
     assert learn_rules([(Outcome(0, b"the die shows 4"),), (Outcome(0, b"the die shows 2"),)]) is None
+
+
+def test_microseconds_are_part_of_a_duration():
+    (learned,) = learn_rules(
+        [(Outcome(0, b"it searched for %s seconds" % each),) for each in (b"0.000143", b"1.050454")]
+    )
+    assert learned.stdout == b"it searched for {{fuzzgen:duration}}"
+
+
+def test_a_decimal_number_is_masked_only_beside_a_duration_that_varies():
+    def samples(text):
+        return [(Outcome(0, text % (number, number)),) for number in (b"1.5", b"22.25")]
+
+    (learned,) = learn_rules(samples(b"all of it took %s secs, for a score of %s"))
+    assert learned.stdout == b"all of it took {{fuzzgen:duration}}, for a score of {{fuzzgen:measurement}}"
+    assert learn_rules(samples(b"the random numbers are %s and %s")) is None
 
 
 def test_a_message_is_the_same_whichever_library_wrote_it():

@@ -88,6 +88,12 @@ def test_samples_beside_compiled_files_are_listed_without_them(tmp_path):
     assert set(examples) == {"data/a.csv", "examples/in", "tests", "sample.log"}
 
 
+def test_a_folder_of_tests_below_the_source_is_an_example_as_a_whole(tmp_path):
+    names = ["lib/main.c", "lib/table.inc", "lib/tests/shared.inc", "lib/tests/a.t"]
+    project = Project("tool", write_project(tmp_path, dict.fromkeys(names, "")))
+    assert find_program_files(project, "tool", list(map(RelativePath, names[:2]))).examples == ("lib/tests",)
+
+
 def test_an_lfs_pointer_is_no_example_or_doc(tmp_path):
     pointers = dict.fromkeys(["doc/tool.1", "samples/big.bin", "tests/big.bin"], LFS_POINTER)
     write_project(tmp_path, MAKE | pointers | {"README": "text", "tests/small": "text"})

@@ -154,6 +154,7 @@ def test_a_bare_inline_function_is_measured_on_optimized_code(tmp_path, sandbox)
     assert {2: True, 3: True, 4: True, 5: True}.items() <= line_coverage(result, "grade.c").items()
     messages = []
     assert prepare(load_task(project / "task.toml"), result.suite.parent, sandbox, messages.append).optimization
+    assert json.loads((result.suite / "manifest.json").read_text())["coverage"]["optimization"] == "-O2"
     assert "measured on optimized code" in messages[-1]
 
 

@@ -17,6 +17,7 @@ from fuzzgen.fuzzer.progress import Watcher
 from fuzzgen.fuzzer.settings import Settings
 from fuzzgen.fuzzer.workspace import open_workspace
 from fuzzgen.gaps import GapFinder
+from fuzzgen.report import pages
 from fuzzgen.task import load_task
 
 pytestmark = pytest.mark.slow
@@ -188,3 +189,20 @@ def test_with_nothing_to_report_it_says_so(tmp_path):
     done = invoke("report", "--out", tmp_path)
     assert done.returncode == 2
     assert "holds no report" in done.stderr
+
+
+def test_a_large_report_loads_each_source_file_when_it_is_shown(browser, hostile, tmp_path, monkeypatch):
+    monkeypatch.setattr(pages, "MAX_INLINE_SOURCE", 0)
+    out = shutil.copytree(hostile[0].with_name("out"), tmp_path / "out", symlinks=True)
+    assert invoke("report", hostile[0], "--out", out).returncode == 0
+    report = out / "tool/report/index.html"
+    assert "data-file-0" not in report.read_text()
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto(report.as_uri() + "#files")
+        page.get_by_role("link", name="tool.c", exact=True).click()
+        expect(page.locator(".line.uncovered", has_text="puts")).to_contain_text(MARKUP)
+        assert page.evaluate("window.pwned") is None
+        shutil.rmtree(report.with_name("data"))
+        page.reload()
+        expect(page.locator("[data-view=source]")).to_contain_text("copy the whole report folder")

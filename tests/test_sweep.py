@@ -137,3 +137,31 @@ def test_keys_and_values_are_different_contexts():
 )
 def test_cat_and_echo_are_run_only_if_they_could_pass(args, outcome, expected):
     assert real_dummies_that_may_pass(Case((Step(args),)), (outcome,)) == expected
+
+
+PACKER = r"""
+#include <stdio.h>
+#include <string.h>
+int main(int argc, char **argv) {
+    int byte, unpacks = argc > 1 && !strcmp(argv[1], "-d");
+    if (argc > 1 && !unpacks)
+        return puts("Usage: tool [-d]\n  -d   decompress"), 1;
+    if (unpacks && (getchar() != 0 || getchar() != 'Z' || getchar() != 1))
+        return fputs("not in this format\n", stderr), 1;
+    if (!unpacks)
+        fwrite("\0Z\1", 1, 3, stdout);
+    while ((byte = getchar()) != EOF)
+        putchar(byte ^ 0x80);
+    return 0;
+}
+"""
+
+
+@pytest.mark.slow
+def test_a_compressor_gets_round_trips_that_another_encoding_passes(tmp_path):
+    result = fuzzgen.run(write_task(tmp_path, {"tool.c": PACKER}), out=tmp_path / "out", runs=1_500, seed=1, jobs=1)
+    round_trips = {test.id for test in read_suite(result.suite).tests if "roundtrip" in test.case.tags}
+    (tmp_path / "other.c").write_text(PACKER.replace("0x80", "0xc0"))
+    subprocess.run(["cc", "-o", "other", "other.c"], cwd=tmp_path, check=True)
+    failed = {failure.id for failure in fuzzgen.check(result.suite, tmp_path / "other").failures}
+    assert len(round_trips) >= 5 and failed and failed.isdisjoint(round_trips)

@@ -4,12 +4,17 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, SkipValidation
+from pydantic import BaseModel, Field, InstanceOf, SkipValidation
 
-from fuzzgen.harness import BASE_ENV, FOLDER, Case, Entry, Step, from_name
+from fuzzgen.action_schema import MAX_ACTIONS
+from fuzzgen.adopt.exchanges import actions_for, service_for
+from fuzzgen.adopt.sockets import Connection, read_connections
+from fuzzgen.harness import BASE_ENV, FOLDER, LOOPBACK, PLACEHOLDERS, Case, Entry, Signal, Step, from_name, with_texts
 from fuzzgen.schema import RESERVED_VARIABLE
 from fuzzgen.target import FuzzTarget
 
@@ -25,6 +30,8 @@ class Invocation(BaseModel):
     """One recorded run of the program. The tests could have forged it, so no path in it is used as a host path."""
 
     blobs: Path
+    connections: list[InstanceOf[Connection]] = []  # from the trace
+    signals: list[Literal["INT", "TERM", "HUP"]] = []  # that the tests sent to it
     argv0: Text
     args: list[Text]
     env: dict[Text, Text]
@@ -36,7 +43,7 @@ class Invocation(BaseModel):
 
     @property
     def problem(self) -> str | None:
-        if self.stdin is None:
+        if self.stdin is None and not any(each.is_accepted for each in self.connections):
             return "it never ended by itself: the tests stopped it"
         return "what was typed at its terminal cannot be recorded" if "stdin" in self.tty else None
 
@@ -46,9 +53,13 @@ class Invocation(BaseModel):
 
 def read_invocation(record: Path) -> Invocation | None:
     try:
-        return Invocation.model_validate({**json.loads(record.read_bytes()), "blobs": record.parent})
+        fields = json.loads(record.read_bytes()) | {"blobs": record.parent}
+        invocation = Invocation.model_validate(fields)
     except (ValueError, TypeError):  # the recorder did not write it
         return None
+    with suppress(FileNotFoundError), record.with_suffix(".trace").open(errors="replace") as trace:
+        invocation.connections = read_connections(trace)
+    return invocation
 
 
 def as_case(invocation: Invocation, target: FuzzTarget) -> Case:
@@ -71,7 +82,33 @@ def as_case(invocation: Invocation, target: FuzzTarget) -> Case:
         tty=(*invocation.tty,),
     )
     test = invocation.env.get("PYTEST_CURRENT_TEST", "").rpartition("::")[2].rpartition(" (")[0]
-    return Case((step,), files, test.removeprefix("test_").replace("_", " "), ORIGIN)
+    case = Case((step,), files, test.removeprefix("test_").replace("_", " "), ORIGIN)
+    return _with_surroundings(case, invocation)
+
+
+def _with_surroundings(case: Case, invocation: Invocation) -> Case:
+    """Adds the signals, and the exchanges on one port: the program's own, or else the first that it used."""
+    signals = [Signal(name) for name in invocation.signals]
+    connections = [each for each in invocation.connections if each.is_accepted] or invocation.connections
+    connections = [each for each in connections if each.port == connections[0].port]
+    is_server = bool(connections) and connections[0].is_accepted
+    requests = actions_for(connections) if is_server else []
+    if actions := (*requests, *signals)[:MAX_ACTIONS]:
+        case = replace(case, steps=(replace(case.steps[0], actions=actions, tty=()),))
+    if not connections:
+        return case
+    case = case if is_server else replace(case, serve=service_for(connections))
+    if not connections[0].port:
+        return replace(case, steps=(replace(case.steps[0], args=_with_placeholder_for_zero(case.steps[0].args)),))
+    port = re.compile(rb"(?:(localhost:)|(?<!\d))%d(?!\d)" % connections[0].port)
+    host = LOOPBACK.encode() + b":"
+    return with_texts(case, lambda text: port.sub(lambda found: (host if found[1] else b"") + PLACEHOLDERS[0], text))
+
+
+def _with_placeholder_for_zero(args: tuple[bytes, ...]) -> tuple[bytes, ...]:
+    """A zero is taken for the port only after a host, or as the value of an option that is named so."""
+    zero = re.compile(rb"(?:(?<=:)|(?<=port[=\0])|(?<=-p\0))0(?=\0|$)")
+    return tuple(zero.sub(PLACEHOLDERS[0], b"\0".join(args)).split(b"\0")) if args else ()
 
 
 def _is_asset(entry: Entry, asset: Entry | None) -> bool:

@@ -24,7 +24,13 @@ MAX_BYTES = (16 << 20) + 1  # one more than a case may hold, so truncated data i
 # How many entries are saved before the run: of a folder that an argument names, and of the current folder.
 MAX_ARGUMENT_ENTRIES = 1_001
 MAX_CWD_ENTRIES = 100
-STRACE = ["strace", "-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-s4096", "--signal=none", "--trace=%file,getdents64"]
+STRACE = ["strace", "-f", "--seccomp-bpf", "-qq", "-y", "-xx", "--signal=none", "--status=!detached"]
+FILE_CALLS = ["-s4096", "--trace=%file,getdents64"]
+FILE_AND_SOCKET_CALLS = ["-s1048576", "--trace=%file,getdents64,%network,read,readv,write,writev"]
+ENDS_WITH_PARENT = ["setpriv", "--pdeathsig=KILL"]  # or a server that a test kills would keep its port
+PASSED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SOCKET = "<" + "".join(f"\\x{byte:02x}" for byte in b"socket:")
+_MOVES_DATA = re.compile(r"\d+ +(read|write|send|recv)(v|to|from|msg)?\(")
 _PATH = re.compile(r'(?:<([\\x0-9a-f]*)>, )?"([\\x0-9a-f]*)"')
 _LISTS = re.compile(r"getdents64\(\d+<([\\x0-9a-f]*)>")
 _WRITES = re.compile(r"O_WRONLY|O_RDWR|O_CREAT| (mkdir|rename|link|symlink|f?chmod|creat|mknod)\w*\(")
@@ -91,7 +97,7 @@ def read_trace(path: str) -> tuple[set[str], set[str]]:
     seen = set()
     written = set()
     with open(path) as trace:
-        for line in trace:
+        for line in itertools.filterfalse(_MOVES_DATA.match, trace):
             paths = {os.path.abspath(os.path.join(unhex(base), unhex(name))) for base, name in _PATH.findall(line)}
             if "execve(" in line:
                 continue
@@ -102,8 +108,14 @@ def read_trace(path: str) -> tuple[set[str], set[str]]:
             seen |= paths | {os.path.dirname(each) for each in paths} | {os.path.realpath(each) for each in paths}
             if _WRITES.search(line) and " = -1 " not in line:
                 written |= paths
-    os.unlink(path)
     return seen, written
+
+
+def keep_only_sockets(path: str) -> None:
+    """The other lines hold all that the program read and wrote, and would fill the disk."""
+    with open(path) as trace, open(f"{path}.part", "w") as kept:
+        kept.writelines(line for line in trace if _SOCKET in line and kept.tell() < 4 * MAX_BYTES)
+    os.replace(f"{path}.part", path)
 
 
 def tee_stdin(descriptor: int, captured: bytearray) -> None:
@@ -135,7 +147,8 @@ def main(settings_json: str, argv0: str, *args: str) -> None:
         env = dict(os.fsdecode(pair).partition("=")[::2] for pair in file.read().split(b"\0") if pair)
     test_env = {name: value for name, value in env.items() if settings["env"].get(name) != value}
     tty = [name for number, name in enumerate(("stdin", "stdout", "stderr")) if os.isatty(number)]
-    record = {
+    record: dict[str, Any] = {
+        "signals": [],
         "argv0": argv0,
         "args": args,
         "env": test_env,
@@ -143,13 +156,26 @@ def main(settings_json: str, argv0: str, *args: str) -> None:
         "home": env.get("HOME", ""),
         "tty": tty,
     }
-    recorder.write(record)
-
+    trace = f"{recorder.name}.trace"
     named = [*args, *(value for name, value in test_env.items() if name not in ("PWD", "OLDPWD", "_"))]
     before = dict(recorder.entries(paths_at_risk(named, recorder.test_folders)))
-    launcher = [*STRACE, "-o", f"{recorder.name}.trace", "bash", "-pc", 'exec -a "$0" "$@"']
+    recorder.write({**record, "files": before})  # all that is left if a test kills the recorder
+
+    def pass_on(number: int, _: object) -> None:
+        """The trace starts with the program's process id."""
+        record["signals"].append(signal.Signals(number).name.removeprefix("SIG"))
+        with contextlib.suppress(OSError, IndexError), open(trace) as file:
+            os.kill(int(file.readline().split()[0]), number)
+            return
+        os._exit(128 + number)  # the program has not started yet
+
+    for number in PASSED_SIGNALS:
+        signal.signal(number, pass_on)
+    calls = FILE_AND_SOCKET_CALLS if settings["network"] else FILE_CALLS
+    launcher = [*ENDS_WITH_PARENT, *STRACE, *calls, "-o", trace, *ENDS_WITH_PARENT, "bash", "-pc", 'exec -a "$0" "$@"']
     status, captured = run([*launcher, argv0, settings["program"], *args], env | settings["coverage_env"])
-    seen, written = read_trace(f"{recorder.name}.trace")
+    seen, written = read_trace(trace)
+    keep_only_sockets(trace)
     files = dict(recorder.entries(sorted(path for path in seen - written if not path.endswith("/"))))
     files |= {path: entry for path, entry in before.items() if path in seen or os.path.dirname(path) + "/" in seen}
     recorder.write({**record, "stdin": recorder.store(captured), "files": files})

@@ -91,6 +91,7 @@ def record(target: FuzzTarget, tests: ExistingSuite, log: Path) -> Iterator[Reco
                 "program": sandbox.locate(program),
                 "records": f"{sandbox.locate(output)}/records",
                 "coverage_env": dict(build.reader.environment(f"{sandbox.locate(output)}/counters")),
+                "network": target.may_use_network,
                 "test_folders": [root, home, "/tmp"],
                 "env": {**sandbox.environment, **env},
             }

@@ -65,6 +65,7 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
         source = snapshot(task, folder, say)
         _require("program.assets", task.program.assets, source)
         _require("program.examples", task.program.examples, source)
+        _require("coverage.include", _without_patterns(task.coverage.include), source)
 
         settings = _settings(task)
         key = digest(LAYOUT, source.digest, settings, sandbox.system, toolchain.version, recipes_digest(toolchain))
@@ -85,8 +86,7 @@ def prepare(task: Task, folder: Path, sandbox: Sandbox, say: Callable[[str], Non
             finish(home)
 
     _require("program.docs", task.program.docs, source, instrumented.tree.source)
-    excluded = tuple(path for path in task.coverage.exclude if set(path).isdisjoint("*?["))
-    _require("coverage.exclude", excluded, source, instrumented.tree.source)
+    _require("coverage.exclude", _without_patterns(task.coverage.exclude), source, instrumented.tree.source)
     reader = toolchain.reader(instrumented, say)
     optimization = load_facts(home).optimization
     if optimization:
@@ -149,7 +149,9 @@ def load_build(task: Task, folder: Path, record: BuildRecord, say: Callable[[str
 
 
 def _settings(task: Task) -> tuple[object, ...]:
-    return task.language, task.build.model_dump(), sorted(task.coverage.exclude)
+    """An empty `include` is left out, so that the keys which earlier releases stored stay the same."""
+    included = [sorted(task.coverage.include)] if task.coverage.include else []
+    return task.language, task.build.model_dump(), sorted(task.coverage.exclude), *included
 
 
 def discard_other_builds(folder: Path, build: Build) -> None:
@@ -157,6 +159,10 @@ def discard_other_builds(folder: Path, build: Build) -> None:
     with locked(folder / "build", lambda: None):
         discard_all_but(folder / "build", build.gold.parent.name)
         discard_all_but(folder / "source", build.source.parent.name)
+
+
+def _without_patterns(paths: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(path for path in paths if set(path).isdisjoint("*?["))
 
 
 def _require(key: str, paths: tuple[str, ...], source: Snapshot, *built: Path) -> None:

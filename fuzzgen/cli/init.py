@@ -1,6 +1,7 @@
 """The command that writes a task file."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from fuzzgen.cli.flags import DEFAULT_OUT, ApiBase, AsJson, Effort, Out, Price, 
 if TYPE_CHECKING:
     from fuzzgen.init.init import InitResult
 
+MAX_PATHS = 12  # of a list in the summary
 MAX_OTHER_EXECUTABLES = 8
 
 
@@ -96,23 +98,26 @@ def _summary(written: "InitResult", out: Path) -> str:
 
     task = written.attempt.task
     others = written.attempt.others
-    named = ", ".join(others[:MAX_OTHER_EXECUTABLES]) + (", ..." if len(others) > MAX_OTHER_EXECUTABLES else "")
     out_flag = [] if out == DEFAULT_OUT else ["--out", str(out)]
     rows = {
         "executable": task.build.executable,
-        "not chosen": others and f"{named} (choose one with --executable NAME)",
+        "not chosen": others and f"{_first(others, MAX_OTHER_EXECUTABLES)} (choose one with --executable NAME)",
         "packages": ", ".join(task.build.packages),
         "docs": ", ".join(task.program.docs) or "none found: name some in program.docs",
         "assets": ", ".join(task.program.assets),
         "reads": ", ".join(task.program.reads),
-        "examples": ", ".join(task.program.examples),
-        "excluded": ", ".join(task.coverage.exclude),
+        "examples": _first(task.program.examples, MAX_PATHS),
+        "excluded": _first(task.coverage.exclude, MAX_PATHS),
         "next": shlex.join(["fuzzgen", "run", str(written.file), *out_flag]),
     }
     lines = [f"  {label:<12}{value}" for label, value in rows.items() if value]
     return printable(
         "\n".join([f"{written.file}: {task.name} builds ({written.attempt.plan.system})", *lines]), keep="\n"
     )
+
+
+def _first(names: Sequence[str], limit: int) -> str:
+    return ", ".join(names[:limit]) + (", ..." if len(names) > limit else "")
 
 
 def _advice(written: "InitResult", has_model: bool) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ PROBE_TIMEOUT = 2.0
 # gcov's listing omits some code nested in templates, which the fast reader correctly reports as covered.
 MAX_EXTRA_FRACTION = 0.05
 NO_MEASURED_LINES = (
-    "the executable has no line of source that counts: see that coverage.exclude leaves some, "
+    "the executable has no line of source that counts: see that coverage.include and exclude leave some, "
     "and that build.command leaves the sources where it compiled them"
 )
 
@@ -62,7 +63,9 @@ class Calibration:
     @classmethod
     def load(cls, folder: Path) -> Self:
         points, fallback_reason, metadata = json.loads((folder / "survey.json").read_bytes())
-        return cls([Point(*point) for point in points], fallback_reason, metadata)
+        for number, (file, line, function, branch) in enumerate(points):  # in place, as there may be millions
+            points[number] = Point(sys.intern(file), line, sys.intern(function), branch)
+        return cls(points, fallback_reason, metadata)
 
     def save(self, folder: Path) -> None:
         points = [(point.file, point.line, point.function, point.branch) for point in self.points]

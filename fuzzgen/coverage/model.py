@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fuzzgen.harness import Outcome
-from fuzzgen.sandbox import Counters
+from fuzzgen.sandbox import CounterRegion, Counters, SparseCounts
 
 # Starts the name of a first-party file that is generated, or whose source cannot be found.
 # Its points guide search and selection like any others, but are in no figure.
@@ -98,6 +98,15 @@ class CoverageReader(Protocol):
 
         Returns None if the counters are missing or incomplete: the coverage is then unknown, not empty.
         """
+        ...
+
+    @property
+    def regions(self) -> Sequence[CounterRegion]:
+        """Where a running program keeps its counters. It is empty unless `read_sparse` can be used."""
+        ...
+
+    def read_sparse(self, steps: Sequence[SparseCounts]) -> Coverage:
+        """Returns one case's coverage, from the counts that a fork server took after each step."""
         ...
 
     def report(self, counters: Counters) -> OfficialReport:

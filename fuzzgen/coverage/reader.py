@@ -14,7 +14,7 @@ from fuzzgen.coverage.sums import Weights
 from fuzzgen.coverage.tool_runner import ToolRunner
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
-from fuzzgen.sandbox import Counters, Mount
+from fuzzgen.sandbox import CounterRegion, Counters, Mount, SparseCounts
 
 
 class CalibratedReader(ABC):
@@ -47,6 +47,18 @@ class CalibratedReader(ABC):
     def read(self, counters: Counters) -> Coverage | None:
         return self.read_with_official_tool(counters) if self.calibration.fallback_reason else self._read_fast(counters)
 
+    @property
+    def regions(self) -> Sequence[CounterRegion]:
+        return () if self.calibration.fallback_reason or not self.is_mapped else self._regions()
+
+    def read_sparse(self, steps: Sequence[SparseCounts]) -> Coverage:
+        numbers = np.frombuffer(b"".join(numbers for numbers, _ in steps), np.uint32).astype(np.intp)
+        counts = np.frombuffer(b"".join(counts for _, counts in steps), np.int64)
+        if len(steps) > 1:
+            numbers, positions = np.unique(numbers, return_inverse=True)
+            counts = np.bincount(positions, counts).astype(np.int64)
+        return self._weights.read_sparse(numbers, counts)
+
     def read_with_official_tool(self, counters: Counters) -> Coverage | None:
         """Does the same as `read`, but always with the official tool."""
         if not self._has_counters(counters):
@@ -73,6 +85,9 @@ class CalibratedReader(ABC):
 
     @abstractmethod
     def _report(self, runner: ToolRunner, counters: Counters) -> OfficialReport: ...
+
+    def _regions(self) -> Sequence[CounterRegion]:
+        return ()
 
     def _reached(self, runner: ToolRunner, counters: Counters) -> Iterable[Location]:
         return (location for location, count in line_counts(self._report(runner, counters)).items() if count)

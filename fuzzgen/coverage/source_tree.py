@@ -73,7 +73,11 @@ class SourceTree:
 
     def is_excluded(self, path: str) -> bool:
         """Returns whether `coverage.exclude` matches the path as it is written."""
-        return not self._build.coverage.counts(PurePosixPath(*self._parts(path)).as_posix())
+        return self._build.coverage.excludes(PurePosixPath(*self._parts(path)).as_posix())
+
+    def counts(self, file: str) -> bool:
+        """Returns whether the task measures the file, under its real name."""
+        return self._build.coverage.counts(PurePosixPath(*self._parts(file)).as_posix())
 
     def dependencies(self, paths: Iterable[str]) -> set[str]:
         """Returns those of the paths that belong to the system, such as its headers, or to a downloaded package."""

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 BUCKETS = np.array([1, 2, 3, 11, 101, 1_001])  # the least count of each. At the last three, an index gains a digit.
+# Summing over the counters that ran costs as much as summing over this many others, and this many more for each.
+MIN_SPARSE_COUNTERS = 20_000
+SPARSE_COST = 8
 
 Sum = dict[int, int]  # the weight of each counter, by its number
 
@@ -63,16 +66,40 @@ class Weights:
         return self.matrix.shape[1]
 
     def read(self, counts: NDArray[np.int64]) -> Coverage:
-        """Returns the points whose sum is positive.
+        numbers = (counts != 0).nonzero()[0]
+        return self.read_sparse(numbers, counts[numbers])
+
+    def read_sparse(self, numbers: NDArray[np.intp], counts: NDArray[np.int64]) -> Coverage:
+        """Returns the points whose sum is positive, from the ascending numbers of the counters that are not zero.
 
         A jump out of a function can make a derived count negative, which does not count as covered.
         """
-        reached = np.asarray(self.matrix @ counts) > 0
-        counters = (counts > 0).nonzero()[0]
-        hit_counts = (counters * len(BUCKETS) + BUCKETS.searchsorted(counts[counters], "right") - 1).astype(np.int32)
-        is_own = self._is_own_counter[counters]
-        points = reached.take(self.rows).nonzero()[0]
+        is_sparse = self.counters > MIN_SPARSE_COUNTERS + SPARSE_COST * len(numbers)
+        points = self._points_by_column(numbers, counts) if is_sparse else self._points_by_row(numbers, counts)
+        hit_counts = (numbers * len(BUCKETS) + BUCKETS[1:].searchsorted(counts, "right")).astype(np.int32)
+        is_own = self._is_own_counter[numbers]
         return Coverage(points, int(counts.sum()), hit_counts[is_own], hit_counts[~is_own])
+
+    def _points_by_row(self, numbers: NDArray[np.intp], counts: NDArray[np.int64]) -> NDArray[np.intp]:
+        dense = np.zeros(self.counters, np.int64)
+        dense[numbers] = counts
+        return (np.asarray(self.matrix @ dense) > 0).take(self.rows).nonzero()[0]
+
+    def _points_by_column(self, numbers: NDArray[np.intp], counts: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Costs in proportion to the code that ran, and not to the size of the program."""
+        terms = self._by_counter[numbers]
+        if not terms.nnz:
+            return np.zeros(0, np.intp)
+        order = terms.indices.argsort(kind="stable")  # which is quick, as the points follow the counters closely
+        points = terms.indices[order]
+        products = (terms.data * counts.repeat(np.diff(terms.indptr)))[order]
+        starts = np.diff(points, prepend=-1).nonzero()[0]
+        return points[starts[np.add.reduceat(products, starts) > 0]].astype(np.intp)
+
+    @cached_property
+    def _by_counter(self) -> "csr_array[np.int64]":
+        """A row for each counter, and a column for each point."""
+        return self.matrix[self.rows].T.tocsr()
 
     @cached_property
     def _is_own_counter(self) -> NDArray[np.bool_]:

@@ -22,6 +22,7 @@ class Execution:
     lingered: bool = False  # whether a process outlived the case
     harness_error: str = ""  # why fuzzgen could not run the case, if it could not
     killed_parent: bool = False  # whether it killed the process that started it
+    is_forked: bool = False  # whether a fork server ran it, whose observation may differ from the harness's
 
     @property
     def as_test(self) -> Case:

@@ -12,8 +12,19 @@ from pathlib import Path
 from fuzzgen.coverage.model import Coverage
 from fuzzgen.executor.conditions import BASELINE, Conditions
 from fuzzgen.executor.execution import Execution
-from fuzzgen.harness import Case, Program
-from fuzzgen.sandbox import SCRATCH, Counters, Mount, ReplayRequest, Run, SandboxSpec, Worker
+from fuzzgen.harness import Case, Observation, Outcome, Program
+from fuzzgen.sandbox import (
+    SCRATCH,
+    Counters,
+    ForkedRun,
+    ForkRequest,
+    ForkSetup,
+    Mount,
+    ReplayRequest,
+    Run,
+    SandboxSpec,
+    Worker,
+)
 from fuzzgen.target import FuzzTarget
 
 MIN_FREE_DISK = 64 << 20  # with less, a case could fail for lack of space and be blamed for it
@@ -46,26 +57,47 @@ class Runner:
         self._instrumented = Mount(target.build.instrumented, "/opt/instrumented/executable")
         self._filled = Mount(target.build.filled, "/opt/filled/executable") if target.build.filled else None
         self._workers: dict[Conditions, Worker] = {}
+        self._forking_worker: Worker | None = None
         self._disks: dict[Conditions, tempfile.TemporaryDirectory[str]] = {}
 
     def close(self) -> None:
         for machine in list(self._workers):
             self._close_worker(machine)
+        if self._forking_worker:
+            self._forking_worker.close()
 
     def run_instrumented(
         self, cases: Sequence[Case], timeout: float | None = None, max_output: int | None = None
     ) -> list[Execution]:
         """`timeout` and `max_output` can only lower the task's own limits."""
-        program = self._instrumented_program()
-        timeout = min(timeout or program.timeout, program.timeout)
-        program = replace(program, timeout=timeout, max_output=max_output or program.max_output)
+        program = _limited(self._instrumented_program(self._worker(BASELINE)), timeout, max_output)
         runs = self._replay(BASELINE, ReplayRequest(program, cases, fixed_addresses=self.deterministic))
         read = self.target.build.reader.read
         return [self._execution(case, run, read(run.counters)) for case, run in zip(cases, runs, strict=True)]
 
+    def run_forked(
+        self, setup: ForkSetup, cases: Sequence[Case], timeout: float, max_output: int
+    ) -> list[Execution | str]:
+        """Runs plain cases on a fork server. A case that it cannot run gets a text, which may say why."""
+        if self._forking_worker is None:
+            spec = SandboxSpec((self._instrumented, *self.target.reads), self.target.assets, fork_setup=setup)
+            self._forking_worker = Worker(self.target.sandbox, spec)
+        program = _limited(self._instrumented_program(self._forking_worker), timeout, max_output)
+        runs = self._forking_worker.fork(ForkRequest(program, cases))
+        return [run if isinstance(run, str) else self._forked(case, run) for case, run in zip(cases, runs, strict=True)]
+
+    def _forked(self, case: Case, run: ForkedRun) -> Execution:
+        self.runs += 1
+        coverage = self.target.build.reader.read_sparse(run.counts)
+        return Execution(case, run.observation, coverage, run.seconds, self._crash(run.observation), is_forked=True)
+
+    def _crash(self, observation: Observation) -> Outcome | None:
+        panicked = self.target.build.reader.crashed
+        return next((outcome for outcome in observation if outcome.status < 0 or panicked(outcome)), None)
+
     def accumulate_counters(self, cases: Sequence[Case]) -> Counters:
         """Returns the counters of all the cases together, for the official coverage tool."""
-        program = self._instrumented_program()
+        program = self._instrumented_program(self._worker(BASELINE))
         request = ReplayRequest(program, cases, accumulate=True, fixed_addresses=self.deterministic)
         return self._replay(BASELINE, request)[-1].counters
 
@@ -114,8 +146,7 @@ class Runner:
         return [self._execution(case, run) for case, run in zip(cases, runs, strict=True)]
 
     def _execution(self, case: Case, run: Run, coverage: Coverage | None = None) -> Execution:
-        panicked = self.target.build.reader.crashed
-        crash = next((outcome for outcome in run.observation if outcome.status < 0 or panicked(outcome)), None)
+        crash = self._crash(run.observation)
         return Execution(
             case, run.observation, coverage, run.seconds, crash, run.lingered, run.harness_error, run.killed_parent
         )
@@ -127,9 +158,9 @@ class Runner:
             request = replace(request, program=replace(request.program, timeout=timeout))
         return self._worker(conditions).replay(request)
 
-    def _instrumented_program(self) -> Program:
+    def _instrumented_program(self, worker: Worker) -> Program:
         program = self.target.program(self.target.sandbox.locate(self._instrumented))
-        variables = self.target.build.reader.environment(self._worker(BASELINE).counters_folder)
+        variables = self.target.build.reader.environment(worker.counters_folder)
         env = {**program.env, **{os.fsencode(name): os.fsencode(value) for name, value in variables.items()}}
         if self.deterministic:
             env.update(self._clock_environment(FIXED_CLOCK))
@@ -168,3 +199,8 @@ class Runner:
         self._workers.pop(machine).close()
         if machine in self._disks:
             self._disks.pop(machine).cleanup()
+
+
+def _limited(program: Program, timeout: float | None, max_output: int | None) -> Program:
+    timeout = min(timeout or program.timeout, program.timeout)
+    return replace(program, timeout=timeout, max_output=max_output or program.max_output)

@@ -21,6 +21,7 @@ class SandboxExecutor:
 
     def __init__(self, target: FuzzTarget, deterministic: bool = False) -> None:
         self.runners = Pool(lambda: Runner(target, deterministic))
+        self.runs_in_jobs = 0  # that other processes have made for this one
         self._target = target
         self._max_test_seconds = target.task.program.timeout / TIMEOUT_MARGIN
         self._timeout = AdaptiveTimeout(
@@ -33,7 +34,7 @@ class SandboxExecutor:
     @property
     def runs(self) -> int:
         """How often any binary has been run, triage included."""
-        return sum(runner.runs for runner in self.runners.members)
+        return self.runs_in_jobs + sum(runner.runs for runner in self.runners.members)
 
     def run_batch(self, cases: Sequence[Case]) -> list[Execution]:
         live = iter(self._run_live([case for case in cases if case.is_live]))
@@ -55,7 +56,7 @@ class SandboxExecutor:
             return first + self._run_to_end(cases[1:])
         timeout = self._timeout.seconds
         with self.runners.borrow() as runner:
-            executions = runner.run_instrumented(cases, timeout, BATCH_MAX_OUTPUT)
+            executions = self._run_quickly(runner, cases, timeout)
             self._timeout.record_batch([execution.seconds for execution in executions], timeout)
             if timeout >= self._max_test_seconds:
                 return executions
@@ -73,6 +74,9 @@ class SandboxExecutor:
         with self.runners.borrow() as runner:
             counters = runner.accumulate_counters(cases)
         return self._target.build.reader.report(counters)
+
+    def _run_quickly(self, runner: Runner, cases: Sequence[Case], timeout: float) -> list[Execution]:
+        return runner.run_instrumented(cases, timeout, BATCH_MAX_OUTPUT)
 
     def _retry_if_timed_out(self, runner: Runner, execution: Execution) -> Execution:
         if execution.observation[-1].fault != "hang" or not self._timeout.record_timeout():

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from pyroaring import BitMap
 
 from fuzzgen.coverage.model import Point, Share, is_counted
@@ -22,6 +21,7 @@ class CoverageMap:
         self._is_counted_branch = ~self.is_line & counted
         self.all_lines = to_bitmap(self._is_counted_line.nonzero()[0])  # those in the figures
         self.covered = np.zeros(len(points), dtype=bool)
+        self._covered_lines = 0
         self.wanted = np.ones(len(points), dtype=bool)  # neither covered nor excluded
         self._needs_backup = np.zeros(len(points), dtype=bool)  # no deflaked entry has it, and no backup
         self._times_seen = np.zeros(len(points), dtype=np.int64)
@@ -37,6 +37,7 @@ class CoverageMap:
         now_wanted = ~now_covered
         now_wanted[to_features(BitMap().union(*excluded))] = False
         self.covered = now_covered
+        self._covered_lines = int((now_covered & self._is_counted_line).sum())
         self.wanted = now_wanted
 
     def novel(self, features: Features) -> Features:
@@ -44,6 +45,7 @@ class CoverageMap:
 
     def add(self, features: Features, deflaked: bool) -> None:
         self._needs_backup[features] = False if deflaked else ~self.covered[features]
+        self._covered_lines += int((self._is_counted_line[features] & ~self.covered[features]).sum())
         self.covered[features] = True
         self.wanted[features] = False
 
@@ -70,11 +72,9 @@ class CoverageMap:
 
     @property
     def lines(self) -> Share:
-        return self._share(self._is_counted_line)
+        return Share(self._covered_lines, len(self.all_lines))
 
     @property
     def branches(self) -> Share:
-        return self._share(self._is_counted_branch)
-
-    def _share(self, among: NDArray[np.bool_]) -> Share:
-        return Share(int((self.covered & among).sum()), int(among.sum()))
+        among = self._is_counted_branch
+        return Share(int(np.count_nonzero(self.covered & among)), int(np.count_nonzero(among)))

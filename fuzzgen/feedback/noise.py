@@ -3,8 +3,9 @@
 from fuzzgen.harness import KINDS, PLACES, Observation, Outcome, Rules, TextMask, apply_rules, texts_at
 
 MAX_BYTES = 64 << 10  # of a result that is examined
+_PLAIN_NUMBERS = ("process id", "measurement")
 _EVERY_RULE = Rules(
-    masks=tuple((place, TextMask(kind)) for place in PLACES for kind in KINDS if kind != "process id"),
+    masks=tuple((place, TextMask(kind)) for place in PLACES for kind in KINDS if kind not in _PLAIN_NUMBERS),
     unordered=tuple(place for place in PLACES if place != "names"),
 )
 

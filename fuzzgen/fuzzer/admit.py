@@ -117,6 +117,11 @@ class Admission:
         finally:
             self._should_stop = before
 
+    def count_bulk_cases(self, count: int) -> None:
+        """Counts those that a job's process has run and dropped."""
+        with self._lock:
+            self._bulk_cases += count
+
     def take_rerun_without_batch_limits(self, execution: Execution) -> bool:
         """Counts a bulk execution. Returns True if it hit a batch's limit on time or output, and a rerun is due."""
         with self._lock:
@@ -246,7 +251,8 @@ class Admission:
         """Reruns the case, screens it, and deflakes it if that is not deferred."""
         self._require_not_retired(execution.case)
         is_only_for_behaviour = policy.bulk and not len(gain.features)
-        features = self._feedback.features(execution) if is_only_for_behaviour else self._stable_features(execution)
+        needs_rerun = execution.is_forked or not (is_only_for_behaviour or execution.work > QUICK.work)
+        execution, features = self._rerun(execution) if needs_rerun else (execution, self._feedback.features(execution))
         self._require_gain(features, gain, policy, otherwise="it does not reach the same code each time")
         try:
             screened, screening = self._screen_and_deflake(execution, deflake_now)
@@ -300,12 +306,15 @@ class Admission:
             missing_files=accepted.screening.missing_files,
         )
 
-    def _stable_features(self, execution: Execution) -> Features:
-        """Runs the case again, unless that is expensive, and returns the features that both runs have."""
-        rerun = execution if execution.work > QUICK.work else self._executor.run(execution.case)
+    def _rerun(self, execution: Execution) -> tuple[Execution, Features]:
+        """Returns the first execution that the harness made, and the features that both runs have."""
+        rerun = self._executor.run(execution.case)
         require_clean_end(rerun)
         _require_coverage(rerun)
-        return np.intersect1d(self._feedback.features(execution), self._feedback.features(rerun), assume_unique=True)
+        stable = np.intersect1d(self._feedback.features(execution), self._feedback.features(rerun), assume_unique=True)
+        if execution.is_forked:
+            require_no_simple_dummy(rerun)
+        return rerun if execution.is_forked else execution, stable
 
     def _require_gain(self, features: Features, gain: Gain, policy: Policy, otherwise: str) -> Features:
         """Returns the features that are still new."""

@@ -1,6 +1,7 @@
 """One run of a task from start to finish: build it, import the given cases, explore, and freeze the suite."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from fuzzgen.case import case_id
@@ -32,7 +33,7 @@ def run_campaign(request: CampaignRequest, watcher: Watcher, allow_missing_tools
     settings = request.settings
     model = connect_model(settings, watcher)
     with open_workspace(
-        request.task, settings, watcher, exclusive=True, allow_missing_tools=allow_missing_tools
+        request.task, settings, watcher, exclusive=True, allow_missing_tools=allow_missing_tools, may_fork=True
     ) as workspace:
         metadata = workspace.corpus.metadata
         if request.spent:
@@ -98,7 +99,8 @@ def _explore(workspace: Workspace, settings: Settings, model: Model | None, cost
     resumed_seed = seed + (budget.spent.runs << 32)  # so that a resumed run does not try the same cases again
     context = workspace.proposer_context(budget, resumed_seed, settings.examples, suite_size(settings, metadata))
     agent = Agent(context, model) if model else None
-    result = fuzz_with_monitor(workspace, budget, _proposers(context, agent, settings), settings.jobs)
+    with _proposers(workspace, context, agent, settings) as proposers:
+        result = fuzz_with_monitor(workspace, budget, proposers, settings.jobs)
     summary = replace(summary, stop_reason=result.stop_reason, seed=seed)
     if model and agent:
         model_stop_reason = result.finished.get(Agent.name, result.stop_reason)
@@ -108,13 +110,20 @@ def _explore(workspace: Workspace, settings: Settings, model: Model | None, cost
     return summary
 
 
-def _proposers(context: ProposerContext, agent: Agent | None, settings: Settings) -> list[Proposer]:
-    from fuzzgen.proposers.search import Search  # Hypothesis is slow to import
+@contextmanager
+def _proposers(
+    workspace: Workspace, context: ProposerContext, agent: Agent | None, settings: Settings
+) -> Iterator[list[Proposer]]:
+    from fuzzgen.fuzzer.jobs import job_processes  # these import Hypothesis, which is slow
+    from fuzzgen.proposers.search import Search
 
     search = Search(context)
     may_be_idle = context.target.may_be_interactive or context.target.may_watch_files
     helpers = search.helpers() if may_be_idle and not settings.deterministic else []
-    return [search, *helpers, *([agent] if agent else [])]
+    with ExitStack() as stack:
+        if settings.jobs > 1:
+            search.delegate_to(stack.enter_context(job_processes(workspace, context, search.dictionary, settings.jobs)))
+        yield [search, *helpers, *([agent] if agent else [])]
 
 
 def _say_budget_is_spent(workspace: Workspace, settings: Settings) -> None:

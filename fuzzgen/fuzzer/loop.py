@@ -14,7 +14,7 @@ from fuzzgen.fuzzer.admit import Admission, Gain, observed
 from fuzzgen.fuzzer.budget import CampaignBudget, StopReason
 from fuzzgen.harness import Case
 from fuzzgen.proposers.candidate import Candidate, Policy, Verdict
-from fuzzgen.proposers.proposer import Proposals, Proposer
+from fuzzgen.proposers.proposer import Proposals, Proposer, drive
 from fuzzgen.timing import StageTimes
 from fuzzgen.triage import RefusalReason
 from fuzzgen.triage.minimize import NO_EFFORT
@@ -40,11 +40,13 @@ class Evaluator:
 
     def evaluate(self, candidates: Sequence[Candidate]) -> list[Verdict]:
         candidates = list(map(_alone_if_unprepared, candidates))
-        bulk_cases = [candidate.case for candidate in candidates if candidate.policy.bulk]
+        bulk_cases = [candidate.case for candidate in candidates if candidate.policy.bulk and not candidate.execution]
         with self.times.measure("execute"):
             batch = iter(self.executor.run_batch(bulk_cases) if bulk_cases else ())
         return [
-            self._judge(candidate, next(batch)) if candidate.policy.bulk else self._run_and_judge(candidate)
+            self._judge(candidate, candidate.execution or next(batch))
+            if candidate.policy.bulk
+            else self._run_and_judge(candidate)
             for candidate in candidates
         ]
 
@@ -52,19 +54,8 @@ class Evaluator:
         return self.evaluate([candidate])[0]
 
     def evaluate_proposals(self, proposals: Proposals[T]) -> T:
-        """Evaluates each batch that the generator yields, and sends it the verdicts. Returns what it returns."""
-        try:
-            with self.times.measure("propose"):
-                candidates = next(proposals)
-            while True:
-                verdicts = self.evaluate(candidates)
-                with self.times.measure("propose"):
-                    candidates = proposals.send(verdicts)
-        except StopIteration as end:
-            result: T = end.value
-            return result
-        finally:
-            proposals.close()
+        with self.times.measure("propose and evaluate"):
+            return drive(proposals, self.evaluate)
 
     def _run_and_judge(self, candidate: Candidate) -> Verdict:
         try:
@@ -86,15 +77,20 @@ class Evaluator:
             policy = replace(policy, bulk=False)
         new = self.corpus.novel(self.feedback.features(execution), policy.ignore_search_coverage)
         claims = [claim for claim in candidate.claims if claim.behaviour not in self.corpus.behaviours]
-        with self.times.measure("prove behaviours"):
-            behaviours = self.behaviour_feedback.prove(execution, claims) if claims else frozenset()
-        gain = Gain(new, behaviours)
+        behaviours = self._prove(execution, claims) if claims else frozenset()
+        if behaviours and execution.is_forked:  # its result may differ from the controls' only by being forked
+            return self._judge(candidate, self.executor.run(candidate.case))
+        gain = Gain(new if behaviours or len(new) >= candidate.min_gain else new[:0], behaviours)
         if policy.bulk and (verdict := self.admission.drop_early(execution, gain, policy)):
             return verdict
         verdict = self.admission.admit(execution, gain, policy)
         if verdict.kept and policy.store and any(outcome.rules.encoded for outcome in verdict.observation):
             self._add_decoding_test(verdict, policy)
         return verdict
+
+    def _prove(self, execution: Execution, claims: Sequence[Claim]) -> frozenset[Behaviour]:
+        with self.times.measure("prove behaviours"):
+            return self.behaviour_feedback.prove(execution, claims)
 
     def _add_decoding_test(self, round_trip: Verdict, policy: Policy) -> None:
         """A rewrite could pass a round trip with a format of its own, so it must also read what the original wrote."""

@@ -117,8 +117,6 @@ def _deflake(
         for entry, refusal in zip(batch, refusals, strict=True):
             if refusal is None and risk is not Risk.LOW:
                 corpus.store.mark_deflaked(entry.id)
-            if refusal is None and risk is Risk.HIGH:
-                flakes.cleared.add(entry.id)
         return [(entry, refusal) for entry, refusal in zip(batch, refusals, strict=True) if refusal]
 
     def deflake_all(risk: Risk) -> Failures:
@@ -138,7 +136,13 @@ def _deflake(
             pool.shutdown(cancel_futures=True)
         return failures
 
-    if failures := deflake_all(Risk.HIGH) + deflake_all(Risk.NORMAL):
+    failures = deflake_all(Risk.HIGH)
+    if all(refusal.reason is not RefusalReason.FLAKY or refusal.may_be_masked for _, refusal in failures):
+        # Otherwise the rest may only have been lucky, and are run again.
+        flakes.cleared |= {test.id for test in pending if risks[test.id] is Risk.HIGH} - {
+            test.id for test, _ in failures
+        }
+    if failures := failures + deflake_all(Risk.NORMAL):
         return failures
     failures = deflake_all(Risk.LOW)
     if all(refusal.reason is not RefusalReason.FLAKY for _, refusal in failures):

@@ -14,6 +14,7 @@ from fuzzgen.corpus.blocked import REFUSAL_TALLIES, REFUSED_POINTS, Blocked, fin
 from fuzzgen.corpus.history import HISTORY
 from fuzzgen.errors import InputError
 from fuzzgen.executor.fixtures import FixtureMaker
+from fuzzgen.executor.forking import ForkingExecutor
 from fuzzgen.executor.sandboxed import SandboxExecutor
 from fuzzgen.feedback import CoverageFeedback
 from fuzzgen.feedback.behaviour import BehaviourFeedback
@@ -88,12 +89,14 @@ def open_workspace(
     exclusive: bool,
     allow_missing_tools: bool = False,
     require_unchanged: bool = False,
+    may_fork: bool = False,
 ) -> Iterator[Workspace]:
     """Builds the task if necessary, and brings the corpus up to date with it.
 
     Only one process may open a task as `exclusive`. Others may read its corpus and add to it meanwhile.
     With `allow_missing_tools`, triage goes on without strace or libfaketime.
     With `require_unchanged`, a task that has changed since its last run raises InputError. Its corpus is left alone.
+    `may_fork` allows a fork server, which is not for callers that compare other programs with a batch's results.
     """
     folder = settings.out.absolute() / task.name
     _make_folder(folder)
@@ -108,7 +111,8 @@ def open_workspace(
             target = make_target(task, prepare(task, folder, sandbox, watcher.say), sandbox, tools)
         store = open_store(folder, watcher.say) if exclusive else _open_shared_store(folder, watcher)
         stack.callback(store.close)
-        executor = stack.enter_context(closing(SandboxExecutor(target, settings.deterministic)))
+        executor_class = ForkingExecutor if may_fork else SandboxExecutor
+        executor = stack.enter_context(closing(executor_class(target, settings.deterministic)))
         with ExitStack() as while_revalidating:
             if exclusive:
                 discard_other_builds(folder, target.build)

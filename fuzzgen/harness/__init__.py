@@ -69,7 +69,7 @@ from fuzzgen.harness.v2.model import (
     Turn,
     without_styles,
 )
-from fuzzgen.harness.v2.ports import LOOPBACK, PLACEHOLDERS
+from fuzzgen.harness.v2.ports import LOOPBACK, PLACEHOLDERS, with_texts
 from fuzzgen.harness.v2.records import (
     decode_case,
     decode_observation,
@@ -176,6 +176,7 @@ __all__ = [
     "tokens",
     "traits_of",
     "with_parents",
+    "with_texts",
     "without_file_status",
     "without_styles",
 ]  # fmt: skip

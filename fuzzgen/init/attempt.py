@@ -58,7 +58,7 @@ def try_plan(context: InitContext, plan: Plan) -> Attempt:
     sandbox = open_sandbox(context.sandbox, SystemRequirements.of(attempt.task), context.say)
     try:
         if not plan.targets:
-            with trial_build(plan.command, context.snapshot, context.folder, sandbox) as tree:
+            with trial_build(plan.command, context.snapshot, context.folder, sandbox, project.is_large) as tree:
                 built = replace(project, root=tree)
                 attempt = _draft_attempt(context, plan, _built_targets(context, plan, built), built)
         build = prepare(attempt.task, context.folder, sandbox, context.say)

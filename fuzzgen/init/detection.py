@@ -105,12 +105,18 @@ def _program_source(project: Project, compiled: Collection[RelativePath]) -> set
     suffixes = {*HEADER_SUFFIXES, *(name.suffix for name in compiled)}
     folders = {name.parent for name in compiled}
     subtrees = folders - {RelativePath()}
+
+    def is_below_compiled(name: RelativePath) -> bool:
+        """A folder of tests below such a folder is not."""
+        nearest = next((folder for folder in name.parents if folder in subtrees), None)
+        return nearest is not None and not is_inside(name.relative_to(nearest), SAMPLE_FOLDERS)
+
     return {
         name
         for name in project.files
         if name.suffix in suffixes
         if name.parent in folders
-        or not subtrees.isdisjoint(name.parents)
+        or is_below_compiled(name)
         or (is_inside(name, DATA_FOLDERS) and not is_inside(name, SAMPLE_FOLDERS))
     }
 
@@ -118,6 +124,8 @@ def _program_source(project: Project, compiled: Collection[RelativePath]) -> set
 def _parts_without(project: Project, folder: RelativePath, unwanted: set[RelativePath]) -> list[RelativePath]:
     """Returns the folder, or if it holds an unwanted file, the largest parts of it that hold none."""
     mixed = {parent for name in unwanted for parent in name.parents}
+    if folder not in mixed:
+        return [folder]
     parts = dict.fromkeys(
         next(part for part in (*reversed(name.parents), name) if part.is_relative_to(folder) and part not in mixed)
         for name in project.files

@@ -11,6 +11,7 @@ from fuzzgen.build import trees
 RelativePath = PurePosixPath  # of a file or folder, below the root
 
 MAX_READ_BYTES = 1 << 20
+MIN_LARGE_FILES = 300  # of C and C++
 SUFFIXES = {"c": (".c",), "cpp": (".cc", ".cpp", ".cxx", ".c++", ".C"), "rust": (".rs",), "go": (".go",)}
 NATIVE_LANGUAGES = ("c", "cpp")
 VENDORED_FOLDERS = frozenset(
@@ -40,6 +41,10 @@ class Project:
             (RelativePath(name) for name, mode in listing if stat.S_ISREG(mode)), key=lambda name: len(name.parts)
         )
         return {name: (self.root / name).stat().st_size for name in names}
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.code(*NATIVE_LANGUAGES)) >= MIN_LARGE_FILES
 
     def has(self, name: RelativePath | str) -> bool:
         return RelativePath(name) in self.files

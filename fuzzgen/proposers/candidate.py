@@ -48,6 +48,8 @@ class Candidate:
     case: Case
     policy: Policy = Policy()
     claims: tuple[Claim, ...] = ()  # it is kept, unminimized, if one holds that no entry has
+    min_gain: int = 1  # the fewest new lines and branches for which a bulk case is triaged
+    execution: Execution | None = None  # of a bulk case that a job's process has run already
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """The admission policy for each source of cases. The fuzzer itself never looks at a case's `origin`."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from fuzzgen.corpus import KeepReason, StaleCase
 from fuzzgen.feedback.behaviour import Claim
 from fuzzgen.harness import Case
 from fuzzgen.proposers.candidate import Candidate, KillsMutant, Policy
-from fuzzgen.triage.minimize import NO_EFFORT, QUICK
+from fuzzgen.triage.minimize import LEAST, NO_EFFORT, QUICK, Effort
 
 
 def single(case: Case, reason: KeepReason = "coverage", ignore_search_coverage: bool = False) -> Candidate:
@@ -21,10 +22,15 @@ def single(case: Case, reason: KeepReason = "coverage", ignore_search_coverage: 
     return Candidate(case, replace(policy, effort=NO_EFFORT) if reason not in ("coverage", "mutant") else policy)
 
 
-def bulk(case: Case, claims: tuple[Claim, ...] = ()) -> Candidate:
-    """One of many valid cases, of which most will have nothing new."""
-    policy = replace(single(case).policy, bulk=True, effort=QUICK, defer_deflaking=True, always_log_refusal=False)
-    return Candidate(case, replace(policy, keep_distinct_success=False), claims)
+def bulk(case: Case, claims: tuple[Claim, ...] = (), min_gain: int = 1) -> Candidate:
+    """One of many valid cases, of which most will have nothing new. A `min_gain` says that triage is behind."""
+    return Candidate(case, _bulk_policy(case.origin, QUICK if min_gain == 1 else LEAST), claims, min_gain)
+
+
+@lru_cache
+def _bulk_policy(origin: str, effort: Effort) -> Policy:
+    policy = replace(single(Case(origin=origin)).policy, bulk=True, effort=effort, defer_deflaking=True)
+    return replace(policy, always_log_refusal=False, keep_distinct_success=False)
 
 
 def given(case: Case, reason: KeepReason, freezing_follows: bool) -> Candidate:

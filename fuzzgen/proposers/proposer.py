@@ -17,6 +17,19 @@ T = TypeVar("T")
 Proposals = Generator[Sequence[Candidate], Sequence[Verdict], T]
 
 
+def drive(proposals: Proposals[T], evaluate: Callable[[Sequence[Candidate]], Sequence[Verdict]]) -> T:
+    """Evaluates each batch that the generator yields, and sends it the verdicts. Returns what it returns."""
+    try:
+        candidates = next(proposals)
+        while True:
+            candidates = proposals.send(evaluate(candidates))
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    finally:
+        proposals.close()
+
+
 class Proposer(Protocol):
     name: str  # the origin of its cases
     parallel: bool  # whether every job calls `propose`. Otherwise the proposer gets one thread, beside the jobs.

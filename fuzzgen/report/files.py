@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from fuzzgen.coverage.model import Share, is_counted
+from fuzzgen.coverage.model import Point, Share, is_counted
 from fuzzgen.gaps.sources import MAX_SOURCE
 from fuzzgen.manual import files_below
 from fuzzgen.suite.freeze import SUITE_COUNTS, SuiteCounts
@@ -34,7 +34,8 @@ class MeasuredFile:
 def measured_files(view: TaskView) -> list[MeasuredFile]:
     counts = view.corpus.metadata.get(SUITE_COUNTS) or SuiteCounts({}, {}, {})
     build = view.target.build
-    function_names = {(point.file, point.line): point.function for point in build.points}
+    starts = {(name, line) for name, calls in counts.calls.items() for _, line, _ in calls}
+    function_names = {_place(point): point.function for point in build.points if _place(point) in starts}
 
     def measured(name: str) -> MeasuredFile:
         paths = (path for path in files_below(build.tree, name) if path.stat().st_size <= MAX_SOURCE)
@@ -47,6 +48,10 @@ def measured_files(view: TaskView) -> list[MeasuredFile]:
         )
 
     return [measured(name) for name in sorted(counts.hits) if is_counted(name)]
+
+
+def _place(point: Point) -> tuple[str, int]:
+    return point.file, point.line
 
 
 def _covered_share(counts: Iterable[int]) -> Share:

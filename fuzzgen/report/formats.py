@@ -31,9 +31,11 @@ def write_tracefile(report: Path, files: Sequence[MeasuredFile]) -> None:
             copy = report / SOURCE / printable(file.name)
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(file.text)
-    (report / TRACEFILE).write_text(
-        json.dumps({"gcovr/format_version": FORMAT_VERSION, "files": [*map(_gcovr_file, files)]})
-    )
+    with (report / TRACEFILE).open("w") as tracefile:  # one source file at a time, to spare memory
+        tracefile.write(f'{{"gcovr/format_version": {json.dumps(FORMAT_VERSION)}, "files": [')
+        for number, file in enumerate(files):
+            tracefile.write((", " if number else "") + json.dumps(_gcovr_file(file)))
+        tracefile.write("]}")
 
 
 def _gcovr_file(file: MeasuredFile) -> Json:

@@ -1,11 +1,12 @@
-"""Writes the HTML pages. Each is a single file that needs no network and runs only its own script."""
+"""Writes the HTML pages. Each needs no network and runs only its own script. Only a large one has further files."""
 
 import base64
 import hashlib
+import json
 import os
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,7 +16,7 @@ from fuzzgen.corpus import RefusedCase
 from fuzzgen.corpus.blocked import find_blocked
 from fuzzgen.corpus.history import HISTORY, lines_by_origin
 from fuzzgen.gaps import GapFinder
-from fuzzgen.harness import decode_case, from_name, to_name
+from fuzzgen.harness import Json, decode_case, from_name, to_name
 from fuzzgen.report.charts import draw_charts
 from fuzzgen.report.files import MeasuredFile
 from fuzzgen.report.payload import case_payload, source_payloads, tests_payload
@@ -28,6 +29,8 @@ from fuzzgen.view import TaskView
 PAGE = "index.html"
 GENERATOR_TAG = b'<meta name="generator" content="fuzzgen">'
 MAX_GAPS = 10
+MAX_INLINE_SOURCE = 4 << 20  # bytes. With more, each source file is loaded when it is shown.
+DATA = "data"
 TEMPLATES = Path(__file__).parent / "templates"
 _PAGES = Templates("fuzzgen.report", html=True, grouped="{:,.0f}".format, percent="{:.1f}%".format)
 
@@ -46,6 +49,10 @@ def write_task_page(
     invoked_as = from_name(suite.manifest["program"]["invoked_as"])
     commands = ([to_name(arg) for arg in step.args] for test in suite.tests for step in test.case.steps)
     finder = GapFinder(view)
+    sources = source_payloads(view, suite, files)
+    is_large = sum(len(file.text) for file in files) > MAX_INLINE_SOURCE
+    if is_large:
+        _write_sources_apart(report / DATA, sources)
     page = _render(
         "task",
         ["tables.js", "browse.js"],
@@ -70,10 +77,17 @@ def write_task_page(
         challenge=load_challenge(view),
         decode_case=decode_case,
         test_ids={test.id for test in suite.tests},
-        sources=source_payloads(view, suite, files),
+        sources=() if is_large else sources,
         tests=tests_payload(suite),
     )
     (report / PAGE).write_text(page, encoding="utf-8")
+
+
+def _write_sources_apart(folder: Path, sources: Iterable[Json]) -> None:
+    """A page that is opened from disk cannot fetch JSON, but it can load a script."""
+    folder.mkdir()
+    for number, source in enumerate(sources):
+        (folder / f"file-{number}.js").write_text(f'parsed["file-{number}"] = {json.dumps(source)};\n')
 
 
 def write_index(out: Path, failures: dict[str, str] | None = None) -> Path:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuzzgen.feedback import to_features
+from fuzzgen.feedback import to_bitmap, to_features
 from fuzzgen.harness import (
     Case,
     Entry,
@@ -42,12 +42,17 @@ def source_payloads(view: TaskView, suite: Suite, files: Sequence[MeasuredFile])
     A measured line is `[hits, index into "sets", branches taken, branches]`. Each set is a bitmap with one bit per
     test.
     """
-    numbers = {(p.file, p.line): number for number, p in enumerate(view.target.build.points) if p.branch is None}
+    points = view.target.build.points
+    coverage = view.corpus.coverage
+    covered_lines = (coverage.covered & coverage.is_line).nonzero()[0]
+    numbers = {(points[point].file, points[point].line): row for row, point in enumerate(covered_lines.tolist())}
+    among = to_bitmap(covered_lines)
     reached = {entry.id: entry.points for entry in view.corpus.entries}
-    bits = np.zeros((len(view.target.build.points) + 1, (len(suite.tests) + 7) // 8), np.uint8)
+    bits = np.zeros((len(covered_lines) + 1, (len(suite.tests) + 7) // 8), np.uint8)
     for position, test in enumerate(suite.tests):
         if test.id in reached:
-            bits[to_features(reached[test.id]), position // 8] |= 1 << position % 8
+            rows = covered_lines.searchsorted(to_features(reached[test.id] & among))
+            bits[rows, position // 8] |= 1 << position % 8
     for file in files:
         sets: dict[bytes, int] = {}
         counted = {}

@@ -7,7 +7,20 @@ from fuzzgen.cpus import cores
 from fuzzgen.errors import FuzzgenError, InputError
 from fuzzgen.sandbox.bwrap import Bubblewrap
 from fuzzgen.sandbox.client import Worker
-from fuzzgen.sandbox.messages import Alteration, Command, CommandResult, Counters, Fact, ReplayRequest, Run
+from fuzzgen.sandbox.messages import (
+    Alteration,
+    Command,
+    CommandResult,
+    CounterRegion,
+    Counters,
+    Fact,
+    ForkedRun,
+    ForkRequest,
+    ForkSetup,
+    ReplayRequest,
+    Run,
+    SparseCounts,
+)
 from fuzzgen.sandbox.none import NoSandbox
 from fuzzgen.sandbox.packages import require_on_host
 from fuzzgen.sandbox.spec import BUILD_LIMITS, SCRATCH, Mount, Sandbox, SandboxSpec, SystemRequirements
@@ -18,14 +31,19 @@ __all__ = [
     "Alteration",
     "Command",
     "CommandResult",
+    "CounterRegion",
     "Counters",
     "Fact",
+    "ForkRequest",
+    "ForkSetup",
+    "ForkedRun",
     "Mount",
     "NoSandboxAvailable",
     "ReplayRequest",
     "Run",
     "Sandbox",
     "SandboxSpec",
+    "SparseCounts",
     "SystemRequirements",
     "Worker",
     "cores",

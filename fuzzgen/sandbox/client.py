@@ -6,10 +6,13 @@ from typing import Any, Self
 
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import Outcome
+from fuzzgen.sandbox.asset_pack import AssetPack, pack_if_large
 from fuzzgen.sandbox.messages import (
     PARENT_KILLED,
     Command,
     CommandResult,
+    ForkedRun,
+    ForkRequest,
     InitRequest,
     ReplayRequest,
     Run,
@@ -41,6 +44,7 @@ class Worker:
         self.spec = spec
         self._connection: Connection | None = None
         self._scratch = ""
+        self._pack: AssetPack | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -75,6 +79,13 @@ class Worker:
             return [self._replay_alone(replace(request, cases=[case])) for case in request.cases]
         return runs
 
+    def fork(self, request: ForkRequest) -> list[ForkedRun | str]:
+        try:
+            runs: list[ForkedRun | str] = self._request(self._connect(), request)
+        except WorkerDied as error:
+            return [str(error)] * len(request.cases)
+        return runs
+
     def _replay_alone(self, request: ReplayRequest) -> Run:
         connection = self._connect()
         try:
@@ -89,6 +100,7 @@ class Worker:
     def close(self) -> str:
         connection = self._connection
         self._connection = None
+        self._pack = None
         return connection.close() if connection else ""
 
     def _connect(self) -> Connection:
@@ -96,7 +108,14 @@ class Worker:
             spec = self.spec
             scratch = SCRATCH if self.sandbox.isolates else None
             shared = SHARED_FOLDERS if self.sandbox.isolates else ()
-            init_request = InitRequest(scratch, spec.limits, spec.assets, spec.order, spec.cpus, shared)
+            init_request = InitRequest(
+                scratch, spec.limits, spec.assets, spec.order, spec.cpus, shared, spec.fork_setup
+            )
+            self._pack = pack = pack_if_large(spec.assets)
+            if pack:
+                path = self.sandbox.locate(pack.mount)
+                init_request = replace(init_request, assets=pack.listing, pack=path, spans=pack.spans)
+                spec = replace(spec, mounts=(*spec.mounts, pack.mount))
             self._connection = self.sandbox.connect(spec)
             self._scratch = self._request(
                 self._connection, init_request, preamble=worker_modules(self.sandbox.uses_host)

@@ -23,11 +23,17 @@ class WritableFolders:
         self.scratch = scratch
         self.counters = scratch + b"/counters"
         self.root = scratch + b"/case"
-        self._modes = {folder: stat.S_IMODE(os.stat(folder).st_mode) for folder in (scratch, *shared)}
+        self.shared = tuple(shared)
+        self._modes = {folder: stat.S_IMODE(os.stat(folder).st_mode) for folder in (scratch, *self.shared)}
         self._mounts = {folder: mount_points(folder) for folder in self._modes}
         empty(scratch, but=self._mounts[scratch])
         self._kept = self._kept_names()
         self.repair()
+
+    @property
+    def watched(self) -> list[bytes]:
+        """All but the counters folder and the stage's own three."""
+        return list(self._kept)
 
     def move_root(self, name: str) -> None:
         root = self.scratch + b"/" + name.encode()

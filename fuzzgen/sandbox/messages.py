@@ -12,6 +12,7 @@ from fuzzgen.harness.v1.replay import Files, Order, Program
 from fuzzgen.harness.v2.model import Case, Observation
 
 Counters = Mapping[str, bytes]  # the files that an instrumented program wrote, by path below the counters folder
+SparseCounts = tuple[bytes, bytes]  # the numbers of the counters that are not zero as uint32, and their counts as int64
 # What the kernel can be made to answer differently. "listing" is the order of a folder's entries.
 Fact = Literal[
     "date", "file times", "elapsed", "uptime", "load", "memory", "disk", "kernel", "limits", "cpus", "pid", "listing"
@@ -53,6 +54,9 @@ class InitRequest:
     order: Order
     cpus: int | None
     shared_folders: tuple[str, ...]  # writable by programs, and so emptied after each case
+    fork_setup: ForkSetup | None = None
+    pack: str = ""  # the path of a file with the data of some of the assets
+    spans: Mapping[bytes, tuple[int, int]] = field(default_factory=dict)  # where each of those starts and ends in it
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,37 @@ class Run:
     harness_error: str = ""  # why fuzzgen could not run the case. The observation is then not the program's.
     killed_parent: bool = False  # whether the program killed the worker. The observation only says so.
     ports: tuple[int, ...] = ()  # that the case was given
+
+
+@dataclass(frozen=True)
+class CounterRegion:
+    """Counters of eight bytes each, that lie side by side in a file which the program maps."""
+
+    file: str  # its name in the counters folder, which may have wildcards
+    offset: int  # in bytes
+    count: int
+    first: int  # the number of the first counter
+
+
+@dataclass(frozen=True)
+class ForkSetup:
+    library: bytes  # the compiled fork server
+    regions: tuple[CounterRegion, ...]
+
+
+@dataclass(frozen=True)
+class ForkRequest:
+    """A request to run plain cases on a fork server. The reply has a `ForkedRun` for each, or why it has none."""
+
+    program: Program
+    cases: Sequence[Case]
+
+
+@dataclass(frozen=True)
+class ForkedRun:
+    observation: Observation
+    seconds: float
+    counts: tuple[SparseCounts, ...]  # of each step
 
 
 @dataclass(frozen=True)

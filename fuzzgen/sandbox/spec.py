@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Protocol, Self
 
 from fuzzgen.harness import Files, Order
-from fuzzgen.sandbox.messages import Limits
+from fuzzgen.sandbox.messages import ForkSetup, Limits
 from fuzzgen.task import Task
 
 PACKAGE = Path(__file__).parent.parent
@@ -32,7 +32,8 @@ WORKER_MODULES = (  # each after those that it imports
     *(f"harness.v2.{name}" for name in ("model", "rules", "git_objects", "repository", "ports", "http_messages")),
     *(f"harness.v2.{name}" for name in ("server", "peer", "file_actions", "activity", "terminal", "pipes", "waiting")),
     *(f"harness.v2.{name}" for name in ("surroundings", "pipe_session", "terminal_session", "replay")),
-    *(f"sandbox.{name}" for name in ("messages", "folders", "ptrace", "alteration", "strace_launcher", "worker")),
+    *(f"sandbox.{name}" for name in ("messages", "folders", "ptrace", "alteration", "strace_launcher")),
+    *(f"sandbox.{name}" for name in ("inotify", "fork_server", "forked_stage", "worker")),
 )
 BUILD_LIMITS = Limits(memory=32 << 30, file_size=16 << 30, processes=8192)
 SCRATCH = "/scratch"  # empty and writable in every isolating sandbox; a tmpfs unless a mount covers it
@@ -115,6 +116,7 @@ class SandboxSpec:
     cpus: int | None = None  # None: all that the machine has
     network: bool = False
     limits: Limits = field(default_factory=Limits)
+    fork_setup: ForkSetup | None = None  # for a worker that gets only `ForkRequest`s
 
     def system_files(self, ids: tuple[int, int] | None = None) -> dict[str, str]:
         """Returns the files from which a program reads its user, group and CPUs, by path.

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import glob
+import mmap
 import os
 import resource
 import select
@@ -18,18 +19,24 @@ import tempfile
 import threading
 import time
 import zlib
+from dataclasses import replace
 from functools import partial
+from typing import cast
 
-from fuzzgen.harness.v1.replay import UMASK, Outcome, Program, Step, empty
+from fuzzgen.harness.v1.replay import UMASK, Files, Outcome, Program, Step, empty
 from fuzzgen.harness.v2.activity import PR_SET_CHILD_SUBREAPER
 from fuzzgen.harness.v2.model import Case, Observation
 from fuzzgen.harness.v2.replay import SHOWN_ROOT, Stage
 from fuzzgen.sandbox.alteration import AlteredMachine
 from fuzzgen.sandbox.folders import WritableFolders, mount_points, take_files
+from fuzzgen.sandbox.fork_server import NotForked
+from fuzzgen.sandbox.forked_stage import ForkedStage
 from fuzzgen.sandbox.messages import (
     PARENT_KILLED,
     Command,
     CommandResult,
+    ForkedRun,
+    ForkRequest,
     InitRequest,
     Limits,
     ReplayRequest,
@@ -73,10 +80,37 @@ class WorkerServer:
     """Serves replay requests in the worker's scratch folder."""
 
     def __init__(self, config: InitRequest, scratch: bytes) -> None:
-        self.config = config
+        self.pack = _map(config.pack) if config.pack else None
+        self.config = replace(config, assets=_unpacked(config, memoryview(self.pack))) if self.pack else config
         self.folders = WritableFolders(scratch, map(os.fsencode, config.shared_folders))
         self.trace = scratch + b"/trace"
         self.stage: WorkerStage | None = None
+        self.forked_stage: ForkedStage | None = None
+
+    def answer(self, request: Command | ReplayRequest | ForkRequest) -> object:
+        try:
+            if isinstance(request, ForkRequest):
+                return [self._fork(case, request.program) for case in request.cases]
+            return run_tool(request) if isinstance(request, Command) else self.replay(request)
+        finally:
+            if self.pack:
+                self.pack.madvise(mmap.MADV_DONTNEED)  # its pages are needed only to lay the assets out
+
+    def _fork(self, case: Case, program: Program) -> ForkedRun | str:
+        """Returns why the case was not run, or an empty text if that cost nothing."""
+        assert self.config.fork_setup
+        try:
+            if self.forked_stage is None:
+                self.forked_stage = ForkedStage(self.folders, self.config.assets, self.config.fork_setup, program)
+            return self.forked_stage.run(case, program) or ""
+        except NotForked as reason:
+            if self.forked_stage:
+                self.forked_stage.close()
+            self.forked_stage = None
+            kill_descendants()
+            self.folders.repair()
+            self.folders.remove_strays()
+            return str(reason)
 
     def replay(self, request: ReplayRequest) -> list[Run]:
         if hasattr(libc, "personality"):
@@ -119,6 +153,17 @@ class WorkerServer:
         except OSError:
             return b""
         return trace if len(trace) < MAX_TRACE_BYTES else b""
+
+
+def _map(path: str) -> mmap.mmap:
+    with open(path, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _unpacked(config: InitRequest, pack: memoryview) -> Files:
+    """A view serves for bytes, as the stage only writes an asset's data, and compares it."""
+    views = {name: cast(bytes, pack[start:end]) for name, (start, end) in config.spans.items()}
+    return {name: replace(entry, data=views.get(name, entry.data)) for name, entry in config.assets.items()}
 
 
 def run_tool(command: Command) -> CommandResult:
@@ -217,8 +262,7 @@ def serve(config: InitRequest, scratch: bytes) -> None:
     server = WorkerServer(config, scratch)
     send(sys.stdout.buffer, os.fsdecode(scratch))
     while True:
-        request = receive(sys.stdin.buffer)
-        send(sys.stdout.buffer, run_tool(request) if isinstance(request, Command) else server.replay(request))
+        send(sys.stdout.buffer, server.answer(receive(sys.stdin.buffer)))
 
 
 def fork_from_init() -> None:

@@ -95,13 +95,10 @@ def write_suite(suite: Suite, folder: Path, licences: Mapping[str, bytes]) -> No
     if suite.retired:
         files["retired.jsonl"] = b"".join(dumps(encode_case(case)) + b"\n" for case in suite.retired)
 
-    listing = {
-        name: replace(entry, data=b"") if entry.kind == "file" else entry for name, entry in suite.assets.items()
-    }
     manifest = {
         "format": suite.harness.format,
         **suite.manifest,
-        "assets": encode_files(listing),
+        "assets": _listing(suite.assets),
         "tests": dict(sorted((test.stem, list(test.case.tags)) for test in suite.tests)),
         "checksums": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(files.items())},
     }
@@ -116,8 +113,11 @@ def _manifest_checksum(manifest: Mapping[str, Json]) -> str:
     return hashlib.sha256(dumps({key: value for key, value in manifest.items() if key != "seal"})).hexdigest()
 
 
-def read_suite(folder: Path) -> Suite:
-    """Reads a suite as data: none of its code is run. Raises InputError if it has changed since it was frozen."""
+def read_suite(folder: Path, likely_assets: Files | None = None) -> Suite:
+    """Reads a suite as data: none of its code is run. Raises InputError if it has changed since it was frozen.
+
+    If its assets are the `likely_assets`, it refers to those, and holds no copy.
+    """
     if not (folder / MANIFEST).is_file():
         hint = f"did you mean {folder / 'suite'}?" if (folder / "suite").is_dir() else "`fuzzgen run` makes one"
         raise InputError(f"{folder} is not a suite, as it has no {MANIFEST}: {hint}")
@@ -131,7 +131,8 @@ def read_suite(folder: Path) -> Suite:
         ProgramSettings.model_validate(manifest["program"])
         _BuildEnvironment.model_validate(manifest["build"])
         check_files(decode_files(manifest["assets"]))
-        assets = read_assets(manifest["assets"], folder / "assets")
+        is_known = likely_assets and _are_assets_of(manifest, likely_assets)
+        assets = likely_assets if likely_assets and is_known else read_assets(manifest["assets"], folder / "assets")
         tests = [_read_test(folder, name, assets) for name in sorted(present) if name.startswith("tests/")]
         retired = list(read_cases(folder / "retired.jsonl")) if "retired.jsonl" in present else []
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -139,6 +140,20 @@ def read_suite(folder: Path) -> Suite:
     derived = ("format", "assets", "tests", "checksums", "seal")
     written = {key: value for key, value in manifest.items() if key not in derived}
     return Suite(written, tests, assets, retired, HARNESSES[manifest["format"]])
+
+
+def _listing(assets: Files) -> dict[str, Json]:
+    return encode_files(
+        {name: replace(each, data=b"") if each.kind == "file" else each for name, each in assets.items()}
+    )
+
+
+def _are_assets_of(manifest: Mapping[str, Json], assets: Files) -> bool:
+    return manifest["assets"] == _listing(assets) and all(
+        manifest["checksums"].get(f"assets/{os.fsdecode(name)}") == hashlib.sha256(entry.data).hexdigest()
+        for name, entry in assets.items()
+        if entry.kind == "file"
+    )
 
 
 def _read_json(path: Path) -> Json:

@@ -84,7 +84,7 @@ def write_draft(
     suite = Suite(manifest, tests, target.assets, retired_cases, harness)
     shutil.rmtree(view.folder / DRAFT, ignore_errors=True)
     write_suite(suite, view.folder / DRAFT, _licences(target.build.source))
-    return Draft(read_suite(view.folder / DRAFT), coverage)
+    return Draft(read_suite(view.folder / DRAFT, target.assets), coverage)
 
 
 def replay_on_gold(target: FuzzTarget, suite: Suite, jobs: int) -> tuple[dict[str, Refusal], float]:
@@ -128,7 +128,7 @@ def frozen_suite(view: TaskView) -> Suite:
 
 def current_suite(target: TargetInfo, folder: Path) -> Suite:
     """Reads the suite below a task's `folder`. Raises InputError if the task has changed since it was frozen."""
-    suite = read_suite(folder / SUITE)
+    suite = read_suite(folder / SUITE, target.assets)
     gold = hashlib.sha256(target.build.gold.read_bytes()).hexdigest()
     recorded = (suite.manifest["gold_sha256"], suite.manifest["program"], suite.assets, suite.manifest["retired"])
     if recorded != (gold, target.settings, target.assets, target.task.retired):
@@ -147,6 +147,8 @@ def _manifest(
     task = view.target.task
     build = view.target.build
     shares = {kind: getattr(coverage, kind) for kind in SHARES}
+    figures = {kind: share and asdict(share) for kind, share in shares.items()}
+    optimization = {"optimization": build.optimization} if build.optimization else {}
     return {
         "task": task.name,
         "language": task.language,
@@ -156,7 +158,7 @@ def _manifest(
         "build": asdict(SystemRequirements.of(task)),
         "gold_sha256": hashlib.sha256(build.gold.read_bytes()).hexdigest(),
         **provenance,
-        "coverage": {"tool": coverage.tool, **{kind: share and asdict(share) for kind, share in shares.items()}},
+        "coverage": {"tool": coverage.tool, **figures, **optimization},
         "checks": view.target.checks,
         "program": view.target.settings,
         "other_programs": sorted({name for entry in entries for name in entry.programs}),

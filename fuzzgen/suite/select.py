@@ -77,15 +77,15 @@ def _needed_for_coverage(entries: Sequence[CorpusEntry], drop_order: Iterable[Co
     This leaves many small tests, where a minimum set cover would leave a few large ones. Large tests grade worse, as
     one mistake fails all that a test checks.
     """
-    points = {entry.id: to_features(entry.points) for entry in entries}
     size = max((entry.points.max() + 1 for entry in entries if entry.points), default=0)
     cover_counts = np.zeros(size, dtype=np.int32)
     for entry in entries:
-        cover_counts[points[entry.id]] += 1
+        cover_counts[to_features(entry.points)] += 1
     dropped = set()
     for entry in drop_order:
-        if entry.reason == "coverage" and (cover_counts[points[entry.id]] > 1).all():
-            cover_counts[points[entry.id]] -= 1
+        points = to_features(entry.points)
+        if entry.reason == "coverage" and (cover_counts[points] > 1).all():
+            cover_counts[points] -= 1
             dropped.add(entry.id)
     return [entry for entry in entries if entry.id not in dropped]
 

@@ -34,6 +34,7 @@ from fuzzgen.triage.traced_run import TracedRun, run_traced
 TRIAGE_VERSION = 3
 
 ALTERNATE_SCREEN_CODE = b"\x1b[?1049h"
+MAX_LEARNING_ROUNDS = 2  # as an order that varies only now and then may first show once a clock is masked
 ALTERED_RERUN = 2  # the rerun that is made under ALWAYS_ALTERED. Every case gets this far.
 
 
@@ -92,7 +93,7 @@ class SandboxTriage:
             raise
 
     def _screen(self, runner: Runner, execution: Execution) -> Screening:
-        """A case whose runs differ is checked once more, under rules that are learned from such runs."""
+        """A case whose runs differ is checked again, under rules that are learned from such runs."""
         _check_for_source(runner, execution)
         if execution.case.has_terminal:
             execution = replace(execution, observation=mask_what_varies(runner, execution))
@@ -104,17 +105,18 @@ class SandboxTriage:
         if any(rules):
             execution = recorded_with(runner, execution, rules)
             run = _trace_if_possible(runner, execution)
-        try:
-            return self._check(runner, execution, run)
-        except Difference as difference:
-            asks_for_pid = run is not None and "pid" in questions.facts_asked(run.calls, run.bounds)
-            masked = with_learned_rules(runner, difference, asks_for_pid)
-            if masked is None:
-                raise difference.diagnose(runner) from None
-        try:
-            return self._check(runner, masked, _trace_if_possible(runner, masked))
-        except Difference as difference:
-            raise difference.diagnose(runner) from None
+        rounds_left = MAX_LEARNING_ROUNDS
+        while True:
+            try:
+                return self._check(runner, execution, run)
+            except Difference as difference:
+                asks_for_pid = run is not None and "pid" in questions.facts_asked(run.calls, run.bounds)
+                masked = with_learned_rules(runner, difference, asks_for_pid) if rounds_left else None
+                if masked is None:
+                    raise difference.diagnose(runner) from None
+            rounds_left -= 1
+            execution = masked
+            run = _trace_if_possible(runner, masked)
 
     def _check(self, runner: Runner, execution: Execution, run: TracedRun | None) -> Screening:
         """`run` is the case's trace under the baseline. Raises Refusal or Difference."""

@@ -10,6 +10,7 @@ from fuzzgen.executor.conditions import ALWAYS_ALTERED, VARIATIONS, Conditions
 from fuzzgen.executor.runner import Runner
 from fuzzgen.harness import (
     KINDS,
+    MARK,
     PLACES,
     Observation,
     Outcome,
@@ -26,9 +27,11 @@ from fuzzgen.sandbox.alteration import LARGE
 from fuzzgen.triage.reruns import Difference, require_clean_end
 
 PROCESS_ID = "process id"
+MEASUREMENT = "measurement"
 # Another date and a slowed run. A minute passes between steps, as one may begin between them on a grader.
 SLOWED = Conditions(alteration=Alteration(frozenset({"date", "elapsed", "file times"}), larger=False, pause=61))
 OTHER_PID = Conditions(alteration=Alteration(frozenset({"pid"})))
+_MASKED_TIMING = re.compile(re.escape(MARK) + rb"(?:duration|rate)}}")
 _WORD = re.compile(rb"[\w\x80-\xff]+")
 
 
@@ -102,8 +105,11 @@ def learn_masks(samples: Sequence[Sequence[bytes]]) -> tuple[TextMask, ...]:
 def _learn(
     samples: Sequence[Sequence[bytes]], choose: Callable[[str, Sequence[Sequence[bytes]]], TextMask | None]
 ) -> tuple[TextMask, ...]:
+    """A decimal number is taken for a measurement only beside a duration or a rate that varies too."""
     masks = []
     for kind in KINDS:
+        if kind == MEASUREMENT and not any(_MASKED_TIMING.search(text) for text in samples[0]):
+            continue
         found = [tokens(texts, kind) for texts in samples]
         if len(set(map(len, found))) == 1 and (mask := choose(kind, found)):
             masks.append(mask)
@@ -116,7 +122,8 @@ def _those_that_differ(kind: str, found: Sequence[Sequence[bytes]]) -> TextMask 
     told = {b"%d" % LARGE.pid, b"%d" % (LARGE.pid - 1)}
     columns = [set(column) for column in zip(*found, strict=True)]
     ordinals = tuple(at for at, seen in enumerate(columns) if len(seen) > 1 and (kind != PROCESS_ID or seen & told))
-    return TextMask(kind, () if len(ordinals) == len(columns) else ordinals) if ordinals else None
+    is_all = len(ordinals) == len(columns) or kind == MEASUREMENT  # a rounded one may agree in a few runs by chance
+    return TextMask(kind, () if is_all else ordinals) if ordinals else None
 
 
 def _all_if_any_differs(kind: str, found: Sequence[Sequence[bytes]]) -> TextMask | None:
@@ -135,6 +142,6 @@ def is_mostly_masks(observation: Observation) -> bool:
 def may_show_the_clock(execution: Execution) -> bool:
     """Whether the result holds a date, a time or a duration that the inputs do not."""
     texts = [text[:4_096] for each in execution.observation for place in PLACES for text in texts_at(each, place)]
-    found = {token for kind in ("date", "time", "duration") for token in tokens(texts, kind)}
+    found = {token for kind in ("date", "time", "duration", "progress") for token in tokens(texts, kind)}
     inputs = input_text(execution.case) if found else b""
     return any(token not in inputs for token in found)

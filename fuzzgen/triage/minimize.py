@@ -14,7 +14,7 @@ from fuzzgen.executor import Execution, Executor
 from fuzzgen.executor.timeout import MIN_SECONDS
 from fuzzgen.feedback import Features, Feedback
 from fuzzgen.feedback.behaviour import is_clean_success
-from fuzzgen.harness import Case, Observation
+from fuzzgen.harness import LOOPBACK, Case, Observation
 from fuzzgen.interface.help_text import reports_unknown_option
 from fuzzgen.triage.dummies import simple_dummy_that_passes
 from fuzzgen.triage.reducer import reduce_case
@@ -44,6 +44,7 @@ class Effort:
 
 
 NO_EFFORT = Effort(runs=0, work=0)
+LEAST = Effort(runs=14, work=0)  # only what the size of the case calls for
 QUICK = Effort(runs=14, work=20_000_000)
 THOROUGH = Effort(runs=120, work=300_000_000)
 
@@ -80,6 +81,8 @@ def minimize(
         sizes = _input_sizes(case).items()
         if any(0 < size < min(original_sizes.get(name, 0), goal.min_input) for name, size in sizes):
             return False  # but an input that is not needed at all may go
+        if _is_told_loopback(original.case) and not _is_told_loopback(case):
+            return False  # a server would still answer, but on every address
         attempt = executor.run(case, timeout=MIN_SECONDS + 4 * original.seconds)
         good = (
             attempt.coverage is not None
@@ -107,6 +110,11 @@ def _shape(observation: Observation) -> Shape:
         )
         for outcome in observation
     ]
+
+
+def _is_told_loopback(case: Case) -> bool:
+    live_steps = (step for step in case.steps if step.actions)
+    return any(LOOPBACK.encode() in word for step in live_steps for word in (*step.args, *step.env.values()))
 
 
 def _input_sizes(case: Case) -> dict[bytes, int]:

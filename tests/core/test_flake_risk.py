@@ -6,6 +6,7 @@ from pyroaring import BitMap
 
 from fuzzgen.coverage.model import Coverage
 from fuzzgen.executor import Execution
+from fuzzgen.harness import Case
 from fuzzgen.triage.flake_risk import (
     CASES_BEFORE_TRUST,
     LOW_RISK_RERUNS,
@@ -64,3 +65,12 @@ def test_suspects_share_uncommon_code_with_a_flaky_case():
     stored = {f"other {number}": BitMap([0, 10 + number]) for number in range(20)}
     stored |= {"near": BitMap([0, 1]), "nearest": BitMap([0, 1, 2])}
     assert suspects(stored, [BitMap([0, 1, 2, 3])]) == ["nearest", "near"]
+
+
+def test_a_flake_that_showed_late_gets_suspects_enough_runs_to_find_one_as_rare():
+    history = FlakeHistory()
+    suspect = Execution(Case(), coverage=Coverage(np.array([1]), 1))
+    before = history.reruns(suspect, Risk.HIGH, None, "c")
+    history.record_flake(suspect, reruns=40)
+    runs = history.reruns(suspect, Risk.HIGH, None, "c")
+    assert (1 - 1 / 40) ** runs < 1 / 1_000 < (1 - 1 / 40) ** before

@@ -14,6 +14,7 @@ from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import printable
 
 # One object at a time and with gcovr's own options, so that the figures are those of a plain gcovr run.
+# Lines without code are left out, unless they tell gcovr to exclude some, as a header is listed for every object.
 GCOV_SCRIPT = """
 gcov=$(command -v "gcov-$1" || echo gcov)
 inputs=$PWD number=0
@@ -23,9 +24,11 @@ while IFS= read -r notes; do
   ln -sf "$notes" object.gcno
   number=$((number + 1))
   "$gcov" --stdout --branch-counts --branch-probabilities --all-blocks --demangled-names \
-    --relative-only --source-prefix "$2" object.gcda
+    --relative-only --source-prefix "$2" object.gcda >listing
+  LC_ALL=C sed '/^ *-: *[1-9][0-9]*:/{/_EXCL_/!d;}' listing
 done <"$inputs/notes"
 """
+OBJECTS_AT_ONCE = 50
 HEADING = re.compile(rb"^ +-: +0:Source:(.*)\n", re.MULTILINE)
 COUNT = re.compile(rb"^ *(?:(\d+)\*?|#####|=====): *(\d+):|^branch +(\d+) taken [1-9]", re.MULTILINE)
 
@@ -54,6 +57,12 @@ def run_gcov(build: InstrumentedBuild, runner: ToolRunner, objects: Mapping[str,
 
     `objects` has the counters by their path in the tree, which `runner` must have mounted.
     """
+    paths = list(objects)
+    groups = (paths[start : start + OBJECTS_AT_ONCE] for start in range(0, len(paths), OBJECTS_AT_ONCE))
+    return [listing for group in groups for listing in _run_on(build, runner, {path: objects[path] for path in group})]
+
+
+def _run_on(build: InstrumentedBuild, runner: ToolRunner, objects: Mapping[str, bytes]) -> list[Listing]:
     major = max(map(gcc_major, objects.values()))
     files = {f"{number}.gcda": data for number, data in enumerate(objects.values())}
     notes = b"".join(os.fsencode(f"{build.root}/{notes_of(path)}\n") for path in objects)

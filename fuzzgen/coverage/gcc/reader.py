@@ -1,6 +1,7 @@
 """Reads the coverage of a calibrated gcc build."""
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from fuzzgen.coverage.calibration import MODE_VARIABLE, Location
@@ -15,7 +16,7 @@ from fuzzgen.coverage.tool_runner import ToolRunner
 from fuzzgen.coverage.toolchain import InstrumentedBuild
 from fuzzgen.errors import FuzzgenError
 from fuzzgen.harness import Outcome
-from fuzzgen.sandbox import Counters
+from fuzzgen.sandbox import CounterRegion, Counters
 
 
 def counters_environment(folder: str, mode: str | None = None) -> Mapping[str, str]:
@@ -56,6 +57,11 @@ class GccCoverageReader(CalibratedReader):
 
     def _read_fast(self, counters: Counters) -> Coverage | None:
         return read_counters(self._layout, self._weights, counters)
+
+    def _regions(self) -> Sequence[CounterRegion]:
+        modules = self._layout.modules
+        firsts = itertools.accumulate(modules.values(), initial=0)
+        return [CounterRegion(name, 0, modules[name], first) for name, first in zip(modules, firsts, strict=False)]
 
     def _report(self, runner: ToolRunner, counters: Counters) -> OfficialReport:
         return run_gcovr(run_gcov(self.build, runner, self._objects(counters))).report

@@ -57,7 +57,7 @@ def _name_for(tree: SourceTree, path: str, last_line: int) -> str | None:
         if directives and all(tree.is_excluded(holder) for holder, _ in directives):
             return None
         file = tree.file_named_in(*directives[0]) if directives else tree.file_by_suffix(path)
-    if file and tree.is_excluded(file):
+    if not tree.counts(file or path):
         return None
     return first_party_name(tree, file) if file and tree.has_line(file, last_line) else tree.left_out(path)
 

@@ -1,7 +1,7 @@
 """Reads the coverage of a calibrated clang or rustc build."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from fuzzgen.coverage.llvm.cov import mounts_for, run_cov
@@ -13,7 +13,7 @@ from fuzzgen.coverage.sums import Weights
 from fuzzgen.coverage.tool_runner import ToolRunner
 from fuzzgen.coverage.toolchain import BuildContext, InstrumentedBuild
 from fuzzgen.harness import Outcome
-from fuzzgen.sandbox import Counters
+from fuzzgen.sandbox import CounterRegion, Counters
 
 FILES = "files.json"  # in the store: `LcovExport.files`
 
@@ -62,6 +62,9 @@ class LlvmCoverageReader(CalibratedReader):
 
     def _read_fast(self, counters: Counters) -> Coverage | None:
         return read_profile(self._layout, self._weights, counters)
+
+    def _regions(self) -> Sequence[CounterRegion]:
+        return [CounterRegion("*.profraw", self._layout.start, self._layout.counters, first=0)]
 
     def _report(self, runner: ToolRunner, counters: Counters) -> OfficialReport:
         return run_cov(self.build, self._tools, runner, counters, lambda _: self._files).report

@@ -21,7 +21,7 @@ def first_party_files(tree: SourceTree, name_file: NameFile, last_lines: Mapping
     names = {}
     for path, exact in found.items():
         file = exact or tree.moved_file(path, last_lines[path], compiled)
-        if tree.is_excluded(file or path) or (exact and tree.is_excluded(path)):
+        if not tree.counts(file or path) or (exact and tree.is_excluded(path)):
             continue
         if name := name_file(tree, file) if file else tree.left_out(path):
             names[path] = name

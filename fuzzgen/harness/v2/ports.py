@@ -8,7 +8,7 @@ import errno
 import random
 import re
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..v1.replay import MARK
@@ -54,11 +54,20 @@ def _reserve(port: int, stack: contextlib.ExitStack) -> bool:
 def with_ports(case: Case, ports: Sequence[int]) -> Case:
     """Replaces each placeholder in the case's steps, files and service."""
 
+    def fill(text: bytes) -> bytes:
+        for placeholder, port in zip(PLACEHOLDERS, ports, strict=True):
+            text = text.replace(placeholder, b"%d" % port)
+        return text
+
+    return with_texts(case, fill)
+
+
+def with_texts(case: Case, change: Callable[[bytes], bytes]) -> Case:
+    """Changes each text of the case in which a port may stand."""
+
     def fill(value: Any) -> Any:
         if isinstance(value, bytes):
-            for placeholder, port in zip(PLACEHOLDERS, ports, strict=True):
-                value = value.replace(placeholder, b"%d" % port)
-            return value
+            return change(value)
         if isinstance(value, str):
             return fill(value.encode(errors="surrogateescape")).decode(errors="surrogateescape")
         if isinstance(value, tuple):

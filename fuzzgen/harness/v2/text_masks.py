@@ -25,7 +25,12 @@ _NUMBER_START = r"(?<!\d)"
 
 # In the order in which masks are applied.
 _PATTERNS = {
-    "temporary name": r"""(?:/[^/\n'"]{1,80}){1,12}/tmp/[\w.-]+|\bte?mp[._-]?\w{6,12}\b|(?<=\.)[A-Za-z0-9]{6}\b""",
+    # A line that is drawn again after a carriage return. How often depends on the program's speed.
+    "progress": r"(?<![^\n])(?=[^\n]{0,2000}?\r[^\r\n]{0,300}?(?:\d ?%|B/s))[^\n]+",
+    "temporary name": (
+        r"""(?:/[^/\n'"]{1,80}){1,12}/tmp/[\w.-]+|\bte?mp[._-]?\w{6,12}\b"""
+        r"|(?<=\.)(?!\d{6})[A-Za-z0-9]{6}\b"  # six digits are more likely to be microseconds
+    ),
     "date": (
         rf"{_NUMBER_START}(?:{_YEAR}[-/.]{_MONTH_NUMBER}[-/.]{_DAY}|{_YEAR}(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])"
         rf"|{_DAY}[-/.]{_DAY}[-/.]{_YEAR}|{_DAY}/{_DAY}/\d\d)(?!\d)"
@@ -36,6 +41,8 @@ _PATTERNS = {
         rf"{_NUMBER_START}(?:{_CLOCK}(?: ?[AaPp][Mm]\b)?|(?:1[7-9]|2[0-4])\d{{8}}(?:\d{{3}}){{0,3}}(?:\.\d+)?)(?!\d)"
     ),
     "duration": rf"{_START}(?:{_AMOUNT}(?:,? ?{_AMOUNT}){{0,3}}|an? (?:second|minute|hour|day|week|month|year))\b",
+    "rate": rf"{_NUMBER_START}\d{{1,15}}(?:\.\d{{1,12}})? ?[A-Za-z]{{1,12}}/s(?:ec(?:ond)?)?\b",
+    "measurement": r"(?<![\d.])\d{1,15}\.\d{1,12}(?!\.?\d)",
     "port": r"(?<=127\.0\.0\.1:)\d{4,5}\b",
     "process id": rf"{_NUMBER_START}[1-9]\d{{0,6}}(?!\d)",
 }

@@ -46,6 +46,8 @@ def native(project: Project) -> Iterator[Plan]:
     cpp_bytes = sum(project.files[name] for name in sources if name.suffix != ".c")
     language = "cpp" if cpp_bytes > MIN_CPP_SHARE * sum(project.files[name] for name in sources) else "c"
     found = [steps for root in _build_roots(project) for steps in _systems_in(project, root)]
+    if project.is_large:  # Small ones often have Makefiles that only work in order.
+        found = [replace(steps, build=_in_parallel(steps.build)) for steps in found]
     for steps in found:
         yield _plan(steps, language)
     for steps in found[:1]:
@@ -55,6 +57,10 @@ def native(project: Project) -> Iterator[Plan]:
         yield replace(_plan(lenient, language), variant="as for an older compiler", only_after=_NEWER_COMPILER)
         keeps_going = replace(steps, build=f"{steps.build} {steps.keep_going} {IGNORE_FAILURE}")
         yield replace(_plan(keeps_going, language), variant="going on past errors", ignores_errors=True)
+
+
+def _in_parallel(build: str) -> str:
+    return build if build.startswith("ninja") else f'{build} -j "$(nproc)"'
 
 
 def _plan(steps: _BuildSteps, language: str) -> Plan:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -16,26 +17,28 @@ from pyroaring import BitMap
 from fuzzgen.case import case_size
 from fuzzgen.coverage.model import Coverage
 from fuzzgen.executor import Execution
-from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind, Claim
-from fuzzgen.harness import Case, Outcome
+from fuzzgen.feedback.behaviour import Claim
+from fuzzgen.harness import Case, Entry, Outcome
 from fuzzgen.interface.help_text import reports_unknown_option
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate, Verdict
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.proposers.search.bases import Base, Quality, find_bases
+from fuzzgen.proposers.search.delegation import Jobs, ProgramUsage
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.directed import DirectedScheduler
 from fuzzgen.proposers.search.distinct_results import DistinctResults
 from fuzzgen.proposers.search.help_probe import probe_help, probe_unknown_options
-from fuzzgen.proposers.search.hit_counts import HitCountMap
+from fuzzgen.proposers.search.hit_counts import HitCountSteering
 from fuzzgen.proposers.search.mutable_case import MutableCase
 from fuzzgen.proposers.search.mutation_context import MutationContext
 from fuzzgen.proposers.search.mutators import MUTATORS, Mutator
+from fuzzgen.proposers.search.postponed import Postponed
 from fuzzgen.proposers.search.print_templates import PrintTemplates
 from fuzzgen.proposers.search.recombination import Recombiner
 from fuzzgen.proposers.search.repair import repair_from_message, supply_files
 from fuzzgen.proposers.search.scheduler import Bandit, Parent, ParentScheduler, is_real_use
-from fuzzgen.proposers.search.seeds import SEED_SOURCES, initial_seeds
+from fuzzgen.proposers.search.seeds import SEED_SOURCES, initial_seeds, upstream_test_sources
 from fuzzgen.proposers.search.setup_search import find_setup
 from fuzzgen.proposers.search.stages import Stage, StagedCase, StageRunner
 from fuzzgen.proposers.search.sweep import RUNS_PER_TEST, Sweep
@@ -50,10 +53,8 @@ MAX_STACKED_MUTATIONS = 4
 SWEEP_SHARE = 0.6  # of the cost of all cases, while the sweep has any
 RECOMBINED_SHARE = 0.4  # of the cases, if there are any such
 SWEPT_PARENT_WEIGHT = 0.1  # of a case that has no code of its own. There are hundreds, and they are much alike.
-STEERING_WEIGHT = 0.3  # of a parent that has only a new hit count
-STEERING_INTERVAL = 40  # cases between two such parents
-HIT_COUNT_SHARE = 0.05  # of the suite
-MAX_HIT_COUNT_CASE = 4_000  # bytes
+CASES_BEFORE_JOBS = 2_000  # A shorter search would not repay the start of their sandboxes.
+_PLAIN_NAME = re.compile(rb"\w[\w.-]{0,99}")
 
 SeedSource = Iterator[MutableCase]
 MutatorArm = tuple[Mutator, bool]  # a mutator, and whether it is directed at an uncovered line
@@ -76,14 +77,16 @@ class Generated:
 class CommandSearch:
     """Thread-safe. `lock` also guards the `generator`, with its dictionary and its random numbers."""
 
-    def __init__(self, context: ProposerContext, recombines: bool = False) -> None:
+    def __init__(
+        self, context: ProposerContext, recombines: bool = False, dictionary: Dictionary | None = None
+    ) -> None:
         """`recombines` is for a caller that wants varied cases, and not tests that are easy to read."""
         set_hypothesis_home_dir(user_cache_path("fuzzgen") / "hypothesis")  # which takes seconds to fill
         points = context.target.build.points
         self._context = context
         self._rng = random.Random(context.seed)
         self.lock = threading.Lock()
-        self._dictionary = Dictionary(context, self._rng)
+        self._dictionary = dictionary or Dictionary(context, self._rng)
         self._scheduler = ParentScheduler(len(points), self._rng)
         self.generator = ValueGenerator(self._dictionary, self._rng)
         self._directed = DirectedScheduler(points, self._dictionary.literals, context.corpus.coverage, self._rng)
@@ -104,17 +107,18 @@ class CommandSearch:
         self._recombiner = Recombiner(self._rng) if recombines else None
         self._sweep_cost = 0  # in runs
         self._total_cost = 0
-        self._hit_counts = HitCountMap()
-        self._dependency_hit_counts = HitCountMap()
-        self._for_hit_counts: deque[Generated] = deque()
-        self._kept_for_hit_counts = 0
-        self._last_steering_parent = 0
+        self._hit_counts = HitCountSteering(self._scheduler, context.suite_size)
+        self._postponed = Postponed(context.corpus.coverage)
+        self._only_mutates = False
+        self._owed_mutations = 0  # that a job's process is to make
         self._known_ids: set[str] = set()
         self._known_points = BitMap()
         self._looked_for: dict[bytes, None] = {}  # the files that kept cases did not find, in order
         self.generated = 0
+        self._next_reweighting = 0
         self.knows_interface = False
-        self.adapt: Callable[[Case], Case] = lambda case: case  # is applied to each case that claims nothing
+        self.adapt: Callable[[Case], Case] | None = None  # is applied to each case that claims nothing
+        self.jobs: Jobs | None = None
 
     @property
     def has_real_use(self) -> bool:
@@ -129,12 +133,41 @@ class CommandSearch:
             self._learn_from_new_entries()
             self._sources.update_weights()
             self._mutators.update_weights()
-            batch = [self._generate_valid() for _ in range(count)]
-        verdicts = yield [policies.bulk(generated.case, generated.claims) for generated in batch]
+            batch = list(itertools.islice(iter(self._generate_valid, None), count))
+            min_gain = self._postponed.min_gain
+        verdicts = (yield [policies.bulk(each.case, each.claims, min_gain) for each in batch]) if batch else []
         with self.lock:
             for generated, verdict in zip(batch, verdicts, strict=True):
                 self._observe(generated, verdict)
+                self._postponed.observe(verdict, min_gain)
+        if len(batch) < count:
+            yield from self._delegate(count - len(batch))
         return None
+
+    def only_mutate(self, usage: ProgramUsage) -> None:
+        """For a job's process, which leaves the stages, the seeds and the sweep to the search that found `usage`."""
+        self._only_mutates = True
+        self._stage.finished = True
+        self._priority_seeds.clear()
+        self._dictionary.learn_interface(usage.interface)
+        self._dictionary.inputs.accepted = list(usage.accepted_inputs)
+        self._mutation = replace(self._mutation, setup=usage.setup)
+        self._bases += usage.bases
+        for base in self._bases:
+            self._scheduler.add(base.execution)
+
+    def _delegate(self, granted: int) -> Proposals[None]:
+        """Has a job's process make a round of mutations. `granted` runs have been taken from the budget already."""
+        assert self.jobs
+        count = granted + self._context.budget.take_runs(max(self.jobs.round_size - granted, 0))
+        inputs = self._dictionary.inputs
+        usage = ProgramUsage(self._dictionary.interface, self._mutation.setup, self._bases, inputs.accepted)
+        verdicts = yield from self.jobs.mutate(count, usage)
+        with self.lock:
+            self.generated += count
+            self._postponed.record_runs(count)
+            self._total_cost += count + RUNS_PER_TEST * sum(verdict.kept for verdict in verdicts)
+            self._sources.record(None, sum(map(_gain, verdicts)), count)
 
     def add_parent(self, execution: Execution) -> None:
         """Makes a case that is not in the corpus available for mutation."""
@@ -167,8 +200,8 @@ class CommandSearch:
         yield from find_bases(self._dictionary, manual.text, setup, self._bases)
         for base in self._bases:
             self._scheduler.add(base.execution)
-        for seed_source in SEED_SOURCES:
-            self._sources.add(seed_source(self._mutation), cost_of_a_gain=1)
+        for seeds in (*(source(self._mutation) for source in SEED_SOURCES), *upstream_test_sources(self._mutation)):
+            self._sources.add(seeds, cost_of_a_gain=1)
         self._sources.add(self._print_templates.function_calls(self._scheduler), cost_of_a_gain=1)
         if self._context.suite_size:
             self._sweep_stage = StageRunner(self._sweep.run(self._bases, setup, self._context.suite_size))
@@ -185,7 +218,7 @@ class CommandSearch:
                 self._recombiner.learn(entry.execution, self._context.interface)
             is_from_sweep = not entry.authored and entry.points <= self._known_points
             is_repeated = self._distinct_results.is_repeated(entry)
-            if is_repeated and self._context.suite_size and not (is_from_sweep or entry.authored):
+            if is_repeated and self._context.suite_size and not (is_from_sweep or entry.authored or self._only_mutates):
                 own_points = entry.points - self._known_points
                 stage = self._distinct_results.replace(entry, own_points, self._dictionary.interface)
                 self._replacements.append(StageRunner(stage))
@@ -202,30 +235,50 @@ class CommandSearch:
                 not_echoed = [line for line in last.stderr.split(b"\n") if not any(arg in line for arg in mutable.args)]
                 self._dictionary.learn_help(last.stdout + b"\n".join(not_echoed))
 
-    def _generate_valid(self) -> Generated:
+    def _generate_valid(self) -> Generated | None:
+        """Returns None when a job's process is owed a round of mutations."""
         while True:
-            self.generated += 1
-            interval = BATCH * 2 if self.generated < 2_000 else REWEIGHT_INTERVAL
-            if self.generated % interval == 1:
-                self._scheduler.update_weights()
-                self._directed.update_weights()
-            generated = self._generate()
-            generated = generated if generated.claims else replace(generated, case=self.adapt(generated.case))
+            self.generator.hints = []
+            generated = self._next_planned()
+            if generated is None and self._round_size:
+                self._owed_mutations += 1 if self._sources.has_choice else self._round_size
+                if self._owed_mutations < self._round_size:
+                    continue
+                self._owed_mutations = 0
+                return None
+            self._update_weights_if_due()
+            generated = generated or self._next_mutation()
+            if self.adapt and not generated.claims:
+                generated = replace(generated, case=self.adapt(generated.case))
             if self._is_valid(generated.case):
                 return generated
             if generated.on_execution:
                 generated.on_execution(Execution(generated.case, (Outcome(1),)))
 
+    @property
+    def _round_size(self) -> int:
+        """It is 0 while this search makes its own mutations."""
+        is_ready = self._stage.finished and self.generated > CASES_BEFORE_JOBS and not self.adapt
+        return self.jobs.round_size if self.jobs and is_ready else 0
+
+    def _update_weights_if_due(self) -> None:
+        self.generated += 1
+        if self.generated >= self._next_reweighting:
+            self._next_reweighting = self.generated + (BATCH * 2 if self.generated < 2_000 else REWEIGHT_INTERVAL)
+            self._scheduler.update_weights()
+            self._directed.update_weights()
+
     def _is_valid(self, case: Case) -> bool:
         try:
-            if case.files or not case.fits_format_1:  # `MutableCase` keeps everything else within the limits
+            has_plain_files = all(map(_is_plain_file, case.files.items()))
+            if not (has_plain_files and case.fits_format_1):  # `MutableCase` keeps everything else within the limits
                 self._context.target.check_case(case)
         except ValueError:
             return False
         return True
 
-    def _generate(self) -> Generated:
-        self.generator.hints = []
+    def _next_planned(self) -> Generated | None:
+        """Returns None if it is mutation's turn."""
         if self._recombiner and self._rng.random() < RECOMBINED_SHARE:
             case = self._recombiner.make(self._context.interface)
             if case:
@@ -238,8 +291,11 @@ class CommandSearch:
             item, report = staged
             candidate = item if isinstance(item, Candidate) else Candidate(item)
             return Generated(candidate.case, claims=candidate.claims, on_execution=report, is_swept=is_swept)
-        if self._for_hit_counts:
-            return self._for_hit_counts.popleft()
+        if case := self._postponed.next_case():
+            return Generated(case)
+        if self._hit_counts.tests:
+            case, claim = self._hit_counts.tests.popleft()
+            return Generated(case, claims=(claim,))
         while self._priority_seeds:
             if seed := next(self._priority_seeds[0], None):
                 return Generated(seed.case())
@@ -248,6 +304,9 @@ class CommandSearch:
             if seed := next(seed_source, None):
                 return Generated(seed.case(), seed_source)
             self._sources.remove(seed_source)
+        return None
+
+    def _next_mutation(self) -> Generated:
         if not self._scheduler.parents:  # nothing has been kept yet, so start from the command with no arguments
             self._scheduler.add(Execution(Case(), (Outcome(1),), Coverage(np.zeros(1, dtype=np.intp), work=0)))
         mutator, directed = self._mutators.pick()
@@ -266,8 +325,9 @@ class CommandSearch:
         while len(arms) < MAX_STACKED_MUTATIONS and self._rng.random() < 0.35:
             arms.append((self._mutators.pick()[0], first[1]))
         mutable = MutableCase(parent.case)
+        context = replace(self._mutation, parent=parent)
         for mutator, _ in arms:
-            mutator(mutable, replace(self._mutation, parent=parent))
+            mutator(mutable, context)
         parent.children += 1
         return Generated(mutable.case(), parent=parent, arms=tuple(arms))
 
@@ -283,7 +343,7 @@ class CommandSearch:
         if generated.claims:
             self._sweep.record(generated.claims[0].behaviour.command, verdict)
         self._record_reward(generated, verdict)
-        self._record_hit_counts(generated, execution, verdict)
+        self._hit_counts.observe(execution, is_spare=bool(generated.parent) and verdict.reason is RefusalReason.NO_GAIN)
         last = execution.observation[-1]
         if reports_unknown_option(last.stderr):
             self._dictionary.learn_unknown_option(execution.case.steps[-1].args, last.stderr)
@@ -303,24 +363,6 @@ class CommandSearch:
         self._looked_for.update(dict.fromkeys(missing))
         self._priority_seeds.append(supply_files(execution.case, missing, self._mutation))
 
-    def _record_hit_counts(self, generated: Generated, execution: Execution, verdict: Verdict) -> None:
-        """A mutation with a new hit count becomes a parent. If it shows real use, it is also proposed as a test."""
-        if execution.coverage is None:
-            return
-        own = self._hit_counts.add(execution.coverage.hit_counts)
-        in_dependencies = self._dependency_hit_counts.add(execution.coverage.dependency_hit_counts)
-        is_due = self.generated - self._last_steering_parent >= STEERING_INTERVAL
-        is_new = len(own) > 0 or len(in_dependencies) > 0
-        if not (is_new and is_due and generated.parent and verdict.reason is RefusalReason.NO_GAIN):
-            return
-        self._last_steering_parent = self.generated
-        self._scheduler.add(execution, weight=STEERING_WEIGHT)
-        has_room = self._kept_for_hit_counts < HIT_COUNT_SHARE * (self._context.suite_size or 0)
-        if len(own) and has_room and is_real_use(execution) and case_size(execution.case) < MAX_HIT_COUNT_CASE:
-            self._kept_for_hit_counts += 1
-            claim = Claim(Behaviour(BehaviourKind.HIT_COUNT, "", detail=str(own[0])))
-            self._for_hit_counts.append(Generated(execution.case, claims=(claim,)))
-
     def _record_reward(self, generated: Generated, verdict: Verdict) -> None:
         coverage = verdict.execution.coverage
         if coverage:
@@ -328,10 +370,19 @@ class CommandSearch:
             cost = self._scheduler.cost(generated.case, coverage.work)
         else:
             cost = TIMEOUT_COST if verdict.reason is RefusalReason.SLOW else 1.0
-        gain = 0.5 + math.log2(1 + verdict.lines) if verdict.kept and (verdict.lines or verdict.branches) else 0.0
+        gain = _gain(verdict)
         if generated.seed_source or generated.parent:
             self._sources.record(generated.seed_source, gain, cost)
         for arm in generated.arms:
             self._mutators.record(arm, gain / len(generated.arms), cost / len(generated.arms))
         if generated.parent:
             generated.parent.children = 0 if verdict.kept else generated.parent.children + int(cost) - 1
+
+
+def _is_plain_file(file: tuple[bytes, Entry]) -> bool:
+    name, entry = file
+    return bool(_PLAIN_NAME.fullmatch(name)) and entry.kind == "file" and entry.mode == Entry.mode
+
+
+def _gain(verdict: Verdict) -> float:
+    return 0.5 + math.log2(1 + verdict.lines) if verdict.kept and (verdict.lines or verdict.branches) else 0.0

@@ -65,6 +65,7 @@ class Dictionary:
         self.literals = read_literals(target.build.tree, dict.fromkeys(point.file for point in target.build.points))
         paths = example_files(target) if context.examples else []
         self.examples = extract_examples(text, sample_of(paths, MAX_FILES, rng), self.names, rng)
+        self.example_paths = rng.sample(paths, len(paths))  # all of them, of which `examples` has a sample
         self.examples.projects = example_projects(paths, self.literals.strings)
         if context.examples:
             self.examples.test_strings = unit_test_strings(target, rng)

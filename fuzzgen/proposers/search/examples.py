@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from fuzzgen.harness import Files
+from fuzzgen.proposers.search.embedded_inputs import embedded_inputs
 
 MAX_SAMPLE = 64 << 10  # a larger file is only split
 MAX_SNIPPET = 1_500
 MAX_READ = 4 << 20  # of all the examples together, shared evenly
 MAX_FILES = 400
 MAX_SNIPPETS = 4_000
+MAX_OF_A_FILE = 20  # snippets, from a file of tests
 MAX_INVOCATIONS = 1_500
 
 T = TypeVar("T")
@@ -70,6 +72,10 @@ def extract_examples(text: str, example_paths: Sequence[Path], names: Sequence[s
     for path in example_paths:
         with path.open("rb") as file:
             data = file.read(max(min(MAX_READ // len(example_paths), MAX_READ // 16), MAX_SAMPLE // 4))
+        if embedded := embedded_inputs(path.suffix, data):
+            found.files[os.fsencode(path.name)] = embedded[0]
+            found.snippets += sample_of([each for each in embedded if len(each) <= MAX_SNIPPET], MAX_OF_A_FILE, rng)
+            continue
         if path.stat().st_size <= MAX_SAMPLE:
             found.files[os.fsencode(path.name)] = path.read_bytes()
         if b"\0" not in data:

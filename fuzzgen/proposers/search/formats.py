@@ -95,8 +95,9 @@ def large_input(words: Sequence[bytes], rng: random.Random) -> bytes:
     """Enough data to cross the usual buffer sizes: text, noise, runs, or a mixture."""
     size = rng.choice((300, 1_100, 4_200, 9_000, 20_000, 70_000, 140_000))
     vocabulary = [word + rng.choice((b" ", b" ", b" ", b"\n")) for word in rng.choices(words, k=rng.choice((3, 60)))]
+    by_byte = rng.choices(vocabulary, k=256)
     kinds: list[Callable[[int], bytes]] = [
-        lambda n: b"".join(rng.choices(vocabulary, k=n // 5)),
+        lambda n: b"".join(map(by_byte.__getitem__, rng.randbytes(n // 5))),
         lambda n: rng.choice((b"\0", b"a", b"ab", b"abcd", vocabulary[0])) * (n // 2),
         rng.randbytes,
     ]

@@ -128,7 +128,7 @@ def forms_on_setup(command: Command, dictionary: Dictionary, setup: Setup) -> li
 def _documented_operands(command: Command, dictionary: Dictionary) -> list[tuple[Word, ...]]:
     """Each usage line, without its optional operands and with them."""
     return [
-        tuple(_words([each for each in usage if with_optional or not each.optional], dictionary))
+        tuple(_words([each for each in usage if with_optional or not each.optional], command, dictionary))
         for usage in command.usages
         for with_optional in (False, True)
     ]
@@ -138,7 +138,7 @@ def _without_input(documented: Sequence[tuple[Word, ...]]) -> list[tuple[Word, .
     return [words for words in dict.fromkeys([*documented, ()]) if not Form(words).names_input][:2]
 
 
-def _words(parameters: Sequence[Parameter], dictionary: Dictionary) -> Iterator[Word]:
+def _words(parameters: Sequence[Parameter], command: Command, dictionary: Dictionary) -> Iterator[Word]:
     """The first file gets the input. A later one gets a sample of its own format, if its name gives another."""
     first_file: bytes | None = None
     for parameter in parameters:
@@ -148,7 +148,9 @@ def _words(parameters: Sequence[Parameter], dictionary: Dictionary) -> Iterator[
             continue
         name = from_name(parameter.name)
         kind = kind_of(parameter.name)
-        if kind is Kind.FILE and first_file is None:
+        if choice := _first_choice(parameter, command):
+            yield from_name(choice)
+        elif kind is Kind.FILE and first_file is None:
             first_file = name
             yield Place.FILE
         elif kind is Kind.FILE:
@@ -160,6 +162,13 @@ def _words(parameters: Sequence[Parameter], dictionary: Dictionary) -> Iterator[
             yield Place.WORD
         else:
             yield next(values_of_kind(kind, b""))
+
+
+def _first_choice(parameter: Parameter, command: Command) -> str | None:
+    """The first of the values that the help lists for an operand, or for a required option."""
+    entry = rf"(?m)^\s+(?:-[-\w, ]+ )?[<\[]{re.escape(parameter.name)}[>\]](?:\.\.\.)?\s[^<]{{0,300}}?"
+    listed = re.search(entry + r"possible values: ([\w-]+)", command.help)
+    return listed[1] if listed else None
 
 
 def _example_forms(command: Command, dictionary: Dictionary) -> Iterator[Form]:

@@ -35,7 +35,7 @@ _KIND_PATTERNS = {
     Kind.OUTPUT: r"^(out|dest|dst)(put)?([-_. ]?(file|name|path|\w{1,4}))?$",
     Kind.COLOUR: r"colou?rs?$|style$|^[fb]g$",
     Kind.FOLDER: r"dir|folder",
-    Kind.FILE: r"file|path|input|script|font|config|dict|source|^src|^in\d?$|\w\.\w{1,5}$",
+    Kind.FILE: r"file|path|input|(?<!de)script|font|config|dict|source|^src|^in\d?$|\w\.\w{1,5}$",
     Kind.DATE: r"date|day|since|until",
     Kind.TIME: r"time$|clock",
     Kind.FRACTION: r"float|frac|ratio|prob|rate$|real|double",
@@ -83,6 +83,7 @@ def likely_values(option: Option, text: bytes, dictionary: Dictionary) -> list[V
     own_kind = list(values_of_kind(kind, text))
     texts = [
         *map(from_name, option.choices),
+        *_spelled_out(option.value or ""),
         *own_kind[:2],
         *documented,
         *own_kind[2:],
@@ -91,6 +92,13 @@ def likely_values(option: Option, text: bytes, dictionary: Dictionary) -> list[V
     values = [Value(each) for each in dict.fromkeys(texts)]
     paths = list(_paths(option, kind, text, dictionary))
     return [*paths, *values] if kind in (Kind.FILE, Kind.FOLDER) else [*values, *paths]
+
+
+def _spelled_out(placeholder: str) -> list[bytes]:
+    """A placeholder such as USER[:PASSWORD] or KEY=VALUE shows the form of its value."""
+    parts = re.fullmatch(r"([A-Z]+)\[?([:=])([A-Z]+)\]?", placeholder.upper())
+    is_text = parts and kind_of(parts[1]) is kind_of(parts[3]) is Kind.TEXT
+    return [from_name("".join(parts.groups()).lower())] if parts and is_text else []
 
 
 def values_of_kind(kind: Kind, text: bytes) -> Iterator[bytes]:

@@ -9,6 +9,8 @@ from fuzzgen.executor import Execution
 from fuzzgen.harness import Case
 from fuzzgen.proposers.proposer import Proposals, Proposer, ProposerContext
 from fuzzgen.proposers.search.command_search import CommandSearch
+from fuzzgen.proposers.search.delegation import Jobs
+from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.scenarios import ScenarioSearch
 from fuzzgen.proposers.search.sweeping_search import SweepingSearch
 from fuzzgen.proposers.search.terminal import PROMPT_SHARE, TerminalSearch
@@ -67,6 +69,14 @@ class Search:
             cases += search.mutate_some(own, count * len(own) // len(parents)) if own else []
         others = [each for each in parents if not self._live_owner(each.case)]
         return cases + (self._commands.mutate_near(point, others, count - len(cases)) if others else [])
+
+    @property
+    def dictionary(self) -> Dictionary:
+        return self._commands.generator.dictionary
+
+    def delegate_to(self, jobs: Jobs) -> None:
+        """Has other processes make the mutations of plain commands."""
+        self._commands.jobs = jobs
 
     def helpers(self) -> list[Proposer]:
         return [_Helper(f"search helper {number}", self) for number in range(HELPERS)]

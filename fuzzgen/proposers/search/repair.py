@@ -1,5 +1,6 @@
 """Seeds that repair a case: from the error message that it caused, or by supplying a file that it looked for."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,9 @@ from fuzzgen.proposers.search.mutable_case import MutableCase
 from fuzzgen.proposers.search.mutation_context import MutationContext, random_input
 
 MAX_REPAIRS = 8  # of each kind, for one case
+SEPARATORS = (b"|", b"\t", b",", b";", b":", b"=")
+RECORD_SHAPES = ("wn", "nw", "wnn", "ww", "wwn", "nww")  # of words and numbers
+RECORD_VALUES = ((b"pears", b"12"), (b"apples", b"3"), (b"pears", b"250"))  # one word is repeated, as keys may be
 
 _ASKS_FOR_OPTION = re.compile(rb"(?i)requir|must|missing|specify|need|provide|use ")
 _ALTERNATIVES = re.compile(
@@ -41,6 +45,20 @@ def repair_from_message(execution: Execution, context: MutationContext) -> Itera
                 slot = mutable.random_slot(context.rng)
                 mutable[slot] = mutable[slot].rstrip() + b" " + word
             yield mutable
+    yield from _with_delimited_records(case, message, context)
+
+
+def _with_delimited_records(case: Case, message: bytes, context: MutationContext) -> Iterator[MutableCase]:
+    """If the message quotes a line of the input, tries words and numbers between each separator of the source."""
+    original = MutableCase(case)
+    first_lines = {slot: original[slot].partition(b"\n")[0] for slot in original.slots() if not isinstance(slot, int)}
+    quoted = [slot for slot, line in first_lines.items() if line.strip() and line in message]
+    separators = [each for each in SEPARATORS if each in context.dictionary.characters.items]
+    for slot, separator, shape in itertools.product(quoted[:1], separators, RECORD_SHAPES):
+        mutable = MutableCase(case)
+        rows = ([word if field == "w" else number for field in shape] for word, number in RECORD_VALUES)
+        mutable[slot] = b"".join(separator.join(row) + b"\n" for row in rows)
+        yield mutable
 
 
 def supply_files(case: Case, names: Sequence[bytes], context: MutationContext) -> Iterator[MutableCase]:

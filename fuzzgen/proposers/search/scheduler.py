@@ -5,11 +5,11 @@ import math
 import random
 import statistics
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fuzzgen.case import case_size
 from fuzzgen.coverage.model import Coverage
@@ -53,6 +53,9 @@ class ParentScheduler:
         self._best = np.full(points, -1, dtype=np.int32)  # the best parent that reaches each point
         self._best_score = np.zeros(points, dtype=np.float32)
         self._weights: list[float] = []
+        self._rare: list[Features] = []  # these three have an item for each parent
+        self._scores: list[float] = []
+        self._edges: list[float] = []
         self._recent_work = deque([0], maxlen=255)
         self._usual_work = 0
 
@@ -62,8 +65,7 @@ class ParentScheduler:
 
     def cost(self, case: Case, work: int) -> float:
         """The cost in runs of a usual case, and at least 1, or errors that end at once would look best."""
-        edges = WORK_PER_RUN * (len(case.steps) + case_size(case) / BYTES_PER_RUN) + work
-        return max(edges / (WORK_PER_RUN + self._usual_work), 1.0)
+        return max(_edges(case, work) / (WORK_PER_RUN + self._usual_work), 1.0)
 
     def add(self, execution: Execution, weight: float = 1.0) -> None:
         points = CoverageFeedback().features(execution)
@@ -74,9 +76,13 @@ class ParentScheduler:
         better = points[self._best_score[points] < score]
         self._best[better] = len(self.parents)
         self._best_score[better] = score
-        parent = Parent(execution, np.resize(rare, RARE_POINTS), score)
+        # In a large program, the points of thousands of parents would take gigabytes.
+        parent = Parent(replace(execution, coverage=None), np.resize(rare, RARE_POINTS), score)
         self.parents.append(parent)
-        self._weights.append((self._weights[-1] if self._weights else 0) + self._weigh([parent])[0])
+        self._rare.append(parent.rare)
+        self._scores.append(score)
+        self._edges.append(_edges(execution.case, execution.work))
+        self._weights.append((self._weights[-1] if self._weights else 0) + float(self._weigh(first=-1)[0]))
 
     def pick(self) -> Parent:
         return self._rng.choices(self.parents, cum_weights=self._weights)[0]
@@ -86,14 +92,19 @@ class ParentScheduler:
 
     def update_weights(self) -> None:
         self._usual_work = statistics.median_low(self._recent_work)
-        self._weights = list(itertools.accumulate(self._weigh(self.parents))) if self.parents else []
+        self._weights = self._weigh(first=0).cumsum().tolist() if self.parents else []
 
-    def _weigh(self, parents: Sequence[Parent]) -> list[float]:
-        rarity = (self._seen[np.array([parent.rare for parent in parents])] ** -0.5).sum(axis=1).tolist()
-        return [
-            rare * p.score / self.cost(p.case, p.execution.work) / (1 + p.children / 30)
-            for rare, p in zip(rarity, parents, strict=True)
-        ]
+    def _weigh(self, first: int) -> NDArray[np.float64]:
+        """Returns the weights of the parents from this position on."""
+        rarity = (self._seen[np.array(self._rare[first:])] ** -0.5).sum(axis=1)
+        costs = np.maximum(np.array(self._edges[first:]) / (WORK_PER_RUN + self._usual_work), 1.0)
+        children = np.array([parent.children for parent in self.parents[first:]])
+        return np.asarray(rarity * self._scores[first:] / costs / (1 + children / 30))
+
+
+def _edges(case: Case, work: int) -> float:
+    """The number of counted edges that would cost as much as running the case."""
+    return WORK_PER_RUN * (len(case.steps) + case_size(case) / BYTES_PER_RUN) + work
 
 
 def is_real_use(execution: Execution) -> bool:
@@ -131,6 +142,10 @@ class Bandit(Generic[T]):
     def remove(self, arm: T) -> None:
         del self._records[arm]
         self.update_weights()
+
+    @property
+    def has_choice(self) -> bool:
+        return len(self._arms) > 1
 
     def pick(self) -> T:
         return self._rng.choices(self._arms, cum_weights=self._weights)[0]

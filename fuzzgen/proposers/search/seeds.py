@@ -10,13 +10,18 @@ from fuzzgen.options import Option
 from fuzzgen.proposers.search.argument_mutators import option_arguments
 from fuzzgen.proposers.search.bases import Base
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.embedded_inputs import embedded_inputs
 from fuzzgen.proposers.search.formats import PLAIN_INPUTS
-from fuzzgen.proposers.search.mutable_case import MutableCase
+from fuzzgen.proposers.search.forms import Form, Place
+from fuzzgen.proposers.search.inputs import Input
+from fuzzgen.proposers.search.mutable_case import MAX_TEXT, MutableCase
 from fuzzgen.proposers.search.mutation_context import MutationContext, random_input
 from fuzzgen.proposers.search.option_values import Value, likely_values
+from fuzzgen.proposers.search.upstream_tests import MAX_TEST_FILE
 
 MAX_VALUES = 30  # that are tried for one option
 FIRST_PARENTS = 60
+MAX_FORMS = 3
 
 
 def initial_seeds(dictionary: Dictionary) -> Iterator[MutableCase]:
@@ -95,6 +100,22 @@ def example_files(context: MutationContext) -> Iterator[MutableCase]:
     for name, text in context.dictionary.examples.files.items():
         yield from [MutableCase(base.form.case(base.input, text))] if base else []
         yield from _plain_uses(text, b"in" + os.path.splitext(name)[1])
+
+
+def upstream_test_sources(context: MutationContext) -> list[Iterator[MutableCase]]:
+    """All the inputs in upstream's test files, read as they are needed. Each form of command line is a source."""
+    inputs = (
+        text
+        for path in context.dictionary.example_paths
+        if path.stat().st_size <= MAX_TEST_FILE
+        for text in embedded_inputs(path.suffix, path.read_bytes())
+    )
+    forms = [Form(()), Form((Place.FILE,)), *(base.form for base in context.bases[:MAX_FORMS] if base.reads_input)]
+
+    def in_form(form: Form) -> Iterator[MutableCase]:
+        return (MutableCase(form.case(Input(text[:MAX_TEXT]))) for text in inputs)
+
+    return list(map(in_form, dict.fromkeys(forms))) if context.dictionary.example_paths else []
 
 
 def example_projects(context: MutationContext) -> Iterator[MutableCase]:

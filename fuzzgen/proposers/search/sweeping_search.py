@@ -1,5 +1,6 @@
 """The loop that search at a terminal and search in scenarios share: sweeps that compete for turns, and mutations."""
 
+import itertools
 import statistics
 import threading
 from abc import ABC, abstractmethod
@@ -8,24 +9,37 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from pyroaring import BitMap
 
+from fuzzgen.corpus import CorpusEntry
 from fuzzgen.executor import Execution
 from fuzzgen.feedback import CoverageFeedback
+from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind, Claim
 from fuzzgen.harness import Case
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate, Verdict
 from fuzzgen.proposers.observing import observe_only
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
+from fuzzgen.proposers.search.option_uses import (
+    documented_options,
+    option_sweep,
+    single_count_sweep,
+    untested_option_sweep,
+)
+from fuzzgen.proposers.search.own_branches import OwnBranches
 from fuzzgen.proposers.search.scheduler import ParentScheduler
 from fuzzgen.proposers.search.stages import Stage
 from fuzzgen.proposers.search.value_generator import ValueGenerator
+from fuzzgen.suite.stub import digest_of
 from fuzzgen.triage import RefusalReason
 
 BATCH = 8
 BATCH_IF_WAITING = 2
 TRIES_PER_TRIAGE = 12
 LARGE_GAIN = 25  # lines, for which a case is triaged at once
+OPTION_GAIN = 2.0  # for a sweep, as much as several new lines
 MAX_WAITING = 200
+MAX_REPLACEMENTS = 3  # that are tried for one case
 MUTATION_SHARE = 0.35
 WAITING_SECONDS = 0.08  # a usual case that takes longer is taken to sleep for most of that
 
@@ -50,12 +64,15 @@ class SweepingSearch(ABC):
         self._rng = generator.rng
         self._lock = lock
         self._scheduler = ParentScheduler(len(context.target.build.points), self._rng)
+        self._own_branches = OwnBranches(self._rng)
         self._sweeps: list[Sweep] = []
         self._start_cases: list[Case] = []
         self._waiting: list[tuple[Verdict, Sweep | None]] = []  # cases with new code, that have yet to be triaged
         self._refusals = np.zeros(len(context.target.build.points), np.int32)  # of the cases that reach each point
         self._tries = 0  # since the last of those was
         self._known_ids: set[str] = set()
+        self._known_points = BitMap()
+        self._results: set[bytes] = set()  # digests of what kept cases expect
         self._durations = deque([0.0], maxlen=15)
 
     @abstractmethod
@@ -67,6 +84,10 @@ class SweepingSearch(ABC):
 
     @abstractmethod
     def _observe(self, sweep: Sweep | None, verdict: Verdict) -> None: ...
+
+    @abstractmethod
+    def _with_other_results(self, case: Case) -> Iterator[Case]:
+        """Yields variants of the case that are likely to run its code, and to have a result that no other has."""
 
     def _next_claim(self) -> Candidate | None:
         """A case that is proposed again, as a test."""
@@ -113,6 +134,10 @@ class SweepingSearch(ABC):
                 if candidate.policy.observe_only and self._gain(execution):
                     self._waiting.append((verdict, sweep))
                     continue
+                if sweep and verdict.kept and _claims_an_option(candidate):
+                    sweep.gains += OPTION_GAIN
+                if verdict.reason in (RefusalReason.FLAKY, RefusalReason.SLOW) and self._gain(execution) >= LARGE_GAIN:
+                    self._sweeps.append(Sweep(single_count_sweep(verdict.case, self._generator.dictionary), gains=20))
                 if verdict.reason not in (None, RefusalReason.NO_GAIN):
                     self._refusals[CoverageFeedback().features(execution)] += 1
                 self._observe(sweep, verdict)
@@ -125,6 +150,14 @@ class SweepingSearch(ABC):
         for start in starts:
             self._scheduler.add(start)
             self._durations.append(start.seconds)
+
+    def _option_sweeps(self, start: Case) -> Iterator[Candidate]:
+        """Once each documented option has had its first value, a further sweep begins for those with no effect."""
+        dictionary = self._generator.dictionary
+        on_start = option_sweep(start, dictionary)
+        yield from itertools.islice(on_start, len(documented_options(start, dictionary)))
+        self._sweeps.append(Sweep(untested_option_sweep(self._context.corpus, dictionary, self.owns), gains=30))
+        yield from on_start
 
     def _take_best_waiting(self) -> tuple[Candidate, Sweep | None] | None:
         """Triage costs some twenty tries, so the case with most new code goes first, and may spare others."""
@@ -150,18 +183,45 @@ class SweepingSearch(ABC):
 
     def _learn_from_new_entries(self) -> None:
         """Every kept case that it owns becomes a parent, whoever proposed it."""
-        for entry in self._context.corpus.entries:
-            if entry.id not in self._known_ids:
-                self._known_ids.add(entry.id)
-                if self.owns(entry.case):
-                    self.add_parent(entry.execution)
+        with self._lock:
+            new_entries = [entry for entry in self._context.corpus.entries if entry.id not in self._known_ids]
+            self._known_ids.update(entry.id for entry in new_entries)
+            for entry in new_entries:
+                self._replace_if_repeated(entry)
+        for entry in new_entries:
+            if self.owns(entry.case):
+                self.add_parent(entry.execution)
+
+    def _replace_if_repeated(self, entry: CorpusEntry) -> None:
+        """A stub passes a case that expects the same as another. Selection prefers one with a result of its own."""
+        is_repeated = digest_of(entry.observation) in self._results
+        has_own_code = not entry.points <= self._known_points
+        self._results.add(digest_of(entry.observation))
+        self._known_points |= entry.points
+        if is_repeated and has_own_code and not entry.authored and self._start_cases and self._context.suite_size:
+            self._sweeps.append(Sweep(self._replacements(entry), gains=10))
+
+    def _replacements(self, entry: CorpusEntry) -> Iterator[Candidate]:
+        """Varies the case until one variant is kept. A case that lacks the surroundings first gets those of a start."""
+        case = entry.case
+        start = self._start_cases[0]
+        if not self.owns(case):
+            step = replace(start.steps[-1], args=(*case.steps[-1].args, *start.steps[-1].args), env=case.steps[-1].env)
+            case = replace(start, steps=(*start.steps[:-1], step), files={**case.files, **start.files})
+        controls = () if case.fixture else (case, start)
+        claim = Claim(Behaviour(BehaviourKind.INPUT, "", detail=f"in place of {entry.id}"), controls)
+        variants = itertools.chain([case] if case.fixture else [], self._with_other_results(case))  # it gets a branch
+        for variant in itertools.islice(variants, MAX_REPLACEMENTS):
+            if claim.behaviour in self._context.corpus.behaviours:
+                return
+            yield policies.bulk(variant, (claim,))
 
     def _generate(self) -> tuple[Candidate, Sweep | None]:
         while self._sweeps and self._rng.random() >= MUTATION_SHARE:
             (sweep,) = self._rng.choices(self._sweeps, [each.weight for each in self._sweeps])
             if candidate := next(sweep.candidates, None):
                 sweep.tries += 1
-                return candidate, sweep
+                return self._own_branches.add_to(candidate) if candidate.claims else candidate, sweep
             self._sweeps.remove(sweep)
         self._generator.hints = []
         parent = self._scheduler.pick()
@@ -186,6 +246,10 @@ def run_unstored(stage: Stage[list[Execution]]) -> Proposals[list[Execution]]:
     except StopIteration as end:
         executions: list[Execution] = end.value
         return executions
+
+
+def _claims_an_option(candidate: Candidate) -> bool:
+    return any(claim.behaviour.kind is BehaviourKind.OPTION for claim in candidate.claims)
 
 
 def _only_run(candidate: Candidate) -> Candidate:

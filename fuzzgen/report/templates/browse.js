@@ -57,9 +57,19 @@ function reachedBy(file, [hits, set, taken, branches]) {
   return make("div", { className: "reach" }, facts, testList(tests, SHOWN_BY_LINE));
 }
 
+// A large report keeps each source file in a script beside the page.
+function load(name) {
+  const status = make("p", { className: "faint" }, "Loading...");
+  const onerror = () => status.replaceChildren(`This page needs data/${name}.js beside it: copy the whole report folder.`);
+  document.head.append(make("script", { src: `data/${name}.js`, onload: route, onerror }));
+  return [status];
+}
+
 const views = {
   source(number, chosen = 0) {
-    const file = data(`file-${number}`);
+    const name = `file-${Number(number)}`;
+    if (!parsed[name] && !document.getElementById(`data-${name}`)) return load(name);
+    const file = data(name);
     const to = (line) => `#source/${number}/${line}`;
     const first = Math.floor(Math.max(chosen - 1, 0) / PAGE_LINES) * PAGE_LINES + 1;
     const rows = file.text.slice(first - 1, first - 1 + PAGE_LINES).flatMap((text, offset) => {

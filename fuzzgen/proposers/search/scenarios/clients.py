@@ -106,6 +106,8 @@ class Clients:
         by_response = ((name, replace(case, serve=serving(response))) for name, response in RESPONSES.items())
         yield "at a terminal", with_last_step(case, tty=("stdin", "stdout"))
         yield "a body on stdin", with_last_step(case, stdin=_JSON, tty=())
+        for name in (from_name(each.name) for each in self._dictionary.options if each.value and "proxy" in each.name):
+            yield to_name(name), with_last_step(case, args=(name, b"http://" + ADDRESS, *case.steps[-1].args))
         options = tuple(itertools.takewhile(lambda arg: PORT not in arg, case.steps[-1].args))
         by_call = (self._with_options(call, options, case) for call in self._documented())
         yield from interleave(by_response, by_call)

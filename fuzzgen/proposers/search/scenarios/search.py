@@ -13,15 +13,15 @@ from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.proposers.search import argument_mutators
 from fuzzgen.proposers.search.mutable_case import MutableCase
 from fuzzgen.proposers.search.mutation_context import MutationContext
+from fuzzgen.proposers.search.option_uses import variable_sweep
 from fuzzgen.proposers.search.scenarios.clients import Clients
 from fuzzgen.proposers.search.scenarios.repositories import Repositories
 from fuzzgen.proposers.search.scenarios.scenario import Scenario, with_last_step
 from fuzzgen.proposers.search.scenarios.servers import Servers
 from fuzzgen.proposers.search.scenarios.stores import Stores
 from fuzzgen.proposers.search.scenarios.watchers import Watchers
+from fuzzgen.proposers.search.starts import best_starts
 from fuzzgen.proposers.search.sweeping_search import Sweep, SweepingSearch, run_unstored
-from fuzzgen.proposers.search.terminal.starts import best_starts
-from fuzzgen.proposers.search.terminal.sweeps import option_sweep, variable_sweep
 from fuzzgen.proposers.search.value_generator import ValueGenerator
 from fuzzgen.triage import RefusalReason
 
@@ -80,7 +80,7 @@ class ScenarioSearch(SweepingSearch):
             with self._lock:
                 self._add_starts(starts)
                 self._sweeps += [
-                    Sweep(option_sweep(starts[0].case, dictionary), gains=30),
+                    Sweep(self._option_sweeps(starts[0].case), gains=30),
                     Sweep(variable_sweep(starts[0].case, dictionary), gains=6),
                 ]
                 for number, start in enumerate(starts):
@@ -104,6 +104,11 @@ class ScenarioSearch(SweepingSearch):
                 self._rng.choice(_COMMAND_MUTATORS)(mutable, self._mutation)
         del mutable.actions[MAX_ACTIONS:]
         return self.clients.with_own_urls(mutable.case()) if scenario is self.clients else mutable.case()
+
+    def _with_other_results(self, case: Case) -> Iterator[Case]:
+        """Adds the arguments of other kept cases, or changes the surroundings."""
+        while True:
+            yield self._mutate(case)
 
     def _variants(self, scenario: Scenario, execution: Execution, start: Case | None) -> Iterator[Candidate]:
         """Each is claimed as a test. One that has more options than its `start` must differ from what that gives."""

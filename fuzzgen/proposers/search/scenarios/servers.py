@@ -73,11 +73,10 @@ class Servers:
         case = execution.case
         actions = case.steps[-1].actions
         for action in self._requests(execution):
-            is_upload = isinstance(action, Http) and action.method not in ("GET", "HEAD")
             detail = f" {len(action.body)} {action.headers}" if isinstance(action, Http) else ""
             yield describe_action(action) + detail, with_last_step(case, actions=(action,))
-            if is_upload or isinstance(action, (Send, Datagram, Run)):  # its effect may show in the next one
-                yield f"twice {describe_action(action)}{detail}", with_last_step(case, actions=(action, action))
+            if isinstance(action, (Send, Datagram, Run)):  # its effect may show in the next one
+                yield f"twice {describe_action(action)}", with_last_step(case, actions=(action, action))
         for signal in _SIGNALS:
             yield describe_action(signal), with_last_step(case, actions=(*actions[:1], signal))
 

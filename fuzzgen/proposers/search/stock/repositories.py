@@ -10,6 +10,7 @@ from fuzzgen.harness import FOLDER, Entry, Files
 
 START = 1_552_554_000  # 2019-03-14 09:00:00 UTC
 INTERVAL = 26 * 86_400 + 3_700  # seconds between commits
+DATE_IN_HISTORY = b"2019-05-20T12:00:00"  # between two commits
 ADA = b"Ada Example <ada@example.org>"
 BO = b"Bo M\xc3\xbcller <bo@example.org>"
 REVISIONS = (b"HEAD~2", b"v1.0.0", b"main", b"feature/colours", b"v0.1.0..HEAD", b"HEAD")

@@ -14,8 +14,8 @@ from fuzzgen.options import Option
 from fuzzgen.proposers.candidate import Candidate
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.interleave import interleave
-from fuzzgen.proposers.search.mutable_case import MAX_TEXT
 from fuzzgen.proposers.search.stages import Stage
+from fuzzgen.proposers.search.sweep.decoders import find_decoders, round_trip_claims
 from fuzzgen.proposers.search.sweep.errors import ErrorFilter
 from fuzzgen.proposers.search.sweep.example_sweep import example_claims
 from fuzzgen.proposers.search.sweep.input_classes import MANY_LINES
@@ -32,7 +32,6 @@ MANY_OPTIONS = 15  # with this many, each gets one test before any gets all of i
 MAX_VARIABLES = 5
 MAX_TRIPLES = 150
 MAX_CONTEXT_RUNS = 250  # that are spent on finding where one option has an effect
-MAX_ROUND_TRIPS = 40
 CLASSES_FOR_EVERY_OPTION = 2
 MAX_INPUT_FOR_OPTIONS = 8_000  # bytes. A larger input is tested without options only.
 
@@ -52,7 +51,7 @@ class CommandSweep:
         dictionary: Dictionary,
         rng: random.Random,
         quota: Quota,
-        round_trips: Sequence[Variant] = (),
+        round_trips: Sequence[Candidate] = (),
     ) -> None:
         """A decoder has `round_trips`: they read what the program wrote for other inputs and options."""
         self.plain = plain
@@ -87,7 +86,7 @@ class CommandSweep:
         yield from self._inputs.classify(max(self._quota.tests // 5, 12), self._quota.number)
         distinct, others = yield from self._inputs.special_values(max(self._quota.tests // 5, 8), self._quota.number)
         classes = yield from self._inputs.claims()
-        input_claims = list(_alternate(self._round_trip_claims(), classes, distinct))
+        input_claims = list(interleave(self._round_trips, classes, distinct))
         if self._quota.tests > 100:
             input_claims += yield from self._inputs.table_words()
             yield from self._inputs.damage_samples()
@@ -100,7 +99,7 @@ class CommandSweep:
         uses = [*([v.uses[-1] for v, _ in probes] for probes in self._effective.values()), *self._inert.values()]
         examples = yield from example_claims(self.plain, self._dictionary, uses, self._rng)
         # The examples get two turns in each round, as they are the surest real use.
-        yield from _propose(_alternate(input_claims, on_inputs, pairs, spellings, errors, examples, examples))
+        yield from _propose(interleave(input_claims, on_inputs, pairs, spellings, errors, examples, examples))
 
         yield from _propose([*others, *self._errors.take(self._quota.tests // 40)])
         for round in range(1, PAIR_ROUNDS if any(len(each) > 1 for each in self._accepted.values()) else 0):
@@ -165,41 +164,13 @@ class CommandSweep:
 
     def _find_decoders(self, reference: Execution) -> Stage[None]:
         """An option that fails on the base may read what the program writes. If it does, it gets a sweep of its own."""
-        flags = [Use(replace(option, value=None), (from_name(option.name),)) for option in self._failing]
-        written = _output(reference)
-        if self.plain.uses or not written or not flags:
+        if self.plain.uses:
             return
-        context = self.plain.reading(written, f"what it wrote for {self.plain.input.description}")
-        context = replace(context, input=replace(context.input, format=None))
-        results = []
-        for decoding, execution in (yield from self._options.run(context, flags)):
-            if is_clean_success(execution.observation) and execution.observation not in results:
-                results.append(execution.observation)
-                round_trips = yield from self._round_trips_through(decoding)
-                quota = replace(self._quota, tests=self._quota.tests // 2)
-                self.decoders.append(CommandSweep(decoding, self._dictionary, self._rng, quota, round_trips))
-
-    def _round_trips_through(self, decoding: Variant) -> Stage[list[Variant]]:
-        """Decodes what was written for each class of input, and with each option that the decoder must be given too."""
-
-        def decoded(source: Variant, result: Execution, uses: Sequence[Use] = ()) -> Variant:
-            return decoding.using(*uses).reading(_output(result), f"what it wrote for {source.input.description}")
-
-        classes = self._inputs.accepted[:MAX_ROUND_TRIPS]
-        round_trips = [decoded(source, result) for source, result in classes]
-        for source, result in (probes[0] for probes in self._effective.values()):
-            alone, with_option = decoded(source, result), decoded(source, result, source.uses)
-            first, second = yield from run_variants([alone, with_option])
-            round_trips.append(alone)
-            if is_clean_success(second.observation) and not is_clean_success(first.observation):
-                sources = [context.using(*source.uses) for context, _ in classes[: MAX_ROUND_TRIPS // 2]]
-                results = yield from run_variants(sources)
-                round_trips += [with_option, *map(decoded, sources, results, itertools.repeat(source.uses))]
-        return [variant for variant in round_trips if variant.input.data]
-
-    def _round_trip_claims(self) -> Iterator[Candidate]:
-        for number, variant in enumerate(self._round_trips):
-            yield variant.claim(BehaviourKind.INPUT, f"round trip {number}: {variant.input.description}")
+        with_options = [probes[0] for probes in self._effective.values()]
+        for decoding in (yield from find_decoders(self.plain, reference, self._failing, self._options)):
+            round_trips = yield from round_trip_claims(decoding, self._inputs.accepted, with_options)
+            quota = replace(self._quota, tests=self._quota.tests // 2)
+            self.decoders.append(CommandSweep(decoding, self._dictionary, self._rng, quota, round_trips))
 
     def _spellings(self) -> Stage[list[Candidate]]:
         """Subcommands share an argument parser, so only the first ones get its unusual forms."""
@@ -285,17 +256,6 @@ def _propose(candidates: Iterable[Candidate]) -> Stage[None]:
     remaining = iter(candidates)
     while batch := list(itertools.islice(remaining, BATCH)):
         yield batch
-
-
-def _alternate(*groups: Iterable[Candidate]) -> Iterator[Candidate]:
-    return interleave(*groups)
-
-
-def _output(execution: Execution) -> bytes:
-    """What a case wrote to stdout, or else to its first file. Empty if that is too large to be an input."""
-    last = execution.observation[-1]
-    output = last.stdout or next((entry.data for entry in last.effects.values() if entry), b"")
-    return output if len(output) <= MAX_TEXT else b""
 
 
 def _has_own_code(pair: Execution, *singles: Execution) -> bool:

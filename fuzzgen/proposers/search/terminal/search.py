@@ -4,30 +4,31 @@ import re
 import threading
 import zlib
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from fuzzgen.case import case_id
 from fuzzgen.executor import Execution
 from fuzzgen.feedback.behaviour import Behaviour, BehaviourKind, Claim
-from fuzzgen.harness import Action, Case, Keys, Screen, describe_action
+from fuzzgen.harness import Action, Case, Keys, Resize, Screen, describe_action
 from fuzzgen.manual import files_below
 from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate, Verdict
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.proposers.search.mutation_context import MutationContext
+from fuzzgen.proposers.search.option_uses import variable_sweep
 from fuzzgen.proposers.search.stock.repositories import repositories
 from fuzzgen.proposers.search.sweeping_search import Sweep, SweepingSearch, run_unstored
 from fuzzgen.proposers.search.terminal.mutators import MAX_ACTIONS, TerminalMutator
 from fuzzgen.proposers.search.terminal.starts import find_starts
-from fuzzgen.proposers.search.terminal.sweeps import action_sweep, option_sweep, variable_sweep, with_actions
+from fuzzgen.proposers.search.terminal.sweeps import action_sweep, with_actions
 from fuzzgen.proposers.search.terminal.vocabulary import Vocabulary
 from fuzzgen.proposers.search.value_generator import ValueGenerator
-from fuzzgen.suite.stub import digest_of
 from fuzzgen.triage import RefusalReason
 
 CLAIM_CHANCE = 0.7  # that a batch has a case which is proposed again as a test
 MIN_EFFECTIVE = 4  # actions that must be known, for two random ones to make a test distinct
+RESIZES: list[Action] = [Resize(columns, 20) for columns in range(50, 80)]  # which serve until then
 SCREEN_TEST_SHARE = 0.4  # of the suite, for tests that have only a new key or a new kind of screen
 MAX_SOURCE = 4 << 20  # bytes that are searched for keys
 # The share of search's time, for a program that is full-screen by default, in one mode, or only prompts for lines.
@@ -41,9 +42,7 @@ class TerminalSearch(SweepingSearch):
         super().__init__(context, generator, lock)
         self.share = 0.0  # of search's time. It stays 0 unless the program is interactive.
         self._to_claim: deque[Candidate] = deque()
-        self._to_extend: deque[Case] = deque()
         self._effective: dict[Action, None] = {}  # the actions that change a start's screen, in order
-        self._results: set[bytes] = set()  # digests of what kept cases expect
         self._kinds: set[str] = set()
         self._transitions: set[tuple[str, str, str]] = set()
 
@@ -65,7 +64,7 @@ class TerminalSearch(SweepingSearch):
         with self._lock:
             self._add_starts(starts)
             self._sweeps += [
-                Sweep(option_sweep(best.case, dictionary), gains=20),
+                Sweep(self._option_sweeps(best.case), gains=20),
                 Sweep(variable_sweep(best.case, dictionary), gains=8),
             ]
             for number, start in enumerate(starts):
@@ -127,26 +126,17 @@ class TerminalSearch(SweepingSearch):
             self._sweeps.append(Sweep(action_sweep(shortest.case, self._vocabulary), expected))
         if len(actions) == 1 and last.running and last.screens[0] != last.screens[-1]:
             self._effective[actions[0]] = None
-        if self.share > PROMPT_SHARE and self._context.suite_size:
-            if verdict.kept:
-                self._extend_if_repeated(verdict)
-            else:
-                self._claim_if_new(execution, kind, is_new_kind)
+        if self.share > PROMPT_SHARE and self._context.suite_size and not verdict.kept:
+            self._claim_if_new(execution, kind, is_new_kind)
 
-    def _extend_if_repeated(self, verdict: Verdict) -> None:
-        """A case with new code may show nothing new. It is proposed again with actions that do, to take its place."""
-        is_repeated = digest_of(verdict.observation) in self._results
-        self._results.add(digest_of(verdict.observation))
-        if is_repeated and (verdict.lines or verdict.branches) and verdict.observation[-1].running:
-            self._to_extend.append(verdict.case)
+    def _with_other_results(self, case: Case) -> Iterator[Case]:
+        """Adds actions that are known to change a screen."""
+        while self.share > PROMPT_SHARE and len(case.steps[-1].actions) <= MAX_ACTIONS:
+            actions = list(self._effective) if len(self._effective) >= MIN_EFFECTIVE else RESIZES
+            yield with_actions(case, *self._rng.sample(actions, 2))
 
     def _next_claim(self) -> Candidate | None:
-        if self._rng.random() >= CLAIM_CHANCE:
-            return None
-        if self._to_extend and len(self._effective) >= MIN_EFFECTIVE:
-            case = with_actions(self._to_extend.popleft(), *self._rng.sample(list(self._effective), 2))
-            return policies.bulk(case, (Claim(Behaviour(BehaviourKind.SCREEN, "", "", case_id(case))),))
-        return self._to_claim.popleft() if self._to_claim else None
+        return self._to_claim.popleft() if self._to_claim and self._rng.random() < CLAIM_CHANCE else None
 
     def _claim_if_new(self, execution: Execution, kind: str, is_new_kind: bool) -> None:
         """Proposes a case again, as a test, if its last action has a new visible effect."""

@@ -4,31 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from fuzzgen.executor import Execution
-from fuzzgen.feedback import CoverageFeedback
 from fuzzgen.harness import FOLDER, Case, Entry, Files, Step, from_name
 from fuzzgen.interface.help_text import HELP_FLAGS
 from fuzzgen.proposers.search import stock
 from fuzzgen.proposers.search.dictionary import Dictionary
 from fuzzgen.proposers.search.stages import Stage
+from fuzzgen.proposers.search.starts import NOTES, best_starts
 from fuzzgen.triage.screens import animates_piped_input
 
 SIZE = (80, 24)
 MAX_INPUTS = 12
 MAX_MODES = 60  # subcommands and flags that are tried
-MAX_STARTS = 8
-MIN_NEW_POINTS = 5  # that a further start must add
 
-NOTES = "".join(
-    [
-        "Notes for the week\n\nBuy lemons, rice and 2 candles.\n\tAn indented line with a tab\n",
-        "A café in 日本 is open late.\n",
-        "A long line: " + "the river runs past the garden and " * 4 + "ends.\n\n",
-        *(f"item {number}: {['apple', 'banana', 'cherry'][number % 3]}\n" for number in range(1, 41)),
-    ]
-).encode()
 TREE: Files = {
     b"docs/guide.md": Entry(data=b"# Guide\n\nRead the notes first.\n"),
     b"docs/old/draft.txt": Entry(data=b"A draft\n"),
@@ -110,17 +98,3 @@ def modes(dictionary: Dictionary) -> list[list[bytes]]:
     flags.sort(key=lambda each: not re.search(r"(?i)interact|tui|curses|watch", " ".join([each.name, *each.words])))
     commands = [list(map(from_name, command.path)) for command in dictionary.interface.subcommands]
     return [*commands, *([from_name(each.name)] for each in flags)]
-
-
-def best_starts(executions: list[Execution]) -> list[Execution]:
-    """The one that covers most, and then those that add most to it. An earlier one wins if it does almost as well."""
-    features = CoverageFeedback().features
-    chosen: list[Execution] = []
-    covered = np.zeros(0, np.intp)
-    while executions and len(chosen) < MAX_STARTS:
-        gains = [len(np.setdiff1d(features(each), covered, assume_unique=True)) for each in executions]
-        if chosen and max(gains) < MIN_NEW_POINTS:
-            break
-        chosen.append(executions.pop(next(at for at, gain in enumerate(gains) if gain >= 0.9 * max(gains))))
-        covered = np.union1d(covered, features(chosen[-1]))
-    return chosen
