@@ -253,6 +253,8 @@ def test_docs_may_be_made_by_the_build(build):
         ("cc -x c", "int main(void) {}", False),
         ("cc -x c -static", "int main(void) {}", True),
         ("cc -x c", "#include <pthread.h>\nvoid *f = pthread_create; int main(void) {}", True),
+        ("cc -x c", "#include <unistd.h>\nint main(void) { fork(); }", True),
+        ("cc -x c", '#include <stdio.h>\nint main(void) { puts("no fork"); }', False),
         ("c++ -x c++", "#include <iostream>\nint main() { std::cout << 1; }", False),
         ("c++ -x c++", "#include <thread>\nint main() { std::thread([] {}).join(); }", True),
     ],

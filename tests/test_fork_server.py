@@ -155,6 +155,8 @@ def test_forking_ends_by_itself_for_a_program_that_cannot_be_forked(tmp_path, ca
         caplog.at_level(logging.INFO, "fuzzgen"),
         opened(tmp_path, EARLY % statement, command=f"cc {flags} -o tool tool.c") as workspace,
     ):
+        workspace.executor.run_batch(cases)
+        assert not workspace.executor.shares_memory
         executions = workspace.executor.run_batch(cases)
         assert [each.observation for each in executions] == [workspace.executor.run(case).observation for case in cases]
         assert not workspace.executor.may_fork and reason in caplog.text

@@ -19,7 +19,9 @@ if [ -f "$wrapped" ] && [ "$(head -c 2 -- "$EXECUTABLE")" = '#!' ]; then EXECUTA
 DETECT_THREADS = r"""
 libraries=$(ldd "$0" | grep -o '/[^ ]*') || exit
 others=$(echo "$libraries" | grep -Ev '/(libc|libpthread|libstdc\+\+|libgcc_s|ld-linux[^/]*)\.so')
-grep -qE 'pthread_create|thrd_create|_M_start_thread|timer_create|fork' "$0" $others
+imports=$(nm -Du "$0" $others) || exit
+echo "$imports" | grep -qE ' (fork|forkpty|_Fork)(@|$)' && exit
+grep -qE 'pthread_create|thrd_create|_M_start_thread|timer_create' "$0" $others
 [ $? = 1 ] && echo never
 """
 

@@ -4,7 +4,9 @@
  * streams. The program's counters are mapped to files already, so the server reads and resets them in shared memory.
  * fuzzgen/sandbox/fork_server.py is the other end, and has the same structures.
  *
- * It never calls malloc or stdio, whose state each child inherits.
+ * Where it can, it lets the child run in its own memory, which memory_snapshot.c then puts back.
+ *
+ * It keeps nothing in the heap and never calls stdio, as each child inherits their state.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -20,11 +22,14 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "memory_snapshot.c"
 
 #define MAX_REGIONS 256
 #define MAX_REQUEST (32 << 20)
@@ -61,7 +66,7 @@ struct counts {
 };
 
 static Main real_main;
-static int channel;
+static int channel, shares_memory;
 static struct region regions[MAX_REGIONS];
 static int64_t *counters[MAX_REGIONS];
 static uint32_t region_count;
@@ -209,9 +214,8 @@ static int collect(struct pollfd *watched, char *output, uint32_t *size, uint32_
 
 /* Feeds the child and reads its output, until it has ended or has passed a limit. Then kills its process group. */
 static struct reply attend(pid_t child, struct pollfd *watched, struct iovec input, char **outputs,
-                           const struct request *request) {
+                           uint32_t max_output, int64_t deadline) {
     struct reply reply = {0};
-    int64_t deadline = now() + request->milliseconds;
     int status = 0, has_ended = 0;
     if (watched[IN].fd < 0)
         poll(watched + CHILD, 1, QUIET_MILLISECONDS);
@@ -222,10 +226,10 @@ static struct reply attend(pid_t child, struct pollfd *watched, struct iovec inp
         if (watched[IN].fd >= 0)
             feed(watched + IN, &input);
         for (int stream = OUT; stream <= ERR; stream++)
-            if (collect(watched + stream, outputs[stream], reply.sizes + stream - OUT, request->max_output))
+            if (collect(watched + stream, outputs[stream], reply.sizes + stream - OUT, max_output))
                 reply.fault = FLOOD;
         int64_t left = deadline - now();
-        if (!has_ended && !reply.fault && left <= 0)
+        if ((!has_ended || status == SIGKILL) && !reply.fault && left <= 0)
             reply.fault = HANG;
         if (has_ended || reply.fault)
             break;
@@ -252,86 +256,137 @@ static void split(char *text, const struct request *request, char **words) {
     }
 }
 
+/* What the server makes ready for one child. */
+struct launch {
+    struct request request;
+    char *folder, **words;
+    int theirs[3];            /* the child's standard streams */
+    struct pollfd watched[4]; /* our ends of those, and the descriptor that reports a child's end */
+    int keyboard;             /* a copy of our end of stdin if that is a terminal, which would hang up without it */
+    sigset_t usual_signals;
+};
+
+/* Returns the status of the program's main function. */
+static int run_child(const struct launch *launch) {
+    setsid();
+    for (int stream = IN; stream <= ERR; stream++) {
+        dup2(launch->theirs[stream], stream);
+        close(launch->theirs[stream]);
+        close(launch->watched[stream].fd);
+    }
+    if (launch->request.terminals)
+        ioctl(__builtin_ctz(launch->request.terminals), TIOCSCTTY, 0);
+    close(launch->keyboard);
+    close(launch->watched[CHILD].fd);
+    close(channel);
+    sigprocmask(SIG_SETMASK, &launch->usual_signals, NULL);
+    require(!chdir(launch->folder));
+    environ = launch->words + launch->request.arguments + 1;
+    errno = 0;
+    return real_main(launch->request.arguments, launch->words, environ);
+}
+
+/* Whether the child can run to its end while the server is suspended: all its input and output must fit in the pipes. */
+static int needs_no_attention(const struct launch *launch) {
+    return !launch->request.terminals && launch->watched[IN].fd < 0 &&
+           fcntl(launch->watched[OUT].fd, F_SETPIPE_SZ, 2 * launch->request.max_output) > 0 &&
+           fcntl(launch->watched[ERR].fd, F_SETPIPE_SZ, 2 * launch->request.max_output) > 0;
+}
+
+/* Returns once the child has ended or has started another program. A timer of its own kills a child that hangs. */
+__attribute__((noinline)) static pid_t run_in_own_memory(const struct launch *launch) {
+    pid_t child = vfork();
+    if (child)
+        return child;
+    int timer;
+    uint32_t milliseconds = launch->request.milliseconds;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    struct itimerspec limit = {.it_value = {milliseconds / 1000, milliseconds % 1000 * 1000000 + 1}};
+    require(!syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer));
+    require(!syscall(SYS_timer_settime, timer, 0, &limit, NULL));
+    exit(run_child(launch));
+}
+
+static void send_reply(struct reply reply, char **outputs, const struct counts *taken) {
+    reply.counters = taken->length;
+    struct iovec parts[] = {
+        {&reply, sizeof reply},
+        {outputs[OUT], reply.sizes[0]},
+        {outputs[ERR], reply.sizes[1]},
+        {taken->numbers, taken->length * sizeof *taken->numbers},
+        {taken->values, taken->length * sizeof *taken->values},
+    };
+    send_parts(parts, sizeof parts / sizeof *parts);
+}
+
 static int serve(int argc, char **argv, char **variables) {
-    sigset_t blocked, usual;
+    struct launch launch;
+    struct request *request = &launch.request;
+    struct pollfd *watched = launch.watched;
+    sigset_t blocked;
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGCHLD);
-    int child_signals = signalfd(-1, &blocked, SFD_NONBLOCK);
+    watched[CHILD] = (struct pollfd){signalfd(-1, &blocked, SFD_NONBLOCK), POLLIN};
     sigaddset(&blocked, SIGPIPE);
-    sigprocmask(SIG_BLOCK, &blocked, &usual);
+    sigprocmask(SIG_BLOCK, &blocked, &launch.usual_signals);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
     struct stat threads; /* a fork would lose any that a constructor has started */
     require(!stat("/proc/self/task", &threads) && threads.st_nlink == 3);
     require(write(channel, "", 1) == 1);
+    struct snapshot snapshot;
+    if (shares_memory)
+        plan_snapshot(&snapshot);
     size_t total = map_regions();
     struct counts initial = allocate_counts(total), taken = allocate_counts(total);
     take_counts(&initial);
-    char *text = allocate(MAX_REQUEST, 1), **words = allocate((MAX_WORDS + 2) * sizeof *words, 1);
+    char *text = launch.folder = allocate(MAX_REQUEST, 1);
+    launch.words = allocate((MAX_WORDS + 2) * sizeof *launch.words, 1);
     char *outputs[] = {NULL, allocate(MAX_OUTPUT + 1, 0), allocate(MAX_OUTPUT + 1, 0)};
+    shares_memory = shares_memory && take_snapshot(&snapshot, allocate(MAX_SNAPSHOT, 0));
 
     for (;;) {
-        struct request request;
-        receive(&request, sizeof request);
-        require(request.size <= MAX_REQUEST && request.arguments + request.variables <= MAX_WORDS);
-        require(request.max_output <= MAX_OUTPUT);
-        receive(text, request.size);
-        split(text, &request, words);
+        receive(request, sizeof *request);
+        require(request->size <= MAX_REQUEST && request->arguments + request->variables <= MAX_WORDS);
+        require(request->max_output <= MAX_OUTPUT);
+        receive(text, request->size);
+        split(text, request, launch.words);
         restore_counts(&initial);
 
-        int theirs[3];
-        struct pollfd watched[] = {{-1, POLLOUT}, {-1, POLLIN}, {-1, POLLIN}, {child_signals, POLLIN}};
-        for (int stream = IN; stream <= ERR; stream++)
-            open_stream(stream, request.terminals >> stream & 1, &watched[stream].fd, theirs + stream);
-        int keyboard = request.terminals & 1 ? dup(watched[IN].fd) : -1; /* closing it would hang the terminal up */
-        struct iovec input = {text + request.size - request.stdin_size, request.stdin_size};
+        for (int stream = IN; stream <= ERR; stream++) {
+            watched[stream].events = stream == IN ? POLLOUT : POLLIN;
+            open_stream(stream, request->terminals >> stream & 1, &watched[stream].fd, launch.theirs + stream);
+        }
+        launch.keyboard = request->terminals & 1 ? dup(watched[IN].fd) : -1;
+        struct iovec input = {text + request->size - request->stdin_size, request->stdin_size};
         feed(watched + IN, &input);
 
-        pid_t child = fork();
+        int64_t deadline = now() + request->milliseconds;
+        int is_shared = shares_memory && needs_no_attention(&launch);
+        pid_t child = is_shared ? run_in_own_memory(&launch) : fork();
         require(child >= 0);
-        if (!child) {
-            setsid();
-            for (int stream = IN; stream <= ERR; stream++) {
-                dup2(theirs[stream], stream);
-                close(theirs[stream]);
-                close(watched[stream].fd);
-            }
-            if (request.terminals)
-                ioctl(__builtin_ctz(request.terminals), TIOCSCTTY, 0);
-            close(keyboard);
-            close(child_signals);
-            close(channel);
-            sigprocmask(SIG_SETMASK, &usual, NULL);
-            require(!chdir(text));
-            environ = words + request.arguments + 1;
-            errno = 0;
-            return real_main(request.arguments, words, environ);
-        }
+        if (!child)
+            return run_child(&launch);
         for (int stream = IN; stream <= ERR; stream++)
-            close(theirs[stream]);
-        struct reply reply = attend(child, watched, input, outputs, &request);
+            close(launch.theirs[stream]);
+        struct reply reply = attend(child, watched, input, outputs, request->max_output, deadline);
         for (int stream = IN; stream <= ERR; stream++)
             if (watched[stream].fd >= 0)
                 stop_watching(watched + stream);
-        if (keyboard >= 0)
-            close(keyboard);
+        if (launch.keyboard >= 0)
+            close(launch.keyboard);
+        if (is_shared)
+            restore_snapshot(&snapshot);
 
         take_counts(&taken);
-        reply.counters = taken.length;
-        struct iovec parts[] = {
-            {&reply, sizeof reply},
-            {outputs[OUT], reply.sizes[0]},
-            {outputs[ERR], reply.sizes[1]},
-            {taken.numbers, taken.length * sizeof *taken.numbers},
-            {taken.values, taken.length * sizeof *taken.values},
-        };
-        send_parts(parts, sizeof parts / sizeof *parts);
-        if (request.size > 1 << 16) /* or every later fork would copy the page table of this request */
-            madvise(text, request.size, MADV_DONTNEED);
+        send_reply(reply, outputs, &taken);
+        if (request->size > 1 << 16) /* or every later fork would copy the page table of this request */
+            madvise(text, request->size, MADV_DONTNEED);
     }
 }
 
-/* glibc's start-up code calls this. FUZZGEN_FORK_SERVER has the descriptors of the channel and of this library. */
+/* glibc's start-up code calls this.
+ * FUZZGEN_FORK_SERVER has the descriptors of the channel and of this library, and then whether to share memory. */
 int __libc_start_main(Main main, int argc, char **argv, void *init, void *fini, void *loader_fini, void *stack_end) {
     int (*start)(Main, int, char **, void *, void *, void *, void *) = dlsym(RTLD_NEXT, "__libc_start_main");
     for (char **entry = environ; *entry; entry++) {
@@ -340,7 +395,8 @@ int __libc_start_main(Main main, int argc, char **argv, void *init, void *fini, 
             continue;
         char *rest;
         channel = strtol(*entry + strlen(prefix), &rest, 10);
-        close(strtol(rest, NULL, 10));
+        close(strtol(rest, &rest, 10));
+        shares_memory = strtol(rest, NULL, 10);
         fcntl(channel, F_SETFD, FD_CLOEXEC);
         real_main = main;
         main = serve;

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from importlib.resources import files
 
@@ -16,8 +17,11 @@ from fuzzgen.target import FuzzTarget
 
 logger = logging.getLogger(__name__)
 
-COMPILE = 'cc -O2 -shared -fPIC -w -o "$SCRATCH/server.so" server.c -ldl && cat "$SCRATCH/server.so"'
+SOURCES = ("fork_server.c", "memory_snapshot.c")
+COMPILE = 'cc -O2 -shared -fPIC -w -o "$SCRATCH/server.so" fork_server.c -ldl && cat "$SCRATCH/server.so"'
 CASES_BEFORE_FORKING = 200  # Starting costs as much as about this many.
+# Forking saves a few milliseconds, and costs a second run of each case that is kept. That does not pay above this.
+MAX_USUAL_SECONDS = 0.04
 CHECKED_AT_FIRST = 24  # forked cases that the harness runs too
 CHECK_INTERVAL = 1_000  # cases, after those
 CHECKED_CRASHES = 40  # more than are ever stored as findings
@@ -35,6 +39,7 @@ class ForkingExecutor(SandboxExecutor):
         """A `deterministic` one never forks, as the fixed clock would go on from case to case."""
         super().__init__(target, deterministic)
         self.may_fork = bool(target.build.reader.regions) and not deterministic
+        self.shares_memory = True
         self.forked = 0
         self._cases = 0
         self._failures = 0
@@ -53,7 +58,8 @@ class ForkingExecutor(SandboxExecutor):
 
     def _run_quickly(self, runner: Runner, cases: Sequence[Case], timeout: float) -> list[Execution]:
         self._cases += len(cases)
-        setup = self._setup() if self.may_fork and self._cases > CASES_BEFORE_FORKING else None
+        is_worth_it = self._cases > CASES_BEFORE_FORKING and self._timeout.usual_seconds < MAX_USUAL_SECONDS
+        setup = self._setup() if self.may_fork and is_worth_it else None
         if setup is None:
             return super()._run_quickly(runner, cases, timeout)
         is_plain = list(map(_is_plain, cases))
@@ -69,7 +75,7 @@ class ForkingExecutor(SandboxExecutor):
         if isinstance(result, str):
             self._failures += bool(result)
             if result and self._failures >= MAX_FAILURES + MAX_FAILURE_SHARE * self.forked:
-                self._stop_forking(result)
+                self._fall_back(result)
             return None
         self.forked += 1
         is_due = self.forked <= CHECKED_AT_FIRST or self.forked % CHECK_INTERVAL == 0 or self._differences > 0
@@ -85,8 +91,19 @@ class ForkingExecutor(SandboxExecutor):
         ):
             self._differences += 1
         if self._differences >= MAX_DIFFERENCES:
-            self._stop_forking("its results differ from those of a program that is started anew")
+            self._fall_back("its results differ from those of a program that is started anew")
         return exact
+
+    def _fall_back(self, reason: str) -> None:
+        """First gives each child memory of its own. If that does not help, forking ends."""
+        if not self.shares_memory:
+            self._stop_forking(reason)
+            return
+        logger.info("the fork server no longer shares its memory with the program: %s", reason)
+        self.shares_memory = False
+        self.forked = 0
+        self._failures = 0
+        self._differences = 0.0
 
     def _stop_forking(self, reason: str) -> None:
         if self.may_fork:
@@ -95,13 +112,14 @@ class ForkingExecutor(SandboxExecutor):
 
     def _setup(self) -> ForkSetup | None:
         with self._lock:
-            return self._compiled
+            setup = self._compiled
+        return setup and replace(setup, shares_memory=self.shares_memory)
 
     @cached_property
     def _compiled(self) -> ForkSetup | None:
-        source = files(__package__).joinpath("fork_server.c").read_bytes()
+        sources = {name: files(__package__).joinpath(name).read_bytes() for name in SOURCES}
         with ToolRunner(self._target.sandbox) as tools:
-            compiled = tools.run(COMPILE, files={"server.c": source})
+            compiled = tools.run(COMPILE, files=sources)
         if compiled.status != 0:
             self._stop_forking(f"the fork server does not compile: {compiled.stderr.decode(errors='replace')}")
             return None

@@ -79,7 +79,9 @@ class Runner:
         self, setup: ForkSetup, cases: Sequence[Case], timeout: float, max_output: int
     ) -> list[Execution | str]:
         """Runs plain cases on a fork server. A case that it cannot run gets a text, which may say why."""
-        if self._forking_worker is None:
+        if self._forking_worker is None or self._forking_worker.spec.fork_setup != setup:
+            if self._forking_worker:
+                self._forking_worker.close()
             spec = SandboxSpec((self._instrumented, *self.target.reads), self.target.assets, fork_setup=setup)
             self._forking_worker = Worker(self.target.sandbox, spec)
         program = _limited(self._instrumented_program(self._forking_worker), timeout, max_output)

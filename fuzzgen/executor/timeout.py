@@ -19,6 +19,7 @@ class AdaptiveTimeout:
 
     def __init__(self, task_timeout: float, scale: float = 1.0) -> None:
         """`scale` multiplies the timeout, for a run whose result should depend less on the clock."""
+        self.usual_seconds = 0.0  # the median of the last batch that mostly finished
         self._task_timeout = task_timeout
         self._scale = scale
         self._from_median = task_timeout / 2
@@ -38,6 +39,7 @@ class AdaptiveTimeout:
         """Records a batch that ran under `timeout`."""
         median = statistics.median_low(durations)
         if median < timeout:
+            self.usual_seconds = median
             self._from_median = max(MIN_SECONDS, MEDIAN_FACTOR * median) * self._scale
 
     def expect_hangs(self) -> None:

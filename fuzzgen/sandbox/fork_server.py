@@ -54,7 +54,7 @@ class ForkServer:
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     cwd=work,
-                    env={**env, **loading, b"FUZZGEN_FORK_SERVER": b"%d %d" % descriptors},
+                    env={**env, **loading, b"FUZZGEN_FORK_SERVER": b"%d %d %d" % (*descriptors, setup.shares_memory)},
                     pass_fds=descriptors,
                     start_new_session=True,
                     umask=UMASK,

@@ -101,6 +101,7 @@ class CounterRegion:
 class ForkSetup:
     library: bytes  # the compiled fork server
     regions: tuple[CounterRegion, ...]
+    shares_memory: bool = False  # whether a child may run in the server's own memory, which is faster
 
 
 @dataclass(frozen=True)

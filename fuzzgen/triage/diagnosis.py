@@ -61,11 +61,13 @@ def diagnose(runner: Runner, expected: Execution, rerun: Execution, conditions: 
     forbid_host_leaks(runner.target, case, expected.observation)  # or a ticking clock would be reported as a flake
     difference = first_difference(expected.observation, rerun.observation)
     flaky = Refusal(RefusalReason.FLAKY, f"{VARIES}: {difference}")
-    reruns = runner.run_gold([case] * runs)
-    require_no_harness_error(*reruns)
-    baseline, *others = (run.observation for run in reruns)
-    if any(other != baseline for other in others):
-        return flaky
+    reruns: list[Execution] = []
+    for count in (LIVE_RUNS, runs - LIVE_RUNS):  # most flaky cases differ in every run
+        reruns += runner.run_gold([case] * count)
+        require_no_harness_error(*reruns)
+        if any(run.observation != reruns[0].observation for run in reruns):
+            return flaky
+    baseline = reruns[0].observation
     if baseline != expected.observation:
         if runner.deterministic and observe(replace(BASELINE, clock=VARIATIONS[0].clock)) != baseline:
             return Refusal(RefusalReason.DATE, f"it depends on the date: {difference}", "the date")

@@ -24,9 +24,10 @@ from fuzzgen.proposers import policies
 from fuzzgen.proposers.candidate import Candidate, Verdict
 from fuzzgen.proposers.proposer import Proposals, ProposerContext
 from fuzzgen.proposers.search.bases import Base, Quality, find_bases
+from fuzzgen.proposers.search.constant_swaps import swap_constant
 from fuzzgen.proposers.search.delegation import Jobs, ProgramUsage
 from fuzzgen.proposers.search.dictionary import Dictionary
-from fuzzgen.proposers.search.directed import DirectedScheduler
+from fuzzgen.proposers.search.directed import DirectedScheduler, Direction
 from fuzzgen.proposers.search.distinct_results import DistinctResults
 from fuzzgen.proposers.search.help_probe import probe_help, probe_unknown_options
 from fuzzgen.proposers.search.hit_counts import HitCountSteering
@@ -38,7 +39,7 @@ from fuzzgen.proposers.search.print_templates import PrintTemplates
 from fuzzgen.proposers.search.recombination import Recombiner
 from fuzzgen.proposers.search.repair import repair_from_message, supply_files
 from fuzzgen.proposers.search.scheduler import Bandit, Parent, ParentScheduler, is_real_use
-from fuzzgen.proposers.search.seeds import SEED_SOURCES, initial_seeds, upstream_test_sources
+from fuzzgen.proposers.search.seeds import SEED_SOURCES, documented_commands, initial_seeds, upstream_test_sources
 from fuzzgen.proposers.search.setup_search import find_setup
 from fuzzgen.proposers.search.stages import Stage, StagedCase, StageRunner
 from fuzzgen.proposers.search.sweep import RUNS_PER_TEST, Sweep
@@ -51,6 +52,11 @@ REWEIGHT_INTERVAL = 256  # cases
 TIMEOUT_COST = 80.0  # in runs of a usual case
 MAX_STACKED_MUTATIONS = 4
 SWEEP_SHARE = 0.6  # of the cost of all cases, while the sweep has any
+# The sweep has less while this share of the other cases is kept for new lines. It makes up for that later.
+HIGH_YIELD = 0.2
+SWEEP_SHARE_AT_HIGH_YIELD = 0.2
+YIELD_MEMORY = 60  # cases
+MAX_REPAIRS_IF_SLOW = 2  # of one case
 RECOMBINED_SHARE = 0.4  # of the cases, if there are any such
 SWEPT_PARENT_WEIGHT = 0.1  # of a case that has no code of its own. There are hundreds, and they are much alike.
 CASES_BEFORE_JOBS = 2_000  # A shorter search would not repay the start of their sandboxes.
@@ -94,7 +100,7 @@ class CommandSearch:
         self._priority_seeds = deque([initial_seeds(self._dictionary)])
         self._mutators = Bandit[MutatorArm](self._rng)
         for arm in itertools.product(MUTATORS, (False, True)):
-            self._mutators.add(arm, cost_of_a_gain=30)
+            self._mutators.add(arm, cost_of_a_gain=3 if arm == (swap_constant, True) else 30)
         self._sources = Bandit[SeedSource | None](self._rng, greed=2)  # None stands for mutation
         self._sources.add(None, cost_of_a_gain=5)
         self._bases: list[Base] = []
@@ -107,6 +113,7 @@ class CommandSearch:
         self._recombiner = Recombiner(self._rng) if recombines else None
         self._sweep_cost = 0  # in runs
         self._total_cost = 0
+        self._yield = 0.0  # the recent share of seeds and mutations that were kept for new lines
         self._hit_counts = HitCountSteering(self._scheduler, context.suite_size)
         self._postponed = Postponed(context.corpus.coverage)
         self._only_mutates = False
@@ -195,12 +202,17 @@ class CommandSearch:
         self._context.corpus.metadata.set(UNKNOWN_OPTIONS, unknown)
         self._dictionary.learn_interface(self._context.interface)
         self.knows_interface = True
+        # These fill the batches of the stages below, which take much of the time of a slow program.
+        early_sources = [documented_commands] if self._scheduler.is_slow else []
+        for source in early_sources:
+            self._sources.add(source(self._mutation), cost_of_a_gain=1)
         setup = yield from find_setup(self._dictionary, self._looked_for)
         self._mutation = replace(self._mutation, setup=setup)
         yield from find_bases(self._dictionary, manual.text, setup, self._bases)
         for base in self._bases:
             self._scheduler.add(base.execution)
-        for seeds in (*(source(self._mutation) for source in SEED_SOURCES), *upstream_test_sources(self._mutation)):
+        late_sources = [source(self._mutation) for source in SEED_SOURCES if source not in early_sources]
+        for seeds in (*late_sources, *upstream_test_sources(self._mutation)):
             self._sources.add(seeds, cost_of_a_gain=1)
         self._sources.add(self._print_templates.function_calls(self._scheduler), cost_of_a_gain=1)
         if self._context.suite_size:
@@ -284,7 +296,8 @@ class CommandSearch:
             if case:
                 return Generated(case, is_recombined=True)
         staged = self._stage.next_case() or self._next_replacement()
-        is_swept = not staged and self._sweep_cost < SWEEP_SHARE * self._total_cost
+        share = SWEEP_SHARE_AT_HIGH_YIELD if self._yield > HIGH_YIELD else SWEEP_SHARE
+        is_swept = not staged and self._sweep_cost < share * self._total_cost
         if is_swept and self._sweep_stage:
             staged = self._sweep_stage.next_case()
         if staged:
@@ -310,8 +323,10 @@ class CommandSearch:
         if not self._scheduler.parents:  # nothing has been kept yet, so start from the command with no arguments
             self._scheduler.add(Execution(Case(), (Outcome(1),), Coverage(np.zeros(1, dtype=np.intp), work=0)))
         mutator, directed = self._mutators.pick()
-        nearest, self.generator.hints = self._directed.pick(self._scheduler) if directed else (None, [])
-        return self._mutate(nearest or self._scheduler.pick(), (mutator, directed))
+        pick = self._directed.pick_swap if mutator is swap_constant else self._directed.pick
+        direction = pick(self._scheduler) if directed else Direction()
+        self.generator.hints = direction.hints
+        return self._mutate(direction.parent or self._scheduler.pick(), (mutator, directed), direction.swaps)
 
     def _next_replacement(self) -> StagedCase | None:
         """Replacements wait for the bases."""
@@ -320,12 +335,12 @@ class CommandSearch:
         stages = self._replacements if self._stage.finished else ()
         return next(filter(None, (stage.next_case() for stage in stages)), None)
 
-    def _mutate(self, parent: Parent, first: MutatorArm) -> Generated:
+    def _mutate(self, parent: Parent, first: MutatorArm, swaps: Sequence[tuple[bytes, bytes]] = ()) -> Generated:
         arms = [first]
         while len(arms) < MAX_STACKED_MUTATIONS and self._rng.random() < 0.35:
             arms.append((self._mutators.pick()[0], first[1]))
         mutable = MutableCase(parent.case)
-        context = replace(self._mutation, parent=parent)
+        context = replace(self._mutation, parent=parent, swaps=swaps)
         for mutator, _ in arms:
             mutator(mutable, context)
         parent.children += 1
@@ -358,7 +373,8 @@ class CommandSearch:
         if is_real_use(execution) and case_size(execution.case) > 2 * case_size(verdict.case):
             self._scheduler.add(execution)
         if not execution.observation[-1].succeeded:
-            self._priority_seeds.append(repair_from_message(execution, self._mutation))
+            limit = MAX_REPAIRS_IF_SLOW if self._scheduler.is_slow else None
+            self._priority_seeds.append(itertools.islice(repair_from_message(execution, self._mutation), limit))
         missing = [name for name in verdict.missing_files if name not in self._looked_for]
         self._looked_for.update(dict.fromkeys(missing))
         self._priority_seeds.append(supply_files(execution.case, missing, self._mutation))
@@ -373,6 +389,7 @@ class CommandSearch:
         gain = _gain(verdict)
         if generated.seed_source or generated.parent:
             self._sources.record(generated.seed_source, gain, cost)
+            self._yield += (bool(verdict.kept and verdict.lines) - self._yield) / YIELD_MEMORY
         for arm in generated.arms:
             self._mutators.record(arm, gain / len(generated.arms), cost / len(generated.arms))
         if generated.parent:

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -94,6 +95,7 @@ class Dictionary:
         }
         self.terms = SampleSet[bytes]()
         self.accepted_terms = SampleSet[bytes]()  # from inputs that the program accepted
+        self.accepted_arguments = defaultdict[bytes, SampleSet[bytes]](SampleSet)  # the same, by the parameter's name
         self.operators = SampleSet[bytes]()
         self.lines = SampleSet[bytes]()
         self.quoted = SampleSet[bytes]()
@@ -170,6 +172,10 @@ class Dictionary:
         spans = whole_line + syntax.terms(text)[:200]
         found = [text[start:end] for start, end in spans if 0 < end - start <= MAX_TERM]
         (self.accepted_terms if accepted else self.terms).extend(found)
+        for name, arguments in syntax.calls(text) if accepted else ():
+            signature = self.by_last_name.get(re.split(rb"[.:]", name)[-1], Signature(name, ()))
+            for parameter, argument in zip(signature.parameters, arguments, strict=False):
+                self.accepted_arguments[parameter].extend([argument] if 0 < len(argument) <= MAX_TERM else [])
         self.lines.extend(line + b"\n" for line in text[: syntax.MAX_PARSED].split(b"\n") if 0 < len(line) < 200)
         for kind, start, end in () if accepted else syntax.tokens(text):
             if kind in ("sign", "string"):

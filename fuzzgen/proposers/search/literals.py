@@ -41,8 +41,12 @@ class Literals:
 
     def near(self, file: str, line: int, reach: int = 4) -> list[bytes]:
         """The constants on a line, just after it, and in the conditions just above it."""
+        return self.between(file, line - reach, line + 1)
+
+    def between(self, file: str, first_line: int, last_line: int) -> list[bytes]:
         placed = self._by_file.get(file, [])
-        return [text for _, text in placed[bisect_left(placed, (line - reach,)) : bisect_left(placed, (line + 2,))]]
+        start = bisect_left(placed, (first_line,))
+        return [text for _, text in placed[start : bisect_left(placed, (last_line + 1,))]]
 
     def table_words(self) -> list[bytes]:
         """The words that stand in a list of at least a few, such as the keywords of a language."""

@@ -1,5 +1,6 @@
 """What mutators draw on, and the random inputs and paths that several of them need."""
 
+import os
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from fuzzgen.case import WORKING_FOLDER
 from fuzzgen.harness import FOLDER, Entry
 from fuzzgen.proposers.search.bases import Base
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.examples import MAX_SAMPLE
 from fuzzgen.proposers.search.mutable_case import MAX_FILES, MutableCase
 from fuzzgen.proposers.search.scheduler import Parent, ParentScheduler
 from fuzzgen.proposers.search.setup import NO_SETUP, Setup
@@ -23,6 +25,7 @@ class MutationContext:
     bases: Sequence[Base]  # grows while bases are being found
     parent: Parent | None = None  # of the case that is being mutated
     setup: Setup = NO_SETUP
+    swaps: Sequence[tuple[bytes, bytes]] = ()  # a constant that the parent may hold, and one to try in its place
 
     @property
     def rng(self) -> random.Random:
@@ -60,6 +63,17 @@ def add_file(mutable: MutableCase, context: MutationContext, text: bytes | None 
     """Adds a file with this text, or with a random input. Returns its name."""
     suffix = context.dictionary.suffixes.pick(context.rng, b".txt") if context.chance(0.5) else b".txt"
     return mutable.add_file(random_input(context) if text is None else text, suffix)
+
+
+def copy_asset(mutable: MutableCase, context: MutationContext, position: int | None = None) -> bytes | None:
+    """Swaps an asset that the case names for a copy that it may change, and returns the copy's name."""
+    assets = context.dictionary.assets
+    named = [at for at, arg in enumerate(mutable.args) if 0 < len(assets.get(arg, b"")) < MAX_SAMPLE]
+    if not named or len(mutable.files) >= MAX_FILES:
+        return None
+    at = context.rng.choice(named) if position is None else position
+    mutable.args[at] = mutable.add_file(assets[mutable.args[at]], os.path.splitext(mutable.args[at])[1])
+    return mutable.args[at]
 
 
 def add_folder(mutable: MutableCase, context: MutationContext) -> bytes:

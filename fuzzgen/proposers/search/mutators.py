@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from fuzzgen.proposers.search import argument_mutators, formats, syntax
 from fuzzgen.proposers.search.argument_mutators import add_option
-from fuzzgen.proposers.search.examples import MAX_SAMPLE
+from fuzzgen.proposers.search.constant_swaps import swap_constant
 from fuzzgen.proposers.search.inputs import Input
-from fuzzgen.proposers.search.mutable_case import MAX_FILES, MAX_STEPS, MAX_TEXT, MutableCase
-from fuzzgen.proposers.search.mutation_context import MutationContext, add_file, random_input
+from fuzzgen.proposers.search.mutable_case import MAX_STEPS, MAX_TEXT, MutableCase
+from fuzzgen.proposers.search.mutation_context import MutationContext, add_file, copy_asset, random_input
 from fuzzgen.proposers.search.scheduler import Parent
 from fuzzgen.proposers.search.text_mutators import TEXT_MUTATORS, TextMutator, edit_bytes
 from fuzzgen.proposers.search.value_generator import STRINGS
@@ -55,7 +55,7 @@ def enlarge_input(mutable: MutableCase, context: MutationContext) -> None:
 
 
 def encode_input(mutable: MutableCase, context: MutationContext) -> None:
-    slot = _copy_asset(mutable, context) or mutable.random_slot(context.rng)
+    slot = copy_asset(mutable, context) or mutable.random_slot(context.rng)
     mutable[slot] = context.rng.choice(formats.ENCODERS)(mutable[slot])
 
 
@@ -112,17 +112,6 @@ def _use_base(mutable: MutableCase, context: MutationContext, data: bytes, suffi
     mutable.reset(base.form.case(Input(data, suffix or base.input.suffix)))
 
 
-def _copy_asset(mutable: MutableCase, context: MutationContext) -> bytes | None:
-    """Swaps an asset that the case names for a copy that it may change, and returns the copy's name."""
-    assets = context.dictionary.assets
-    named = [at for at, arg in enumerate(mutable.args) if 0 < len(assets.get(arg, b"")) < MAX_SAMPLE]
-    if not named or len(mutable.files) >= MAX_FILES:
-        return None
-    at = context.rng.choice(named)
-    mutable.args[at] = mutable.add_file(assets[mutable.args[at]], os.path.splitext(mutable.args[at])[1])
-    return mutable.args[at]
-
-
 def _outputs(parent: Parent | None) -> list[tuple[bytes | None, bytes]]:
     """What a case's last step wrote: to stdout, under the name None, and to files, by name."""
     if parent is None:
@@ -134,7 +123,7 @@ def _outputs(parent: Parent | None) -> list[tuple[bytes | None, bytes]]:
 
 def _on_random_text(text_mutator: TextMutator) -> Mutator:
     def mutator(mutable: MutableCase, context: MutationContext) -> None:
-        asset = _copy_asset(mutable, context) if context.chance(0.5) else None
+        asset = copy_asset(mutable, context) if context.chance(0.5) else None
         slot = asset or mutable.random_slot(context.rng)
         as_bytes = syntax.is_binary(mutable[slot]) and context.chance(0.8)
         mutable[slot] = (edit_bytes if as_bytes else text_mutator)(mutable[slot], context.generator)
@@ -159,5 +148,6 @@ MUTATORS: tuple[Mutator, ...] = (
     switch_command,
     feed_back,
     add_step,
+    swap_constant,
     *map(_on_random_text, TEXT_MUTATORS),
 )

@@ -13,6 +13,7 @@ from fuzzgen.proposers.search.value_generator import ValueGenerator
 
 MAX_LENGTH = 60  # bytes
 MAX_TEMPLATES = 3
+CALLS_PER_FUNCTION = 300
 _ONE_CALL = re.compile(rb"\s*([A-Za-z_][\w.:]* ?\()(.+)(\);?)\s*")
 
 
@@ -47,9 +48,9 @@ class PrintTemplates:
                     self._templates.append(PrintTemplate(case, slot, before, after))
 
     def function_calls(self, scheduler: ParentScheduler) -> Iterator[MutableCase]:
-        """Endless seeds that call each documented function in turn, with arguments that its description suggests."""
+        """Seeds that call each documented function in turn, with arguments that its description suggests."""
         generator = self._generator
-        for signature in itertools.cycle(generator.dictionary.signatures.items):
+        for signature in generator.dictionary.signatures.items * CALLS_PER_FUNCTION:
             generator.hints = list(signature.hints)
             if self._templates:
                 template = generator.rng.choice(self._templates[:1] * 3 + self._templates)

@@ -23,6 +23,7 @@ T = TypeVar("T")
 RARE_POINTS = 8  # a parent's rarity is judged by this many of its points
 WORK_PER_RUN = 400_000  # counted edges that cost about as much as starting the program
 BYTES_PER_RUN = 30_000
+SLOW_WORK = 20 * WORK_PER_RUN
 
 
 @dataclass
@@ -59,6 +60,11 @@ class ParentScheduler:
         self._recent_work = deque([0], maxlen=255)
         self._usual_work = 0
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether a usual case costs so much that a search may make only a few thousand."""
+        return self._usual_work > SLOW_WORK
+
     def record_coverage(self, coverage: Coverage) -> None:
         self._seen[coverage.points] += 1
         self._recent_work.append(coverage.work)
@@ -73,9 +79,10 @@ class ParentScheduler:
             return
         score = weight * _usefulness(execution) / (1 + case_size(execution.case) / 400) ** 0.25
         rare = points[np.argsort(self._seen[points], kind="stable")[:RARE_POINTS]]
-        better = points[self._best_score[points] < score]
+        score_per_cost = score / self.cost(execution.case, execution.work)
+        better = points[self._best_score[points] < score_per_cost]
         self._best[better] = len(self.parents)
-        self._best_score[better] = score
+        self._best_score[better] = score_per_cost
         # In a large program, the points of thousands of parents would take gigabytes.
         parent = Parent(replace(execution, coverage=None), np.resize(rare, RARE_POINTS), score)
         self.parents.append(parent)

@@ -78,9 +78,12 @@ def described_values(context: MutationContext) -> Iterator[MutableCase]:
 
 
 def documented_commands(context: MutationContext) -> Iterator[MutableCase]:
-    """The commands of the docs and examples, with a file for each that they name, and again on their command's base."""
+    """The commands of the docs and examples, with a file for each that they name, and again on their command's base.
+
+    Their order is random, as neighbours in a manual reach much the same code.
+    """
     dictionary = context.dictionary
-    for call in dictionary.examples.invocations:
+    for call in context.rng.sample(dictionary.examples.invocations, len(dictionary.examples.invocations)):
         mutable = _command(*call.args, stdin=call.stdin)
         for at, arg in enumerate(call.args):
             name = os.path.basename(arg)

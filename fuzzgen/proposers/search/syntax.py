@@ -1,6 +1,8 @@
 """Just enough syntax to cut any text at sensible places: words, numbers, quoted strings and balanced brackets."""
 
+import itertools
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 Span = tuple[int, int]
@@ -43,6 +45,22 @@ def terms(text: bytes) -> list[Span]:
             spans.append((start, end))
         last_start, last_end = (start, end) if kind == "word" else (-1, -1)
     return spans
+
+
+def calls(text: bytes) -> Iterator[tuple[bytes, list[bytes]]]:
+    """Yields the name and the arguments of each call, the innermost first."""
+    groups: list[tuple[bytes, list[int]]] = []  # the name before each open group, and where each of its items starts
+    name = b""
+    for kind, start, end in tokens(text):
+        if kind == "open":
+            groups.append((name if text[start:end] == b"(" else b"", [end]))
+        elif kind in ("close", "comma") and groups:
+            groups[-1][1].append(end)
+        if kind == "close" and groups:
+            called, starts = groups.pop()
+            if called:
+                yield called, [text[first : after - 1].strip() for first, after in itertools.pairwise(starts)]
+        name = text[start:end] if kind == "word" else b""
 
 
 def is_binary(text: bytes) -> bool:

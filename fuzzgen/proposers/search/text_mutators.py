@@ -111,7 +111,7 @@ def edit_bytes(text: bytes, generator: ValueGenerator) -> bytes:
     new = (
         rng.choice(BINARY_NUMBERS)
         if syntax.is_binary(text)
-        else rng.choice((generator.character, generator.special_byte))()
+        else rng.choice((generator.character, generator.character, generator.special_byte, generator.code_point))()
     )
     return text[:at] + new + text[at + len(new) if generator.chance(0.5) else at :]
 

@@ -43,6 +43,7 @@ SPECIAL_BYTES = (
 
 _TEXT_PARAMETER = re.compile(rb"s\d?|re|fmt|sep|opt|what|mode|flags|.*(str|text|name|pattern|regex|format|message).*")
 _NUMBER_PARAMETER = re.compile(rb"[ijmnxy]|pos|init|base|level|from|upto|.*(num|int|index|count|size|len|offset).*")
+_FUNCTION_PARAMETER = re.compile(rb"f\d?|fn|.*(func|callback|handler|hook|comp).*")
 _LIST_PARAMETER = re.compile(rb"t|a\d|.*(list|table|array|items|seq).*")
 
 
@@ -76,6 +77,15 @@ class ValueGenerator:
     def special_byte(self) -> bytes:
         return self.rng.choice(SPECIAL_BYTES)
 
+    def code_point(self) -> bytes:
+        """One character in UTF-8, of two to four bytes, or a few bytes that are likely to be invalid there."""
+        if self.chance(0.3):
+            return bytes(
+                [self.rng.randrange(0xC0, 0x100), *self.rng.choices(range(0x80, 0xC0), k=self.rng.randrange(6))]
+            )
+        limit = self.rng.choice((0x800, 0x10000, 0x110000))
+        return chr(self.rng.randrange(0x80, limit)).encode(errors="surrogatepass")
+
     def fragment(self) -> bytes:
         """A short piece of text, such as a part of a pattern or of a format string."""
         makers = (
@@ -105,11 +115,15 @@ class ValueGenerator:
 
     def argument(self, parameter: bytes, depth: int) -> bytes:
         """A term of the kind that a parameter's name suggests, most of the time."""
+        if (accepted := self.dictionary.accepted_arguments.get(parameter)) and self.chance(0.35):
+            return accepted.pick(self.rng, b"1")
         if self.chance(0.75):
             if _TEXT_PARAMETER.fullmatch(parameter):
                 return self.quoted()
             if _NUMBER_PARAMETER.fullmatch(parameter):
                 return self.number()
+            if _FUNCTION_PARAMETER.fullmatch(parameter) and self.chance(0.3):
+                return self.dictionary.signatures.pick(self.rng, Signature(b"f")).name
             if _LIST_PARAMETER.fullmatch(parameter):
                 item = self.rng.choice((self.number, self.number, self.quoted))
                 items = b", ".join(item() for _ in range(self.rng.choice((1, 3, 3, 8))))
