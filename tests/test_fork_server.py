@@ -162,6 +162,40 @@ def test_forking_ends_by_itself_for_a_program_that_cannot_be_forked(tmp_path, ca
         assert not workspace.executor.may_fork and reason in caplog.text
 
 
+UNTIDY = r"""
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+static int calls;
+static __thread int own_calls;
+static void *work(void *size) { return memset(malloc((long)size), 1, (long)size); }
+int main(int argc, char **argv) {
+    pthread_t thread;
+    pthread_create(&thread, 0, work, (void *)(50L << 20));
+    pthread_join(thread, 0);
+    char *fixed = mmap((void *)(1L << 40), 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    int sum = 0;
+    for (int block = 0; block < 9000; block++)
+        sum += ((char *)calloc(100, 1))[50]++;
+    printf("%d %d %d %d %d", calls++, own_calls++, fixed == MAP_FAILED, sum, rand());
+    while (argc > 1)
+        continue;
+}
+"""
+
+
+def test_a_case_sees_nothing_of_the_memory_that_an_earlier_one_left(tmp_path):
+    with opened(tmp_path, UNTIDY) as workspace:
+        executor = workspace.executor
+        executor.forked = forking.CHECKED_AT_FIRST
+        assert executor.run(parse_case({"args": ["hang"]}), timeout=0.5).observation[0].fault == "hang"
+        executions = [executor.run(Case(), timeout=3) for _ in range(50)]  # more memory than a process may hold
+        assert all(each.is_forked for each in executions) and executor.shares_memory
+        assert [each.observation for each in executions] == [executor.run(Case()).observation] * 50
+
+
 def test_a_run_that_must_repeat_exactly_is_not_forked(workspace):
     with closing(ForkingExecutor(workspace.target, deterministic=True)) as executor:
         assert not executor.may_fork

@@ -1,7 +1,6 @@
-"""Gives large assets to workers in one file, which they map. Otherwise each worker would hold a copy in its memory."""
+"""Gives large assets to workers in one shared file. Otherwise each worker would hold a copy in its memory."""
 
 import os
-import re
 import tempfile
 import threading
 from dataclasses import replace
@@ -12,8 +11,6 @@ from fuzzgen.harness import Files
 from fuzzgen.sandbox.spec import Mount
 
 MIN_BYTES = 4 << 20
-# The harness parses these files of a repository, and so needs them as bytes.
-_MAY_BE_OF_GIT = re.compile(rb"\.git/|(^|/)(objects/|refs/|(\w*HEAD|packed-refs|index|config)$)")
 
 
 class AssetPack:
@@ -26,11 +23,10 @@ class AssetPack:
         self.spans: dict[bytes, tuple[int, int]] = {}  # where each packed file starts and ends
         self.listing = dict(assets)  # without the data of those
         for name, entry in assets.items():
-            if entry.kind == "file" and not _MAY_BE_OF_GIT.search(name):
+            if entry.kind == "file":
                 start = self._file.tell()
                 self.spans[name] = (start, start + self._file.write(entry.data))
                 self.listing[name] = replace(entry, data=b"")
-        self._file.write(b"\0")  # an empty file cannot be mapped
         self._file.flush()
         os.chmod(self._file.name, 0o644)
 

@@ -33,7 +33,7 @@ WORKER_MODULES = (  # each after those that it imports
     *(f"harness.v2.{name}" for name in ("server", "peer", "file_actions", "activity", "terminal", "pipes", "waiting")),
     *(f"harness.v2.{name}" for name in ("surroundings", "pipe_session", "terminal_session", "replay")),
     *(f"sandbox.{name}" for name in ("messages", "folders", "ptrace", "alteration", "strace_launcher")),
-    *(f"sandbox.{name}" for name in ("inotify", "fork_server", "forked_stage", "worker")),
+    *(f"sandbox.{name}" for name in ("inotify", "fork_server", "forked_stage", "packed_file", "worker")),
 )
 BUILD_LIMITS = Limits(memory=32 << 30, file_size=16 << 30, processes=8192)
 SCRATCH = "/scratch"  # empty and writable in every isolating sandbox; a tmpfs unless a mount covers it

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import glob
-import mmap
 import os
 import resource
 import select
@@ -21,9 +20,8 @@ import time
 import zlib
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
-from fuzzgen.harness.v1.replay import UMASK, Files, Outcome, Program, Step, empty
+from fuzzgen.harness.v1.replay import UMASK, Outcome, Program, Step, empty
 from fuzzgen.harness.v2.activity import PR_SET_CHILD_SUBREAPER
 from fuzzgen.harness.v2.model import Case, Observation
 from fuzzgen.harness.v2.replay import SHOWN_ROOT, Stage
@@ -44,6 +42,7 @@ from fuzzgen.sandbox.messages import (
     receive,
     send,
 )
+from fuzzgen.sandbox.packed_file import unpacked_assets
 from fuzzgen.sandbox.ptrace import PR_SET_DUMPABLE, run_traced, skip_call
 from fuzzgen.sandbox.strace_launcher import under_strace
 
@@ -80,21 +79,16 @@ class WorkerServer:
     """Serves replay requests in the worker's scratch folder."""
 
     def __init__(self, config: InitRequest, scratch: bytes) -> None:
-        self.pack = _map(config.pack) if config.pack else None
-        self.config = replace(config, assets=_unpacked(config, memoryview(self.pack))) if self.pack else config
+        self.config = replace(config, assets=unpacked_assets(config))
         self.folders = WritableFolders(scratch, map(os.fsencode, config.shared_folders))
         self.trace = scratch + b"/trace"
         self.stage: WorkerStage | None = None
         self.forked_stage: ForkedStage | None = None
 
     def answer(self, request: Command | ReplayRequest | ForkRequest) -> object:
-        try:
-            if isinstance(request, ForkRequest):
-                return [self._fork(case, request.program) for case in request.cases]
-            return run_tool(request) if isinstance(request, Command) else self.replay(request)
-        finally:
-            if self.pack:
-                self.pack.madvise(mmap.MADV_DONTNEED)  # its pages are needed only to lay the assets out
+        if isinstance(request, ForkRequest):
+            return [self._fork(case, request.program) for case in request.cases]
+        return run_tool(request) if isinstance(request, Command) else self.replay(request)
 
     def _fork(self, case: Case, program: Program) -> ForkedRun | str:
         """Returns why the case was not run, or an empty text if that cost nothing."""
@@ -153,17 +147,6 @@ class WorkerServer:
         except OSError:
             return b""
         return trace if len(trace) < MAX_TRACE_BYTES else b""
-
-
-def _map(path: str) -> mmap.mmap:
-    with open(path, "rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-
-def _unpacked(config: InitRequest, pack: memoryview) -> Files:
-    """A view serves for bytes, as the stage only writes an asset's data, and compares it."""
-    views = {name: cast(bytes, pack[start:end]) for name, (start, end) in config.spans.items()}
-    return {name: replace(entry, data=views.get(name, entry.data)) for name, entry in config.assets.items()}
 
 
 def run_tool(command: Command) -> CommandResult:
