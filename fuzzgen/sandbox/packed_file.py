@@ -19,7 +19,7 @@ class PackedFile(Entry):
         vars(self).update(mode=mode, _pack=pack, _start=start, _end=end)  # an entry is frozen
 
     @property
-    def data(self) -> bytes:  # type: ignore[override]
+    def data(self) -> bytes:
         return os.pread(self._pack, self._end - self._start, self._start)
 
     def __eq__(self, other: object) -> bool:

@@ -15,7 +15,7 @@ def swap_constant(mutable: MutableCase, context: MutationContext) -> None:
     assets = context.dictionary.assets
     texts: dict[Slot, bytes] = {slot: mutable[slot] for slot in (*mutable.slots(), *range(len(mutable.args)))}
     named = {at: assets[arg] for at, arg in enumerate(mutable.args) if 0 < len(assets.get(arg, b"")) < MAX_SAMPLE}
-    texts |= named
+    texts.update(named.items())
     pairs = [pair for old, new in context.swaps for pair in zip(_encodings(old), _encodings(new), strict=True)]
     found = [(slot, old, new) for old, new in pairs if old and new for slot, text in texts.items() if old in text]
     if not found:

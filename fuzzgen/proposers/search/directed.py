@@ -92,7 +92,7 @@ class DirectedScheduler:
         return goal
 
     def _point(self, position: int) -> Point:
-        return self._points[self._lines[position]]
+        return self._points[int(self._lines[position])]
 
     def _conditions(self, position: int) -> list[bytes]:
         """The constants on a line, and on the line with code before it."""
