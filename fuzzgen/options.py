@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 MAX_WORDS = 80
+MAX_ABBREVIATION = 4  # characters, with the dashes
 MAX_DESCRIPTION = 1_200  # characters
 
 _OPTION = re.compile(r"(?<![\w/-])(--(?:\[no-?\])?[A-Za-z0-9][\w-]*|-[A-Za-z0-9?][\w-]*(?:\.\w+(?==))?)")
@@ -19,6 +20,9 @@ _SPELLING = re.compile(
     r"(--?[A-Za-z0-9?][\w-]*)(?:\[?[ =]?(?:<[^>\n]+>|[A-Z_]+\b|#)\]?|[ =][a-z]+(?=,)|=[^\s,]+)?"
     r"( ?[,|/] *| +|$)"
 )
+# Lines that each hold one spelling and nothing but its value, above a description that they share.
+_STACKED_LINE = r"[ \t]*(--?[A-Za-z0-9][\w-]*)(?:[ =][^\s-]\S*|\n[a-z]+)?[ \t]*\n\n?"
+_STACKED = re.compile(rf"^(?:{_STACKED_LINE})+(?=[ \t]*[A-Za-z])", re.MULTILINE)
 _LISTED_VALUES = re.compile(
     r"(?i)(?:values|one of|choices):? [^]\n]*(?:,\s+[^]\n]*)*"
     r"""|^\s*[-*] [\w-]+:|["'][\w.:+-]+["']|[\w-]+(?:\|[\w-]+)+""",
@@ -76,6 +80,9 @@ def find_options(text: str) -> dict[str, Option]:
     for found in _OPTION.finditer(text):
         for option in _read_mention(text, found):
             options[option.name] = options.get(option.name, Option(option.name)).merged(option)
+    for name, alias in _stacked_spellings(text):
+        if name in options and alias in options:
+            options[name] = options[name].merged(Option(name, aliases=(alias,), words=options[alias].words))
     for name, option in options.items():
         values = (options[alias].value for alias in option.aliases if alias in options)
         options[name] = replace(option, value=option.value or next(filter(None, values), None))
@@ -116,6 +123,19 @@ def _spellings(line: str) -> list[str]:
         spellings.append(found[1])
         position = found.end()
     return spellings if any(len(spelling) > 2 for spelling in spellings) else []
+
+
+def _stacked_spellings(text: str) -> Iterator[tuple[str, str]]:
+    """Yields a long spelling and its short form or abbreviation in both orders, if each has a line of its own."""
+    for block in _STACKED.finditer(text):
+        names = sorted(re.findall(_STACKED_LINE, block[0]), key=len)
+        if len(names) == 2 and names[1].startswith("--") and (len(names[0]) == 2 or _abbreviates(*names)):
+            yield from ((names[0], names[1]), (names[1], names[0]))
+
+
+def _abbreviates(short: str, long: str) -> bool:
+    """As --rc does --rclass. But --color and --color-moved are different options."""
+    return long.startswith(short) and len(short) <= MAX_ABBREVIATION
 
 
 def _listed_aliases(description: str) -> Iterator[str]:

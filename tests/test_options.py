@@ -35,3 +35,15 @@ def test_values_in_the_text_are_shared_by_options_with_the_same_placeholder():
     values.learn(text, options.values())
     assert values.of(options["-b"]) == values.of(options["-f"]) == [b"-2", b"1,3:4", b"{1} {2}"]
     assert values.of(options["-n"]) == [b"5"]
+
+
+def test_two_spellings_on_lines_of_their_own_are_one_option():
+    text = (
+        "--quiet\n\n-q\nSay less.\n\n-w cols\n--width cols\n    Wrap.\n\n--show\nname\n\n--sh\nname\nShow it.\n\n"
+        "--color\n--color-moved\nPaint.\n\n--all\n-b\n--count\nThree flags.\n\n--dry\n-e   Echo."
+    )
+    options = find_options(text)
+    aliases = {name: option.aliases for name, option in options.items() if option.aliases}
+    pairs = {"--quiet": "-q", "-w": "--width", "--show": "--sh"}
+    assert aliases == {name: (other,) for pair in pairs.items() for name, other in (pair, pair[::-1])}
+    assert "less" in options["--quiet"].words
