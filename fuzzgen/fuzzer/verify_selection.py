@@ -47,7 +47,7 @@ def select_verified_tests(
         if not failures:
             return tests
         flakes.record(failures)
-        _replace(evaluator, failures)
+        _replace(evaluator, failures, jobs)
 
 
 def threads_for(tests: Sequence[CorpusEntry], jobs: int) -> int:
@@ -155,7 +155,7 @@ def _options(case: Case) -> set[bytes]:
     return {arg for step in case.steps for arg in step.args if arg.startswith(b"-")}
 
 
-def _replace(evaluator: Evaluator, failures: Failures) -> None:
+def _replace(evaluator: Evaluator, failures: Failures, jobs: int) -> None:
     """Withdraws the failed entries, tries them with masks, and evaluates the backups that reach what is still lost."""
     corpus = evaluator.corpus
     for entry, refusal in failures:
@@ -165,6 +165,16 @@ def _replace(evaluator: Evaluator, failures: Failures) -> None:
         if refusal.may_be_masked:
             evaluator.evaluate_one(policies.stale(StaleCase(entry.case, entry.reason, entry.behaviours)))
     lost = corpus.novel(to_features(BitMap().union(*(entry.points for entry, _ in failures))))
-    for case in corpus.store.backups(to_bitmap(lost)):
+
+    def try_backup(case: Case) -> None:
+        """In a large program most backups reach other new code too, which is no reason to go on exploring."""
         corpus.store.remove(case_id(case))
-        evaluator.evaluate_one(policies.single(case))
+        features = evaluator.feedback.features(evaluator.executor.run(case))
+        if to_bitmap(corpus.novel(lost)).intersect(to_bitmap(features)):
+            evaluator.evaluate_one(policies.backup(case))
+
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        list(pool.map(try_backup, list(corpus.store.backups(to_bitmap(lost)))))
+    finally:
+        pool.shutdown(cancel_futures=True)

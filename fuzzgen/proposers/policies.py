@@ -33,6 +33,12 @@ def _bulk_policy(origin: str, effort: Effort) -> Policy:
     return replace(policy, always_log_refusal=False, keep_distinct_success=False)
 
 
+def backup(case: Case) -> Candidate:
+    """A case that may replace one that failed deflaking. One from search is minimized as in search."""
+    policy = single(case).policy
+    return Candidate(case, policy if policy.authored else replace(policy, effort=QUICK))
+
+
 def given(case: Case, reason: KeepReason, freezing_follows: bool) -> Candidate:
     """A case from a cases file or an earlier suite. One that fuzzgen made is minimized already, and likely to pass.
 
