@@ -61,7 +61,10 @@ def _requests(data: bytes) -> Iterator[Http]:
 
 
 def _read_message(parser: h11.Connection, data: bytes, kind: type[Head]) -> tuple[Head, bytes, bytes] | None:
-    """Returns the first message's head and body, and the data after it. Returns None if it is not valid HTTP."""
+    """Returns the first message's head and body, and the data after it. Returns None if it is not valid HTTP.
+
+    A response may lack the end of its body, which a client need not read.
+    """
     parser.receive_data(data)
     parser.receive_data(b"")
     head = None
@@ -73,7 +76,7 @@ def _read_message(parser: h11.Connection, data: bytes, kind: type[Head]) -> tupl
             elif isinstance(event, h11.Data):
                 body += event.data
     except h11.ProtocolError:
-        return None
+        return (head, bytes(body), b"") if head and kind is h11.Response else None
     return (head, bytes(body), parser.trailing_data[0]) if head else None
 
 

@@ -41,6 +41,7 @@ class Comparison:
         self._spectrum = Spectrum(slots)
         self._queue = CaseQueue(self._spectrum)
         self._groups = Groups(self._spectrum)
+        self._known_messages: dict[bytes, str] = {}
         self._full_timeouts = 0
         self._failed_tests = 0
         self._lock = threading.Lock()
@@ -114,7 +115,7 @@ class Comparison:
         case = execution.case
         expected = DEFAULT_HARNESS.normalize(case, execution.observation, self.rewrite.program)
         actual = DEFAULT_HARNESS.normalize(case, actual, self.rewrite.program)
-        symptom = find_symptom(case, expected, actual)
+        symptom = find_symptom(case, expected, actual, self._known_messages)
         if symptom and self._may_differ_by_chance(execution, expected, actual):
             symptom = None
         with self._lock:

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from fuzzgen.case import input_text
 from fuzzgen.harness import Case, Observation, Outcome, Screen
 
+MAX_MESSAGE = 1_000  # bytes
 MAX_MESSAGE_WORDS = 8
 _WORD = re.compile(rb"[A-Za-z][A-Za-z'-]*")
 _QUOTED = re.compile(rb"'[^']*'(?!\w)|\"[^\"]*\"|`[^`']*[`']")
@@ -52,12 +53,18 @@ class Symptom:
         return f"{self.kind} ({self.message})" if self.message else str(self.kind)
 
 
-def find_symptom(case: Case, expected: Observation, actual: Observation) -> Symptom | None:
-    """Describes the first step that differs. Returns None if none does."""
+def find_symptom(
+    case: Case, expected: Observation, actual: Observation, known: dict[bytes, str] | None = None
+) -> Symptom | None:
+    """Describes the first step that differs. Returns None if none does.
+
+    `known` keeps the fixed words of each message, which then stay the same if a later input happens to hold them.
+    """
     for wanted, got in zip(expected, actual, strict=False):
         if wanted != got:
             kind, message = _classify(wanted, got)
-            return Symptom(kind, _fixed_words(message, input_text(case)))
+            words = _fixed_words(message, input_text(case))
+            return Symptom(kind, words if known is None else known.setdefault(message[:MAX_MESSAGE], words))
     return None
 
 
@@ -118,6 +125,6 @@ def _differing_line(expected: bytes, actual: bytes) -> bytes:
 def _fixed_words(message: bytes, inputs: bytes) -> str:
     """Leaves out what a message quotes, and what it may have copied from the inputs."""
     given = set(_WORD.findall(inputs[:100_000]))
-    words = _WORD.findall(_QUOTED.sub(b" ", message[:1_000]))
+    words = _WORD.findall(_QUOTED.sub(b" ", message[:MAX_MESSAGE]))
     fixed = [word for word in words if word not in given and len(word) > 1 and word != b"executable"]
     return b" ".join(fixed[:MAX_MESSAGE_WORDS]).decode()

@@ -25,14 +25,15 @@ def round_trip_rules(execution: Execution, calls: Sequence[Syscall], root: str) 
     repositories = tuple(repository_folders({**case.all_files, **written}))
     rules: list[Rules] = []
     for number, outcome in enumerate(observation):
-        is_used_later = any(later.succeeded for later in observation[number + 1 :])
+        later_results = [later.stdout for later in observation[number + 1 :] if later.succeeded]
         fed_later = {step.stdin_from for step in case.steps[number + 1 :]}
         earlier = {each.name for step_rules in rules for each in step_rules.encoded}
         encoded = tuple(
             _encoded(name, entry.data)
             for name, entry in outcome.effects.items()
             if entry and _is_encoded(entry, given) and not name.startswith(repositories)
-            if name in earlier or (is_used_later and (name in fed_later or _is_read(name, calls, root)))
+            if name in earlier or _may_be_decoded(entry.data, later_results)
+            if name in earlier or name in fed_later or _is_read(name, calls, root)
         )
         touches_repository = not case.fixture and any(name.startswith(repositories) for name in outcome.effects)
         rules.append(Rules(encoded=encoded, repositories=touches_repository))
@@ -42,6 +43,11 @@ def round_trip_rules(execution: Execution, calls: Sequence[Syscall], root: str) 
 def _is_encoded(entry: Entry, given: bytes) -> bool:
     is_binary = b"\0" in entry.data or entry.data.decode(errors="ignore").encode() != entry.data
     return entry.kind == "file" and is_binary and entry.data not in given
+
+
+def _may_be_decoded(data: bytes, later_results: Sequence[bytes]) -> bool:
+    """A step that prints the same signature has only encoded the data again."""
+    return any(not result.startswith(data[:SIGNATURE_SIZE]) for result in later_results)
 
 
 def _is_read(name: bytes, calls: Sequence[Syscall], root: str) -> bool:

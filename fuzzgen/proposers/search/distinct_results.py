@@ -53,14 +53,15 @@ class DistinctResults:
 
     def _variants(self, execution: Execution, interface: Interface) -> Iterator[Case]:
         """The case with another word in its input, and then its arguments on a base with another word."""
-        yield from self._with_another_word(MutableCase(execution.case), execution.observation[-1].stdout)
+        varied = list(self._with_another_word(MutableCase(execution.case), execution.observation[-1].stdout))
+        yield from varied
         own = MutableCase(execution.case)
         command, start = interface.locate(own.args)
         base = next((base for base in self._bases if base.command.path == command.path and base.reads_input), None)
-        if base and not is_clean_success(execution.observation):
+        if base and not (varied and is_clean_success(execution.observation)):
             on_base = MutableCase(base.execution.case)
             _, position = interface.locate(on_base.args)
-            on_base.args[position:position] = own.args[start:]
+            on_base.args[position:position] = [arg for arg in own.args[start:] if arg not in on_base.files]
             on_base.env |= own.env
             yield from self._with_another_word(on_base, base.execution.observation[-1].stdout)
 
