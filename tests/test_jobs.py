@@ -14,15 +14,16 @@ from fuzzgen.proposers.search import command_search
 
 pytestmark = pytest.mark.slow
 
-# Only a mutation of a kept case finds each further word.
-WORDS = ("zebra", "quokka", "ibex", "okapi", "tapir", "vicuna", "gecko", "dingo", "lemur", "marmot")
+# Only a mutation of a kept case finds each further word. There are more than the parent finds before the jobs start.
+ANIMALS = ("zebra", "quokka", "ibex", "okapi", "tapir", "vicuna", "gecko", "dingo", "lemur", "marmot")
+WORDS = [f"{colour}_{animal}" for colour in ("red", "blue", "grey", "pink") for animal in ANIMALS]
 STEPS = "".join(f'    if (found == {n} && strstr(text, "{word}"))\n        found++;\n' for n, word in enumerate(WORDS))
 LADDER = r"""
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 int main(void) {
-    char text[400] = "";
+    char text[4000] = "";
     int found = 0;
     fread(text, 1, sizeof text - 1, stdin);
 STEPS
