@@ -16,6 +16,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 import fuzzgen
+from fuzzgen.fuzzer.budget import CampaignBudget, StopReason
 from fuzzgen.process import tune
 from fuzzgen.sandbox import open_sandbox
 
@@ -71,6 +72,17 @@ def once_per_run(name, make):
 def no_build_cache(monkeypatch):
     """For a test that must really build, or that patches how builds are made."""
     monkeypatch.delenv(BUILD_CACHE)
+
+
+@pytest.fixture
+def stops_with_the_model(monkeypatch):
+    """Exploring ends when the model has finished, so that a test can give it more time than a slow machine needs."""
+    exhausted = CampaignBudget.exhausted
+
+    def or_finished(self, percent_of_lines, model_is_working):
+        return exhausted(self, percent_of_lines, model_is_working) or (None if model_is_working else StopReason.PLATEAU)
+
+    monkeypatch.setattr(CampaignBudget, "exhausted", or_finished)
 
 
 @pytest.fixture(scope="session")

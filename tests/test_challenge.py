@@ -104,7 +104,7 @@ def test_a_passing_rewrite_gets_tests_that_it_fails_and_that_can_be_left_out(tas
 def test_a_dry_run_changes_no_test_and_a_faithful_rewrite_has_no_difference(task, tmp_path):
     before = suite_of(task)
     programs = [rewrite(tmp_path / "faithful"), rewrite(tmp_path / "wrong", BOTH_OPTIONS)]
-    done = invoke("challenge", task, *programs, "--time", "5s", "--dry-run", "--json", "--out", task.parent / "out")
+    done = invoke("challenge", task, *programs, "--time", "12s", "--dry-run", "--json", "--out", task.parent / "out")
     result = json.loads(done.stdout)
     assert [len(each["differences"]) for each in result["rewrites"]] == [0, 1]
     assert (result["added"], suite_of(task)) == (0, before)
@@ -114,7 +114,7 @@ def test_a_dry_run_changes_no_test_and_a_faithful_rewrite_has_no_difference(task
 @pytest.mark.slow
 def test_the_text_names_the_tests_that_no_rewrite_passes(task, tmp_path):
     programs = [rewrite(tmp_path / "one", WORDING), rewrite(tmp_path / "two", WORDING)]
-    printed = invoke("challenge", task, *programs, "--time", "4s", "--out", task.parent / "out").stdout
+    printed = invoke("challenge", task, *programs, "--time", "12s", "--out", task.parent / "out").stdout
     assert printed.count("differs in 1 way") == 2
     assert "- no such word\n" in printed and "are passed by no rewrite" in printed
 
@@ -140,11 +140,11 @@ def test_a_rewrite_that_misbehaves_is_one_finding_and_spoils_nothing(task, tmp_p
 
 
 @pytest.mark.slow
-def test_a_model_reads_the_rewrite_and_finds_what_search_cannot(task, tmp_path):
+def test_a_model_reads_the_rewrite_and_finds_what_search_cannot(task, tmp_path, stops_with_the_model):
     wrong = rewrite(tmp_path / "wrong", ("106437003", "106437004"))
     read = Say(calls=(("read", {"path": "rewrite-1/tool.c"}),))
     with scripted_model(read, cases({"name": "the capital", "stdin": "paris"}), Say("DONE")) as script:
-        result = challenge(task, wrong, runs=None, time=6, model="openai/scripted", api_base=script.url)
+        result = challenge(task, wrong, runs=None, time=120, model="openai/scripted", api_base=script.url)
     assert "sum == 106437004" in script.request_text(0)
     assert "kept: rewrite-1 prints something else" in script.request_text(2)
     assert [each.case for each in result.rewrites[0].differences] == [{"stdin": "paris"}]

@@ -46,10 +46,11 @@ def test_jobs_find_new_code_and_send_their_parent_little_else(tmp_path, monkeypa
     monkeypatch.setattr(JobProcesses, "mutate", counted)
     monkeypatch.setattr(command_search, "CASES_BEFORE_JOBS", 0)
     task = write_task(tmp_path, {"tool.c": LADDER})
+    earlier_children = set(psutil.Process().children())
     result = fuzzgen.run(task, out=tmp_path / "out", runs=6_000, jobs=2, minimal=True, seed=1)
     assert result.executions == 6_000 and sum(tried) > 3_000 and len(sent) < sum(tried) / 20
     assert any(verdict.kept and verdict.lines for verdict in sent)
-    assert not [child for child in psutil.Process().children() if child.cmdline() == psutil.Process().cmdline()]
+    assert set(psutil.Process().children()) <= earlier_children
 
 
 def jobs_of(process):

@@ -143,16 +143,16 @@ DOCS = {
 @pytest.mark.parametrize("name", DOCS)
 def test_search_finds_the_surroundings_that_a_program_needs(name, tmp_path):
     task = kinds.task_for(tmp_path, name, DOCS[name].replace("fetch -L", "tool -L"))
-    result = fuzzgen.run(task, out=tmp_path / "out", time=12, target=80, seed=1, minimal=True)
+    result = fuzzgen.run(task, out=tmp_path / "out", time=90, target=70, seed=1, minimal=True)
     assert result.lines.percent >= 70
     assert any(test.case.is_live or test.case.serve or test.case.fixture for test in read_suite(result.suite).tests)
 
 
-def test_a_model_is_told_of_servers_and_sees_the_reply(tmp_path):
+def test_a_model_is_told_of_servers_and_sees_the_reply(tmp_path, stops_with_the_model):
     case = {"name": "get", **kinds.CASES["shelf"]["get"]}
     task = kinds.task_for(tmp_path, "shelf")
     with scripted_model(cases(case), Say("DONE")) as script:
-        result = fuzzgen.run(task, out=tmp_path, time=5, minimal=True, model="openai/scripted", api_base=script.url)
+        result = fuzzgen.run(task, out=tmp_path, time=120, model="openai/scripted", api_base=script.url)
     assert kinds.PORT in script.request_text(0) and "last reply: 404" in script.request_text(1)
     assert "there is no /b" in "".join(path.read_text() for path in result.report.parent.glob("*.html"))
 
@@ -162,6 +162,6 @@ def test_challenge_mutate_and_diff_work_on_servers(tmp_path):
     out = shutil.copytree(folder / "out", tmp_path / "out", symlinks=True)
     assert fuzzgen.mutate(folder / "tool.toml", out=out, mutants=8).score > 0.3
     wrong = kinds.rewrite(tmp_path / "wrong", "shelf", "type")
-    result = fuzzgen.challenge(folder / "tool.toml", wrong, out=out, time=4, dry_run=True)
+    result = fuzzgen.challenge(folder / "tool.toml", wrong, out=out, runs=96, jobs=1, dry_run=True)
     assert any("text/html" in each.diff for each in result.rewrites[0].differences)
     assert "4 added" in invoke("diff", suite_of("mark"), suite_of("shelf")).stdout

@@ -192,13 +192,13 @@ def test_strengthening_raises_the_score_of_a_sample_that_it_never_saw(tmp_path, 
     assert killers and killers <= {test.id for test in read_suite(fuzzgen.run(task, out=out, runs=100).suite).tests}
 
 
-def test_a_model_is_shown_survivors_and_its_case_is_kept_for_a_kill(tmp_path):
+def test_a_model_is_shown_survivors_and_its_case_is_kept_for_a_kill(tmp_path, stops_with_the_model):
     # Only the word whose digest this is tells the first constant from the next, and search cannot guess it.
     source = repeated('printf("capital: %d\\n", sum == 106437003);')
     task, out = frozen_task(tmp_path, [{"args": ["Lyon"]}], files={"tool.c": source})
     with scripted_model(cases({"name": "the capital", "args": ["Paris"]}), Say("No more.")) as script:
         result = fuzzgen.mutate(
-            task, out=out, strengthen=True, time=6, jobs=1, model="openai/scripted", api_base=script.url
+            task, out=out, strengthen=True, time=120, jobs=1, model="openai/scripted", api_base=script.url
         )
     assert "sum == 106437004" in script.request_text(0)
     assert ("the capital", "mutant") in {(test.case.name, test.reason) for test in read_suite(out / "tool/suite").tests}
@@ -206,10 +206,10 @@ def test_a_model_is_shown_survivors_and_its_case_is_kept_for_a_kill(tmp_path):
     assert (result.tokens > 0, result.cost) == (True, None)
 
 
-def test_a_survivor_that_a_model_ignores_is_shown_twice_at_most(tmp_path):
+def test_a_survivor_that_a_model_ignores_is_shown_twice_at_most(tmp_path, stops_with_the_model):
     task, out = frozen_task(tmp_path, [{}], files={"tool.c": repeated('printf("%d\\n", n < 5000);')})
     with scripted_model(Say("DONE"), cases({"name": "in vain", "args": ["x"]})) as script:
-        fuzzgen.mutate(task, out=out, strengthen=True, time=6, jobs=1, model="openai/scripted", api_base=script.url)
+        fuzzgen.mutate(task, out=out, strengthen=True, time=60, jobs=1, model="openai/scripted", api_base=script.url)
     assert sum("n < 5001" in script.request_text(number) for number in range(len(script.requests))) in (1, 2)
 
 

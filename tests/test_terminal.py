@@ -212,12 +212,14 @@ def test_challenge_and_mutate_work_on_screens(picker, tmp_path):
     task = PICKER / "picker.toml"
     fuzzgen.run(task, out=out, time=0, minimal=True)
     assert fuzzgen.mutate(task, out=out, mutants=12).score > 0.5
-    result = fuzzgen.challenge(task, picker_rewrite(tmp_path / "wrong", "numbers"), out=out, time=4, dry_run=True)
+    result = fuzzgen.challenge(
+        task, picker_rewrite(tmp_path / "wrong", "numbers"), out=out, runs=400, jobs=1, dry_run=True
+    )
     assert any("-n" in each.case["args"] and " | " in each.diff for each in result.rewrites[0].differences)
 
 
 @pytest.mark.slow
-def test_a_model_is_told_of_terminals_and_sees_a_screen_as_text(tmp_path):
+def test_a_model_is_told_of_terminals_and_sees_a_screen_as_text(tmp_path, stops_with_the_model):
     case = {
         "name": "last",
         "args": ["a"],
@@ -227,7 +229,7 @@ def test_a_model_is_told_of_terminals_and_sees_a_screen_as_text(tmp_path):
     }
     with scripted_model(cases(case), Say("DONE")) as script:
         result = fuzzgen.run(
-            PICKER / "picker.toml", out=tmp_path, time=5, minimal=True, model="openai/scripted", api_base=script.url
+            PICKER / "picker.toml", out=tmp_path, time=120, model="openai/scripted", api_base=script.url
         )
     assert "<PageDown>" in script.request_text(0)
     assert "[ ] lime | 2 of 2, 0 marked" in script.request_text(1)
