@@ -3,14 +3,20 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import tally
 from conftest import invoke, once_per_run, write_cases, write_task
 from scripted_model import Say, cases, scripted_model
 
 import fuzzgen
+from fuzzgen.coverage.model import Coverage
+from fuzzgen.differential.profile import Profiler
 from fuzzgen.differential.symptom import Kind, find_symptom
+from fuzzgen.executor import Execution
 from fuzzgen.harness import Case, Outcome, Step
+from fuzzgen.interface import Interface
+from fuzzgen.manual import Manual
 from fuzzgen.suite.folder import read_suite
 
 SOURCE = r"""#include <stdio.h>
@@ -67,6 +73,16 @@ def challenge(task, *programs, **options):
 
 def suite_of(task):
     return read_suite(task.parent / "out/tool/suite").tests
+
+
+def test_the_spellings_of_an_option_are_one_term():
+    interface = Interface(Manual({}), ["tool"], {"": "usage: tool\n  -u, --upper   use capitals\n  -t   twice\n"})
+
+    def terms(option):
+        execution = Execution(Case((Step((option,)),)), (Outcome(0),), Coverage(np.zeros(1, np.intp), work=0))
+        return Profiler(points=1).profile(execution, interface).terms
+
+    assert terms(b"-u") == terms(b"--upper") != terms(b"-t")
 
 
 def test_a_message_is_one_symptom_whatever_it_quotes():

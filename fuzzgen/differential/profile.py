@@ -38,7 +38,7 @@ _CLASS_OF_BYTE = {byte: name for name, members in _BYTE_CLASSES.items() for byte
 
 @dataclass(frozen=True)
 class Profile:
-    terms: frozenset[str]  # its subcommand, options and variables
+    terms: frozenset[str]  # its subcommand, its variables, and one spelling of each of its options
     causes: Slots  # the features that could explain a difference: lines, branches, terms and classes of data
     families: tuple[tuple[Slots, float], ...]  # all features, each family with the weight of its novelty
     quality: float  # from 0 to 1: how much it looks like real use
@@ -82,7 +82,9 @@ def _terms(case: Case, interface: Interface) -> Iterator[str]:
         for arg in map(to_name, step.args):
             name = arg.partition("=")[0]
             if found := _OPTION.match(arg):
-                yield name if name in command.options else found[0]
+                spelling = name if name in command.options else found[0]
+                option = command.options.get(spelling)
+                yield min([spelling, *(option.aliases if option else ())])
         yield from map(to_name, step.env)
         yield from map(describe_action, step.actions)
         yield from (f"a terminal as {stream}" for stream in step.tty)
