@@ -15,7 +15,6 @@ from fuzzgen.case import case_id
 from fuzzgen.corpus import Corpus, CorpusEntry, MetadataKey, RefusedCase
 from fuzzgen.corpus.blocked import RefusalCounter
 from fuzzgen.executor import Execution, Executor
-from fuzzgen.executor.conditions import DEFLAKE_RUNS
 from fuzzgen.feedback import Features, Feedback, to_bitmap
 from fuzzgen.feedback.behaviour import Behaviour, BehaviourFeedback, is_clean_success
 from fuzzgen.harness import Case, printable
@@ -29,6 +28,7 @@ from fuzzgen.triage.checks import (
     require_no_screen_codes,
     require_no_simple_dummy,
 )
+from fuzzgen.triage.flake_risk import likely_runs
 from fuzzgen.triage.minimize import NO_EFFORT, QUICK, Goal, minimize
 from fuzzgen.triage.naming import describe
 from fuzzgen.triage.packed_cases import require_not_packed
@@ -295,7 +295,7 @@ class Admission:
             entry = self._named(self._merged_with_stored(entry))
             self._corpus.add(entry)
             if not accepted.deflaked and (len(new) or policy.mutant):
-                self._deferrable_seconds -= DEFLAKE_RUNS * accepted.screening.seconds
+                self._deferrable_seconds -= likely_runs(execution) * accepted.screening.seconds
         lines, branches = self._corpus.coverage.count(new)
         logger.debug("kept %s (+%d lines, +%d branches): %s", entry.id, lines, branches, printable(entry.case.name))
         return Verdict(

@@ -76,6 +76,11 @@ class FlakeHistory:
                 self._distrusted.add(sources)
 
 
+def likely_runs(execution: Execution) -> int:
+    """The runs that a case with new code will get, if no case flakes."""
+    return SCREENING_RUNS + TRUSTED_RERUNS if execution.work >= EXPENSIVE_WORK else DEFLAKE_RUNS
+
+
 def _points(execution: Execution) -> BitMap:
     return to_bitmap(execution.coverage.points) if execution.coverage else BitMap()
 
