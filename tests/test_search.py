@@ -68,6 +68,17 @@ def test_variables_and_keywords_are_learned_from_the_source(tmp_path):
     assert {b"variable\n", b"keyword\n"} <= search_outputs(tmp_path, body, runs=3000)
 
 
+def test_a_keyword_that_only_a_functions_name_gives_away_is_swapped_in(tmp_path):
+    verbs = ["maple", "birch", "rowan", "cedar"]
+    source = "#include <stdio.h>\n" + "".join(
+        f'int run_{verb}(void) {{\n    return puts("tree {number}"), 0;\n}}\n' for number, verb in enumerate(verbs)
+    )
+    body = "".join(f"int run_{v}(void);\nif (digest(first) == {digest(v)}u)\n    return run_{v}();\n" for v in verbs)
+    files = {"verbs.c": source, "README.md": "It knows birch, rowan and cedar too.\n\n```\n$ tool maple\n```\n"}
+    outputs = search_outputs(tmp_path, body, files, more='[program]\ndocs = ["README.md"]\n', minimal=True)
+    assert {b"tree %d\n" % number for number in range(len(verbs))} <= outputs
+
+
 @pytest.mark.slow
 def test_output_is_fed_back_as_input(tmp_path):
     body = f"""

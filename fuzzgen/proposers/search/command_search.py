@@ -31,6 +31,7 @@ from fuzzgen.proposers.search.directed import DirectedScheduler, Direction
 from fuzzgen.proposers.search.distinct_results import DistinctResults
 from fuzzgen.proposers.search.help_probe import probe_help, probe_unknown_options
 from fuzzgen.proposers.search.hit_counts import HitCountSteering
+from fuzzgen.proposers.search.keyword_swaps import keyword_swaps
 from fuzzgen.proposers.search.mutable_case import MutableCase
 from fuzzgen.proposers.search.mutation_context import MutationContext
 from fuzzgen.proposers.search.mutators import MUTATORS, Mutator
@@ -215,6 +216,9 @@ class CommandSearch:
         for seeds in (*late_sources, *upstream_test_sources(self._mutation)):
             self._sources.add(seeds, cost_of_a_gain=1)
         self._sources.add(self._print_templates.function_calls(self._scheduler), cost_of_a_gain=1)
+        points = self._context.target.build.points
+        swaps = keyword_swaps(points, self._dictionary, self._context.corpus.coverage, self._scheduler)
+        self._sources.add(swaps, cost_of_a_gain=1)
         if self._context.suite_size:
             self._sweep_stage = StageRunner(self._sweep.run(self._bases, setup, self._context.suite_size))
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from fuzzgen.proposers.search.examples import MAX_SAMPLE
 from fuzzgen.proposers.search.mutable_case import MutableCase, Slot
-from fuzzgen.proposers.search.mutation_context import MutationContext, copy_asset
+from fuzzgen.proposers.search.mutation_context import MutationContext, assets_to_copy, copy_asset
 
 MAX_OCCURRENCES = 200  # of a constant in one text, among which one is chosen
 
@@ -12,9 +11,8 @@ MAX_OCCURRENCES = 200  # of a constant in one text, among which one is chosen
 def swap_constant(mutable: MutableCase, context: MutationContext) -> None:
     """Puts the new constant in the place of the old one, or after it. Without a swap to make, it replaces a byte."""
     rng = context.rng
-    assets = context.dictionary.assets
     texts: dict[Slot, bytes] = {slot: mutable[slot] for slot in (*mutable.slots(), *range(len(mutable.args)))}
-    named = {at: assets[arg] for at, arg in enumerate(mutable.args) if 0 < len(assets.get(arg, b"")) < MAX_SAMPLE}
+    named = assets_to_copy(mutable, context)
     texts.update(named.items())
     pairs = [pair for old, new in context.swaps for pair in zip(_encodings(old), _encodings(new), strict=True)]
     found = [(slot, old, new) for old, new in pairs if old and new for slot, text in texts.items() if old in text]

@@ -65,10 +65,16 @@ def add_file(mutable: MutableCase, context: MutationContext, text: bytes | None 
     return mutable.add_file(random_input(context) if text is None else text, suffix)
 
 
+def assets_to_copy(mutable: MutableCase, context: MutationContext) -> dict[int, bytes]:
+    """The assets that the case names and that are small enough to copy, by the position of their argument."""
+    assets = context.dictionary.assets
+    return {at: assets[arg] for at, arg in enumerate(mutable.args) if 0 < len(assets.get(arg, b"")) < MAX_SAMPLE}
+
+
 def copy_asset(mutable: MutableCase, context: MutationContext, position: int | None = None) -> bytes | None:
     """Swaps an asset that the case names for a copy that it may change, and returns the copy's name."""
     assets = context.dictionary.assets
-    named = [at for at, arg in enumerate(mutable.args) if 0 < len(assets.get(arg, b"")) < MAX_SAMPLE]
+    named = list(assets_to_copy(mutable, context))
     if not named or len(mutable.files) >= MAX_FILES:
         return None
     at = context.rng.choice(named) if position is None else position

@@ -50,16 +50,17 @@ def documented_calls(dictionary: Dictionary) -> list[Case]:
 
     A shell would make a path that starts with ~/ absolute, so it becomes an absolute path in the working folder.
     """
-    commands = [call.args for call in dictionary.examples.invocations[:MAX_CALLS]]
-    commands += [tuple(map(os.fsencode, command.path)) for command in dictionary.interface.subcommands]
-    return [_call(args) for args in dict.fromkeys(commands) if not any(map(_is_help_or_placeholder, args))]
+    inputs = {call.args: call.stdin for call in dictionary.examples.invocations[:MAX_CALLS]}
+    for command in dictionary.interface.subcommands:
+        inputs.setdefault(tuple(map(os.fsencode, command.path)), b"")
+    return [_call(args, stdin) for args, stdin in inputs.items() if not any(map(_is_help_or_placeholder, args))]
 
 
 def _is_help_or_placeholder(arg: bytes) -> bool:
     return to_name(arg) in HELP_FLAGS or bool(re.match(rb"\[[A-Za-z-]", arg))
 
 
-def _call(args: tuple[bytes, ...]) -> Case:
+def _call(args: tuple[bytes, ...], stdin: bytes) -> Case:
     files: dict[bytes, Entry] = {}
     words = []
     for arg in args:
@@ -67,4 +68,4 @@ def _call(args: tuple[bytes, ...]) -> Case:
         if in_home:
             files[in_home[1]] = FOLDER
         words.append(WORKING_FOLDER + b"/" + in_home[1] if in_home else arg.replace(b"\0", b""))
-    return Case((Step(tuple(words)),), files, origin="search")
+    return Case((Step(tuple(words), stdin),), files, origin="search")
