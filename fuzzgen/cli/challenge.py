@@ -51,7 +51,7 @@ def challenge(
     out: Out = DEFAULT_OUT,
     as_json: AsJson = False,
 ) -> None:
-    """Find where rewrites differ from the original, and add tests for it."""
+    """Find where rewrites differ, and add tests for it."""
     from fuzzgen.cli.display import ProgressDisplay
     from fuzzgen.cli.results import print_json
     from fuzzgen.differential.campaign import challenge

@@ -55,7 +55,7 @@ def _global_options(
 
 @takes_run_flags
 def demo(as_json: AsJson = False, **flags: Any) -> None:
-    """Make a suite for a small C tool, and catch two wrong rewrites."""
+    """Make a suite for a small tool, and catch wrong rewrites."""
     from fuzzgen.cli.display import ProgressDisplay
     from fuzzgen.cli.results import grade_summary, print_json, run_summary
     from fuzzgen.demo import run_demo

@@ -78,7 +78,7 @@ def cases(
     sandbox: SandboxChoice = "auto",
     out: Out = DEFAULT_OUT,
 ) -> None:
-    """Print the stored cases, without redundant ones, for a later --corpus."""
+    """Print the stored cases that a later --corpus needs."""
     from fuzzgen.cli.workspace import open_shared_workspace
     from fuzzgen.suite.cases_file import cases_file
 

@@ -27,7 +27,7 @@ def doctor(
     sandbox: SandboxChoice = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Check the sandbox, the toolchains and a model, and say how to fix them."""
+    """Check the sandbox, the toolchains and a model."""
     from fuzzgen.cli.display import MessagePrinter
     from fuzzgen.cli.results import print_json
     from fuzzgen.doctor.exchange import check_model

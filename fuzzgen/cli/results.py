@@ -78,7 +78,8 @@ def _refused(result: RunResult, stored: Mapping[str, int], file: str) -> str:
 
 def _withheld(result: RunResult) -> str:
     causes = [cause for cause in result.refusal_causes if cause.lines][:MAX_CAUSES]
-    return "; ".join(f"{cause.lines:,} lines by {cause.reason} {cause.subject}".rstrip() for cause in causes)
+    names = (f"{cause.reason} ({cause.subject})" if cause.subject else cause.reason for cause in causes)
+    return "; ".join(f"{cause.lines:,} lines by {name}" for cause, name in zip(causes, names, strict=True))
 
 
 def _left_out(lines: Mapping[str, int]) -> str:
