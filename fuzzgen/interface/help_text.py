@@ -17,6 +17,9 @@ _COMMANDS_HEADING = re.compile(r"(?i)^[^\n]{0,30}?\b(?:sub)?commands?\b[\w ]{0,3
 # A few plain words that divide the commands into groups, and do not start another part of the help.
 _GROUP_TITLE = re.compile(r"(?i)(?!.*(option|flag|arg|example|usage|environment|see also))[a-z ]{3,50}(\(.*\))?:?")
 _COMMAND_ENTRY = re.compile(r"[ \t]*([A-Za-z][\w-]*(?:(?:, ?|\|)[A-Za-z][\w-]*)*)(?: [<\[]\S*)*(?:$|\t| {2}|: | - )")
+_WRAPPED_USAGE = re.compile(r"(?<=\]) *\n[ \t]+(?=\[)")
+# Up to the next paragraph, or only the first line if other text follows without a break.
+_USAGE_SECTION = re.compile(r"(?ims)^\W*(?:usage|synopsis)\b(.{0,600}?(?=\n\s*\n(?![ \t])|\Z)|\W*[^\n]*)")
 _USAGE_TOKEN = re.compile(r"<[^<>]*>|[\[\]()|{}]|[^\s<\[\]()|{}]+")
 _NOT_AN_OPERAND = re.compile(r"(?i)(global )?(options?|flags?|opts|switches|(sub)?commands?|cmd|arg(ument)?s|or)")
 
@@ -77,16 +80,15 @@ def usage_lines(text: str, program_names: Sequence[str], path: Sequence[str]) ->
     """The parameters of each usage line of the command at `path`."""
     names = "|".join(map(re.escape, program_names))
     start = rf"\S*(?:{names})\S*" + "".join(rf"(?: +\[[^]]*\])* +{re.escape(word)}" for word in path)
-    sections = re.findall(
-        r"(?ims)^\W*(?:usage|synopsis)\b(.{0,600}?)(?:\n\s*\n(?![ \t])|\Z)", text[:MAX_HELP] + "\n\nend"
-    )
+    unwrapped = _WRAPPED_USAGE.sub(" ", text[:MAX_HELP])
+    sections = _USAGE_SECTION.findall(unwrapped + "\n\nend")
     lines = (line for section in sections for line in re.findall(rf"(?m){start}(?: +(.*))?$", section))
     return tuple(dict.fromkeys(tuple(_parameters(line)) for line in lines))[:MAX_USAGES]
 
 
 def _parameters(line: str) -> Iterator[Parameter]:
     """Of alternatives, only the first is taken. Optional options are left out, as the option table has them."""
-    tokens = _USAGE_TOKEN.findall(re.split(r" {3}|\t| #", line)[0])
+    tokens = _USAGE_TOKEN.findall(re.split(r" {3}|\t| #(?!])", line)[0])
     groups: list[str] = []  # the open brackets
     skip_depth: int | None = None  # tokens are skipped until the group at this depth closes
     position = 0

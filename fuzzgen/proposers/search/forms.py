@@ -10,6 +10,7 @@ from fuzzgen.harness import Case, Entry, Step, from_name, to_name
 from fuzzgen.interface import Command
 from fuzzgen.interface.help_text import HELP_FLAGS, Parameter
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.folders import folder_around
 from fuzzgen.proposers.search.inputs import Input
 from fuzzgen.proposers.search.option_values import Kind, kind_of, values_of_kind
 from fuzzgen.proposers.search.setup import NO_SETUP, Setup, documented_calls
@@ -23,6 +24,7 @@ class Place(Enum):
     FILE = auto()  # the name of a file that holds the input
     SECOND_FILE = auto()
     FOLDER = auto()  # the name of a folder that holds it
+    TREE = auto()  # the name of a folder with other files beside it, for a program that lists or walks folders
     WORD = auto()  # a word from it
     UNNAMED_FILE = auto()  # the input lies in the working folder, and no argument names it
     NO_INPUT = auto()  # the command works on its setup alone
@@ -43,7 +45,7 @@ class Form:
 
     @property
     def names_input(self) -> bool:
-        places = {Place.FILE, Place.FOLDER, Place.UNNAMED_FILE, Place.NO_INPUT}
+        places = {Place.FILE, Place.FOLDER, Place.TREE, Place.UNNAMED_FILE, Place.NO_INPUT}
         return bool(self.variable) or not places.isdisjoint(self.words)
 
     @property
@@ -66,6 +68,9 @@ class Form:
             elif word is Place.FOLDER:
                 args.append(b"dir")
                 files[b"dir/" + name] = Entry(data=data)
+            elif word is Place.TREE:
+                args.append(b"dir")
+                files |= folder_around(name, data, b"dir")
             elif word is Place.WORD:
                 args.append(next(values_of_kind(Kind.TEXT, content.data)))
             elif isinstance(word, bytes):
@@ -89,10 +94,14 @@ _USUAL_OPERANDS: tuple[tuple[Word, ...], ...] = (
 
 
 def likely_forms(command: Command, dictionary: Dictionary) -> list[Form]:
-    """The forms of the usage lines, then stdin, a file operand, and a file given to an option of the program."""
+    """The forms of the usage lines, then stdin, a file operand, and a file given to an option of the program.
+
+    A command whose only operand is a folder may care for names and not for contents, so it gets a whole tree too.
+    """
     path = tuple(map(from_name, command.path))
     documented = _documented_operands(command, dictionary)
-    forms = [Form((*path, *words)) for words in (*documented, (), (Place.FILE,))]
+    trees = [(Place.TREE,)] if (Place.FOLDER,) in documented else []
+    forms = [Form((*path, *words)) for words in (*documented, *trees, (), (Place.FILE,))]
     for option in _file_options(dictionary.interface.root)[:2] if path else ():
         forms += [Form((option, Place.FILE, *path, *words)) for words in _without_input(documented)]
     return list(dict.fromkeys(forms))
