@@ -5,12 +5,14 @@ That page has the method. It needs Debian, root, Docker, the four toolchains and
 
 import argparse
 import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import ROOT, batch, coverage, kills, readers, results, sandboxes, scale, sizes, speed
+from benchmarks import ROOT, TASKS, batch, coverage, kills, readers, results, sandboxes, scale, sizes, speed
 from fuzzgen.process import tune
+from fuzzgen.task import load_task
 
 PARTS = {
     "grading": coverage.measure_grading,
@@ -43,6 +45,8 @@ def main() -> None:
         parser.error(f"there is no part called {unknown.pop()}")
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # where the yardstick finds gcovr
     tune()  # as the command line does
+    packages = {package for path in TASKS.glob("*.toml") for package in load_task(path).build.packages}
+    subprocess.run([ROOT / "scripts/install-packages", *sorted(packages)], check=True)
     commit = results.commit()
     for part in options.parts or PARTS:
         table = PARTS[part](options)
