@@ -61,6 +61,13 @@ def test_options_come_before_other_behaviours_and_a_minimal_suite_has_neither():
     assert selected(entries, 800) == ["all", "pair", "-a"]
 
 
+def test_options_are_tested_even_if_coverage_alone_needs_more_than_the_size():
+    needed = [entry(f"line {number}", [number]) for number in range(30)]
+    pairs = [entry(f"pair {number}", [1], BehaviourKind.PAIR) for number in range(5)]
+    chosen = selected([*needed, *pairs, entry("-a", [1], BehaviourKind.OPTION)], 20)
+    assert "-a" in chosen and len(chosen) == 30 + 2
+
+
 def test_only_a_few_tests_may_expect_the_same():
     entries = [entry(f"input {number}", [1], BehaviourKind.INPUT, stdout=b"same") for number in range(10)]
     assert len(selected(entries, 800)) == MAX_SAME_EXPECTATION

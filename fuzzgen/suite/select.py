@@ -28,6 +28,8 @@ _PLENTIFUL_KINDS = (
     BehaviourKind.EXCHANGE,
     BehaviourKind.HIT_COUNT,
 )
+# Of the size: the tests of behaviour that a suite still gets when coverage alone needs more than the size.
+EXTRA_SHARE = 0.1
 _FIRST_KINDS = (BehaviourKind.COMMAND, BehaviourKind.OPTION)
 
 
@@ -52,8 +54,9 @@ def _select(entries: Sequence[CorpusEntry], size: int | None) -> list[CorpusEntr
     chosen = {entry.id: entry for entry in _needed_for_coverage(entries, drop_order)}
     tested = {behaviour for entry in chosen.values() for behaviour in entry.behaviours}
     repeats = _Repeats(chosen.values(), _max_stub_passes(min(size, len(entries)), different_results=len(counts)))
+    limit = size if len(chosen) <= size else len(chosen) + int(EXTRA_SHARE * size)
     for entry in _by_priority(entries):
-        if len(chosen) >= size:
+        if len(chosen) >= limit:
             break
         new = entry.behaviours - tested
         if entry.id in chosen or not (new or entry.authored):
