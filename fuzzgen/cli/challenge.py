@@ -94,7 +94,7 @@ def challenge_summary(result: "ChallengeResult", max_differences: int) -> str:
     if len(result.rewrites) > 1:
         blocks.append(_tests("tell the rewrites apart", result.distinguishing))
         blocks.append(_tests("are passed by no rewrite, and so may be unfair", result.passed_by_none))
-    added = f"added {result.added:,} tests to the suite, with the tag challenge"
+    added = f"added {result.added:,} {'test' if result.added == 1 else 'tests'} to the suite, with the tag challenge"
     blocks.append(f"{result.task}: {'this was a dry run, so no test was added' if result.dry_run else added}")
     return printable("\n\n".join(blocks), keep="\n")
 
