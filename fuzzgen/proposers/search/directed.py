@@ -1,7 +1,6 @@
 """Directed fuzzing: aims a mutation at one piece of uncovered code."""
 
 import random
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ import numpy as np
 
 from fuzzgen.coverage.model import Point
 from fuzzgen.feedback import CoverageMap
-from fuzzgen.proposers.search.literals import Literals
+from fuzzgen.proposers.search.literals import Literals, identifier_of
 from fuzzgen.proposers.search.scheduler import Parent, ParentScheduler
 
 NO_HINT_PENALTY = 30  # tries that are counted for a function which no constant is known to lead into
@@ -63,8 +62,7 @@ class DirectedScheduler:
             return Direction()
         goal = self._pick_goal()
         point = self._point(goal)
-        name = re.findall(r"\w+", point.function.partition("(")[0] or "_")[-1:]
-        near_calls = self._literals.by_identifier.get(name[0], [])[:3] if name else []
+        near_calls = self._literals.by_identifier.get(identifier_of(point.function), [])[:3]
         if self._starts_function[goal]:
             self._tries[goal] += 0 if near_calls else NO_HINT_PENALTY
             return Direction(None, near_calls)

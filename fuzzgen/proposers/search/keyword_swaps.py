@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fuzzgen.coverage.model import Point
 from fuzzgen.feedback import CoverageMap
 from fuzzgen.proposers.search.dictionary import Dictionary
+from fuzzgen.proposers.search.literals import identifier_of
 from fuzzgen.proposers.search.mutable_case import MutableCase
 from fuzzgen.proposers.search.scheduler import ParentScheduler
 
@@ -84,7 +85,7 @@ def _keywords_by_file(points: Sequence[Point], dictionary: Dictionary) -> list[l
 
 def _names_of(function: str, dictionary: Dictionary, documented: set[bytes]) -> list[bytes]:
     """The words that stand beside a function's name, as in a table, or else the name without its prefix."""
-    name = re.findall(r"\w+", f"_ {function.partition('(')[0]}")[-1]
+    name = identifier_of(function)
     beside = list(filter(_KEYWORD.fullmatch, dictionary.literals.by_identifier.get(name, ())))
     without_prefix = name.partition("_")[2].encode()
     return beside or [without_prefix] * (without_prefix in documented)

@@ -84,6 +84,11 @@ class Literals:
                     by_identifier.append(text)
 
 
+def identifier_of(function: str) -> str:
+    """A demangled function's name as its callers write it, without its scope and its parameters."""
+    return str(["_", *re.findall(r"\w+", function.partition("(")[0])][-1])
+
+
 def split_unit_tests(source: bytes) -> tuple[bytes, bytes]:
     """Splits a source file into its code and the Rust test module that may end it."""
     found = re.search(rb"(?m)^#\[cfg\(test\)\]\s*mod \w+ \{", source)
